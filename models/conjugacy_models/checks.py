@@ -1,0 +1,74 @@
+"""Argument checks. Every error names the argument and what was given."""
+
+import reprlib
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]
+
+MAX_N = 10**9
+
+
+def require(holds: Any, name: str, rule: str, values: Any) -> None:
+    """Raise unless `holds` is true everywhere, quoting the first value that breaks the rule."""
+    if not np.all(holds):
+        first = np.broadcast_to(values, np.shape(holds))[~np.asarray(holds)][0]
+        raise ValueError(f"{name} must be {rule}, got {first:.15g}")
+
+
+def finite(name: str, values: Any) -> Array:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO" or values is None or np.ma.is_masked(values):
+            raise TypeError
+        array = array.astype(float)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{name} must be numeric, got {reprlib.repr(values)}") from None
+    require(np.isfinite(array), name, "finite", array)
+    return array
+
+
+def number(name: str, value: Any) -> float:
+    array = finite(name, value)
+    if array.ndim:
+        raise ValueError(f"{name} must be a single number, got {reprlib.repr(value)}")
+    return float(array)
+
+
+def positive(name: str, value: Any) -> float:
+    checked = number(name, value)
+    require(checked > 0, name, "positive", checked)
+    return checked
+
+
+def probability(name: str, value: Any) -> float:
+    checked = number(name, value)
+    require(0 < checked < 1, name, "strictly between 0 and 1", checked)
+    return checked
+
+
+def counts(name: str, values: Any, least: float = 0, most: float = 2**53) -> Array:
+    array = finite(name, values)
+    require(array == np.round(array), name, "a whole number", array)
+    require(array >= least, name, f"at least {least:,}", array)
+    require(array <= most, name, f"at most {most:,}", array)
+    return array
+
+
+def count(name: str, value: Any, least: float = 0, most: float = 2**53) -> int:
+    return int(counts(name, number(name, value), least, most))
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(options)}; got {value!r}")
+    return value
+
+
+def seed(value: Any) -> int:
+    if not isinstance(value, int | np.integer) or not 0 <= value < 2**63:
+        raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, got {value!r}")
+    return int(value)

@@ -1,0 +1,127 @@
+"""Split R-hat, ESS and summaries for many fits at once (Vehtari et al. 2021).
+
+ArviZ takes milliseconds a fit, which is many times the cost of the sampling. These give its
+"split" R-hat and "mean" ESS, of θ, of its squared deviation and of both tail indicators.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conjugacy_models.checks import Array
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+
+_DIRECT_LAGS = 24  # beyond these, an FFT is cheaper
+_CACHED_VALUES = 65_536
+
+
+class Summary(NamedTuple):
+    """One value a fit."""
+
+    mean: Array
+    sd: Array
+    lower: Array
+    median: Array
+    upper: Array
+    ess_mean: Array
+    ess_sd: Array
+    ess_lower: Array
+    ess_upper: Array
+    mcse_sd: Array
+    rhat: Array
+
+    @property
+    def ess(self) -> Array:
+        return np.fmin(
+            np.minimum(self.ess_mean, self.ess_sd), np.fmin(self.ess_lower, self.ess_upper)
+        )
+
+    @property
+    def converged(self) -> Array:
+        return (self.rhat <= MAX_RHAT) & (self.ess >= MIN_ESS)
+
+
+def rhat_and_ess(series: Array) -> tuple[Array, Array]:
+    """For draws of shape (fit, chain, draw). A constant series gives NaN."""
+    fits, chains, draws = series.shape
+    length = draws // 2
+    if draws % 2:
+        series = np.delete(series, length, axis=2)
+    halves = series.reshape(fits, 2 * chains, length)
+    means = halves.mean(axis=2)
+    centred = halves - means[..., None]
+    size = 2 * chains * length
+    biased = np.vecdot(centred, centred).sum(axis=1, dtype=float) / size
+    within, pooled = biased * length / (length - 1), biased + means.var(axis=1, ddof=1, dtype=float)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rhat = np.sqrt(pooled / within)
+        time = _autocorrelation_time(centred, within, pooled)
+    return rhat, np.where(pooled > 0, size / np.maximum(time, 1 / np.log10(size)), np.nan)
+
+
+def _autocorrelation_time(centred: Array, within: Array, pooled: Array) -> Array:
+    """Geyer's initial monotone sequence. Most fits end within a few lags, and leave the loop."""
+    fits, pieces, length = centred.shape
+    active, spectrum = np.arange(fits), None
+
+    def correlation(lag: int) -> Array:
+        if spectrum is None:
+            products = np.vecdot(centred[..., lag:], centred[..., :-lag]).sum(axis=1)
+        else:
+            products = spectrum[:, lag]
+        return 1 - (within[active] - products / (pieces * length)) / pooled[active]
+
+    pair = 1 + correlation(1)
+    time = 2 * pair - 1
+    for lag in range(2, length - 2, 2):
+        if lag == _DIRECT_LAGS:
+            power = np.abs(np.fft.rfft(centred, 2 * length)) ** 2
+            spectrum = np.fft.irfft(power.sum(axis=1))
+        even = correlation(lag)
+        following = even + correlation(lag + 1)
+        going = following > 0
+        pair = np.minimum(pair, following)
+        time[active] += np.where(going, 2 * pair, np.maximum(even, 0))
+        if not going.any():
+            break
+        if not going.all():
+            active, pair = active[going], pair[going]
+            if spectrum is None:
+                centred = centred[going]
+            else:
+                spectrum = spectrum[going]
+    return time
+
+
+def summarise(draws: Array, prob: float) -> Summary:
+    """For draws of shape (fit, chain, draw), with the equal-tailed `prob` interval."""
+    step = max(1, 2 * _CACHED_VALUES // draws[0].size)
+    parts = [_summarise(draws[first : first + step], prob) for first in range(0, len(draws), step)]
+    return Summary(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _summarise(draws: Array, prob: float) -> Summary:
+    fits, size = len(draws), draws[0].size
+    ordered = np.sort(draws.reshape(fits, size), axis=1)
+    # Ranks at p·(size + 1) leave p of the posterior below them on average.
+    ranks = np.clip(np.array([1 - prob, 1, 1 + prob]) / 2 * (size + 1) - 1, 0, size - 1)
+    below, above = ordered[:, np.floor(ranks).astype(int)], ordered[:, np.ceil(ranks).astype(int)]
+    with np.errstate(all="ignore"):  # draws that are constant or not finite end as NaN, and fail
+        lower, median, upper = (below + ranks % 1 * (above - below)).T
+        mean = ordered.mean(axis=1)
+        ordered -= mean[:, None]
+        sd = np.sqrt(np.vecdot(ordered, ordered) / (size - 1))
+        # Single precision is ample for correlations of standardised draws, and twice as fast.
+        series = np.empty((4, *draws.shape), dtype=np.float32)
+        np.multiply(draws - mean[:, None, None], 1 / sd[:, None, None], out=series[0])
+        np.square(series[0], out=series[1])
+        np.less_equal(draws, lower[:, None, None], out=series[2])
+        np.less(draws, upper[:, None, None], out=series[3])
+        rhat, ess = (a.reshape(4, fits) for a in rhat_and_ess(series.reshape(-1, *draws.shape[1:])))
+        squares = series[1].reshape(fits, size)
+        mcse_sd = sd / 2 * np.sqrt(np.maximum(np.vecdot(squares, squares) / size - 1, 0) / ess[1])
+    # Draws that round to an end of θ's range can make a tail indicator constant.
+    worst = np.maximum(rhat[0], np.fmax.reduce(rhat))
+    return Summary(mean, sd, lower, median, upper, ess[0], ess[1], ess[2], ess[3], mcse_sd, worst)

@@ -1,0 +1,104 @@
+"""What a sampler is given, and what it returns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from conjugacy_models.checks import Array
+from conjugacy_models.likelihood import Data
+from conjugacy_models.model import Model
+from conjugacy_models.targets import ScalarTarget, Target
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One PyMC model, to be fitted once for each row of its `pm.Data` inputs."""
+
+    build: Callable[[], "pm.Model"]
+    structure: str | None = None
+    """Problems with the same structure share compiled code."""
+    inputs: Mapping[str, Array] = field(default_factory=dict)
+    fits: int = 1
+    variables: tuple[str, ...] = ("theta",)
+    unimodal: bool = True
+    target: Callable[[Mapping[str, Any]], Target] | None = None
+    """From one row of inputs, for samplers that take a NumPy density."""
+
+    @classmethod
+    def of_data(cls, model: Model, data: Data) -> "Problem":
+        """A fit for each data set. Either all of them are empty, or none is."""
+        n, statistic = (np.ravel(array).astype(float) for array in np.broadcast_arrays(*data))
+        inputs = {
+            name: np.broadcast_to(value, (n.size, *np.shape(value)))
+            for name, value in model.pymc_inputs().items()
+        }
+        observed = bool(n[0] > 0)
+        if observed:
+            inputs |= {"n": n, "statistic": statistic}
+
+        def target(row: Mapping[str, Any]) -> Target:
+            given = Data(*(np.asarray(row.get(name, 0.0)) for name in Data._fields))
+            return ScalarTarget(model.prior_name, model, given)
+
+        return cls(
+            build=lambda: model.pymc_given(Data(n[0], statistic[0])),
+            structure=f"{model.pymc_structure}, observed={observed}",
+            inputs=inputs,
+            fits=n.size,
+            unimodal=model.unimodal,
+            target=target,
+        )
+
+    @classmethod
+    def of_target(cls, target: Target) -> "Problem":
+        if isinstance(target, ScalarTarget):
+            return replace(cls.of_data(target.source, target.data), target=lambda _: target)
+        return cls(build=target.build, target=lambda _: target)
+
+    def take(self, index: Array) -> "Problem":
+        inputs = {name: values[index] for name, values in self.inputs.items()}
+        return replace(self, inputs=inputs, fits=len(index))
+
+    def rows(self) -> list[dict[str, Array]]:
+        return [
+            {name: np.array(values[i]) for name, values in self.inputs.items()}
+            for i in range(self.fits)
+        ]
+
+    def targets(self) -> list[Target]:
+        if self.target is None:
+            raise ValueError("this model has no NumPy density: choose a PyMC or JAX sampler")
+        return [self.target(row) for row in self.rows()]
+
+
+class Run(NamedTuple):
+    chains: int
+    tune: int
+    draws: int
+    attempt: int = 0
+    """How often these fits have failed to converge already."""
+
+
+class Draws(NamedTuple):
+    values: Array  # (fit, chain, draw, dim)
+    diverging: Array  # (fit, chain, draw)
+
+    @classmethod
+    def stack(cls, fits: list[tuple[Array, Array | None]]) -> "Draws":
+        """From each fit's draws and, if the sampler has them, its divergences."""
+        values = np.array([np.atleast_3d(draws) for draws, _ in fits], dtype=float)
+        none = np.zeros(values.shape[1:3], dtype=bool)
+        return cls(values, np.array([none if flags is None else flags for _, flags in fits]))
+
+
+class Sample(Protocol):
+    def __call__(self, problem: Problem, run: Run, rng: np.random.Generator) -> Draws: ...
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))

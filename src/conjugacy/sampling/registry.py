@@ -1,0 +1,133 @@
+"""Samplers by name, shared by `sweep`, `fit` and `validate`."""
+
+import hashlib
+import inspect
+import os
+import sys
+import threading
+from contextlib import nullcontext
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conjugacy.sampling.problem import Draws, Problem, Run, new_seed
+
+
+class Entry(NamedTuple):
+    function: str
+    """As module:name within this package. It is imported when first used."""
+    batch: int = 4
+    """Fits a task: enough to be efficient, few enough that little is lost with it."""
+    extra: str | None = None
+    threads: bool = False
+    """Whether several threads can run it at once, and gain by it."""
+
+
+SAMPLERS = {
+    "batched": Entry("batched:sample", batch=512, threads=True),
+    "pymc-nuts": Entry("pymc_samplers:nuts"),
+    "nutpie": Entry("nutpie_sampler:sample", batch=32, extra="nutpie"),
+    "numpyro": Entry("jax_nuts:numpyro_nuts", batch=32, extra="numpyro"),
+    "blackjax": Entry("jax_nuts:blackjax_nuts", batch=32),
+    "pymc-hmc": Entry("pymc_samplers:hmc"),
+    "pymc-metropolis": Entry("pymc_samplers:metropolis"),
+    "pymc-slice": Entry("pymc_samplers:slice_sampler"),
+    "pymc-demetropolisz": Entry("pymc_samplers:de_metropolis_z"),
+    "pymc-smc": Entry("pymc_samplers:smc"),
+    "pymc-advi": Entry("pymc_samplers:advi"),
+    "emcee": Entry("emcee_sampler:sample", extra="emcee"),
+}
+
+_ONE_AT_A_TIME = threading.RLock()
+
+
+def require_extra(extra: str, module: str) -> None:
+    if find_spec(module) is None:
+        raise ValueError(
+            f"{module} is not installed. In the project's folder, run: "
+            f'pip install ".[{extra}]" (or: uv sync --extra {extra})'
+        )
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A registered sampler, or a user's `function(target, *, chains, draws, seed)`."""
+
+    name: str
+    function: Callable[..., Any] | None = None
+
+    @classmethod
+    def resolve(cls, sampler: Any) -> "Sampler":
+        """From a name, a "module:function" path or a callable."""
+        if callable(sampler):
+            named = sampler.func if isinstance(sampler, partial) else sampler
+            return cls(getattr(named, "__name__", type(named).__name__), sampler)
+        if isinstance(sampler, str) and ":" in sampler:
+            return cls(sampler, _import_function(sampler))
+        if not isinstance(sampler, str) or sampler not in SAMPLERS:
+            raise ValueError(
+                f"sampler must be a function, module:function, or one of {', '.join(SAMPLERS)}; "
+                f"got {sampler!r}"
+            )
+        if extra := SAMPLERS[sampler].extra:
+            require_extra(extra, extra)
+        return cls(sampler)
+
+    @property
+    def entry(self) -> Entry:
+        return Entry("") if self.function else SAMPLERS[self.name]
+
+    def fingerprint(self) -> str:
+        """Changes when a user's function, its bound values or its file are edited."""
+        if self.function is None:
+            return self.name
+        import cloudpickle
+
+        inner = self.function.func if isinstance(self.function, partial) else self.function
+        file = Path(getattr(inspect.getmodule(inner), "__file__", None) or "")
+        source = file.read_bytes() if file.is_file() else b""
+        return hashlib.sha256(cloudpickle.dumps(self.function) + source).hexdigest()
+
+    def sample(self, problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
+        with nullcontext() if self.entry.threads else _ONE_AT_A_TIME:
+            return self._sample(problem, run, rng)
+
+    def _sample(self, problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
+        if self.function is None:
+            module, name = self.entry.function.split(":")
+            return getattr(import_module(f"conjugacy.sampling.{module}"), name)(problem, run, rng)
+        fits = []
+        for target in problem.targets():
+            drawn = self.function(target, chains=run.chains, draws=run.draws, seed=new_seed(rng))
+            drawn, wanted = np.asarray(drawn, dtype=float), (run.chains, run.draws, target.dim)
+            if drawn.shape != wanted:
+                raise WrongShapeError(
+                    f"draws have shape {drawn.shape}, not (chains, draws, dim) = {wanted}"
+                )
+            fits.append((drawn, None))
+        return Draws.stack(fits)
+
+
+class WrongShapeError(ValueError):
+    pass
+
+
+def _import_function(path: str) -> Callable[..., Any]:
+    module, _, name = path.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        function = getattr(import_module(module), name)
+    except Exception as error:  # the user's module can raise anything
+        raise ValueError(
+            f"cannot load sampler {path!r}: {type(error).__name__}: {error}"
+        ) from error
+    if not callable(function):
+        raise ValueError(f"sampler {path!r} is not a function")
+    return function

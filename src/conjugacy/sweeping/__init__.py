@@ -1,0 +1,1 @@
+"""The estimator study over a grid of sample sizes, priors and θ."""

@@ -97,6 +97,9 @@ class Beta(Parametric):
         no_rise = [(self.alpha < 1) & (self.beta == 1), (self.beta < 1) & (self.alpha == 1)]
         return np.select(no_rise, [0, 1], a / np.where(a + b > 0, a + b, np.nan))[()]
 
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        return np.random.default_rng(random_state).beta(self.alpha, self.beta, size)
+
     @staticmethod
     def pymc(*parameters: Any) -> Any:
         import pymc as pm
@@ -151,8 +154,14 @@ class BernoulliLikelihood(Likelihood):
         return scipy.stats.beta.pdf(theta, successes + 1, n - successes + 1) / (n + 1)
 
     def tails(self, data: Data, theta: Array) -> tuple[Array, Array]:
-        shapes = np.maximum(data.statistic + 1, 1), np.maximum(data.n - data.statistic, 1)
-        return scipy.special.betaincc(*shapes, theta), scipy.special.betainc(*shapes, theta)
+        a, b = data.statistic + 1, data.n - data.statistic
+        shapes = np.maximum(a, 1), np.maximum(b, 1)
+        at_most, above = (
+            scipy.special.betainc(*shapes[::-1], 1 - theta),
+            scipy.special.betainc(*shapes, theta),
+        )
+        at_most = np.where(above < 0.5, 1 - above, at_most)  # 1 − θ rounds when θ is tiny
+        return np.select([a < 1, b < 1], [0, 1], at_most), np.select([a < 1, b < 1], [1, 0], above)
 
     def simulate(self, rng: np.random.Generator, n: Any, theta: Array) -> Array:
         return np.asarray(rng.binomial(np.asarray(n, dtype=np.int64), theta), dtype=float)

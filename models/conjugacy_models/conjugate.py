@@ -75,8 +75,7 @@ class Conjugate(Model):
 
     @property
     def prior_name(self) -> str:
-        values = ", ".join(f"{float(value):.6g}" for value in self.prior.parameters)
-        return f"{type(self.prior).__name__}({values})"
+        return str(self.prior)
 
     @property
     def likelihood(self) -> Likelihood:

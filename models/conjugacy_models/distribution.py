@@ -122,6 +122,11 @@ class Parametric(Distribution):
     def parameters(self) -> Sequence[Array]:
         return np.broadcast_arrays(*(getattr(self, field.name) for field in fields(self)))
 
+    def __str__(self) -> str:
+        if self.parameters[0].ndim:
+            return repr(self)
+        return f"{type(self).__name__}({', '.join(f'{value:.6g}' for value in self.parameters)})"
+
     def take(self, index: Any) -> Self:
         return type(self)(*(parameter[index] for parameter in self.parameters))
 

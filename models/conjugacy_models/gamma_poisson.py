@@ -70,6 +70,9 @@ class Gamma(Parametric):
     def mode(self) -> Array:
         return np.maximum(self.shape - 1, 0) / self.rate
 
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        return np.random.default_rng(random_state).gamma(self.shape, 1 / self.rate, size)
+
     @staticmethod
     def pymc(*parameters: Any) -> Any:
         import pymc as pm
@@ -118,7 +121,8 @@ class PoissonLikelihood(Likelihood):
 
     def tails(self, data: Data, theta: Array) -> tuple[Array, Array]:
         shape, mean = np.maximum(data.statistic + 1, 1), data.n * theta
-        return scipy.special.gammaincc(shape, mean), scipy.special.gammainc(shape, mean)
+        at_most, above = scipy.special.gammaincc(shape, mean), scipy.special.gammainc(shape, mean)
+        return np.where(data.statistic < 0, 0, at_most), np.where(data.statistic < 0, 1, above)
 
     def simulate(self, rng: np.random.Generator, n: Any, theta: Array) -> Array:
         return np.asarray(rng.poisson(n * theta), dtype=float)

@@ -153,6 +153,23 @@ class Hierarchy:
         given = self.population.given(location, spread, Data(*(a[:, None] for a in data)))
         return MixtureDistribution(given, np.broadcast_to(log_weights, (data.n.size, spread.size)))
 
+    def modes(self, data: Data) -> Array:
+        """The peak of each group's marginal posterior within its bulk, to about 0.1 sd.
+
+        A peak that is smooth in truth is ragged between the nodes, so a parabola is fitted to it.
+        """
+        posterior = self.posterior(data)
+        domain, mean, sd = posterior.domain, posterior.mean(), posterior.std()
+        steps = np.linspace(-2, 2, 17)[:, None]
+        edges = np.clip(mean + sd * steps, domain.lower, domain.upper)
+        heights = np.diff(posterior.cdf(edges), axis=0) / np.maximum(np.diff(edges, axis=0), 1e-300)
+        groups, best = np.arange(mean.size), np.clip(heights.argmax(axis=0), 1, len(heights) - 2)
+        left, middle, right = (heights[best + side, groups] for side in (-1, 0, 1))
+        shift = np.clip((right - left) / np.maximum(2 * (2 * middle - left - right), 1e-300), -1, 1)
+        peak = mean + sd * (steps[best, 0] + (0.5 + shift) * 0.25)
+        at_end = [edges[best, groups] <= domain.lower, edges[best + 1, groups] >= domain.upper]
+        return np.select(at_end, posterior.support(), peak)
+
     def shrinkage(self, n: Array) -> Array:
         strength = self.population.strength(self.grid.location, self.grid.spread)
         return (1 / (1 + n[:, None] / strength)) @ np.exp(self.grid.log_weights)
@@ -174,20 +191,26 @@ class Hierarchy:
         pooled = loss(np.array([shift, 0])) <= found.fun + 1e-6
         return float(location + noise * shift), 0.0 if pooled else float(abs(spread * stretch))
 
+    def unscale(self, scaled_location: Any, log_spread: Any, xp: Any = np) -> tuple[Any, Any, Any]:
+        """From what is sampled: the location, the spread, and the location's unit."""
+        centre, noise, spread_unit = self._rough
+        spread = spread_unit * xp.exp(log_spread)
+        # On the real line the location's uncertainty grows with the spread; divide that out.
+        grows = float(not any(self.population.likelihood.domain.bounded))
+        unit = xp.sqrt((noise**2 + grows * spread**2) / self.data.n.size)
+        return centre + unit * scaled_location, spread, unit
+
     def to_pymc(self) -> "pm.Model":
-        """The model for the hyperparameters, whose "location" and "spread" are what is sampled."""
+        """The model for the hyperparameters, in the coordinates that `unscale` takes."""
         import pymc as pm
         import pytensor.tensor as pt
 
         data, repeats = self._distinct
-        centre, noise, spread_unit = self._rough
         with pm.Model(model=None) as model:
-            spread = pm.Deterministic("spread", spread_unit * pm.HalfFlat("scaled_spread"))
-            # On the real line the location's uncertainty grows with the spread; divide that out.
-            grows = not any(self.population.likelihood.domain.bounded)
-            unit = pt.sqrt((noise**2 + grows * spread**2) / repeats.sum())
-            location = pm.Deterministic("location", centre + unit * pm.Flat("scaled_location"))
-            pm.Potential("hyperprior", self.population.log_hyperprior(location, pt) + pt.log(unit))
+            sampled = pm.Flat("scaled_location"), pm.Flat("log_spread")
+            location, spread, unit = self.unscale(*sampled, pt)
+            jacobian = pt.log(unit) + sampled[1]
+            pm.Potential("hyperprior", self.population.log_hyperprior(location, pt) + jacobian)
             groups = self.population.log_marginal(location, spread, data, pt)
             pm.Potential("groups", pt.sum(groups * repeats))
         return model

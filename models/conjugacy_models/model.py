@@ -139,6 +139,13 @@ class Model(ABC):
         size = checks.count("size", size, 1, checks.MAX_N)
         return Predictive(self, self.read_one(x, summary), size)
 
+    def simulate(self, *, n: int, theta: Any, seed: Any) -> dict[str, Any]:
+        """A data set for each θ, as the keywords that `posterior` and `estimate` take."""
+        n, likelihood = checks.count("n", n, 0, checks.MAX_N), self.likelihood
+        theta = likelihood.domain.check("theta", theta)
+        statistic = likelihood.simulate(np.random.default_rng(seed), n, theta)
+        return {"n": n, likelihood.statistic_name: statistic}
+
     def to_pymc(self, x: Any = None, **summary: Any) -> "pm.Model":
         """An ordinary PyMC model whose unknown is "theta"."""
         data = self.read_one(x, summary)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import scipy
@@ -16,6 +16,27 @@ from conjugacy_models.support import Support
 
 if TYPE_CHECKING:
     import pymc as pm
+
+
+class Reference(Protocol):
+    """What draws are judged against."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def exact(self) -> Distribution: ...
+
+    @property
+    def correlation(self) -> Array: ...
+
+
+class ExactOnly(NamedTuple):
+    """The reference for draws of one θ that were made elsewhere."""
+
+    name: str
+    exact: Distribution
+    correlation: Array = np.eye(1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""The `conjugacy` command."""

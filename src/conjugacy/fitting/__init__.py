@@ -1,0 +1,1 @@
+"""Analyse a user's own data."""

@@ -17,7 +17,12 @@ from conjugacy.storage.folder import Writer
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.nc"
-KINDS = ("sweep", "validation", "fit")
+METHODS = ("exact", "simulated", "mcmc")
+FILE_NAMES = {
+    "sweep": (RESULTS_FILE, "summary.csv", "diagnostics.csv"),
+    "validation": (RESULTS_FILE, "summary.csv", "validation.json"),
+    "fit": (RESULTS_FILE, "summary.csv"),
+}
 
 _LIBRARIES = "conjugacy numpy scipy xarray pymc pytensor arviz jax blackjax nutpie numpyro emcee"
 _CELL_COLUMNS = ["model", "prior", "prior_mean", "n", "strength", "protocol", "theta"]
@@ -62,7 +67,7 @@ def settings_of(result: xr.DataTree) -> dict[str, Any]:
 
 
 def kind_of(result: Any) -> str:
-    if not isinstance(result, xr.DataTree) or result.attrs.get("kind") not in KINDS:
+    if not isinstance(result, xr.DataTree) or result.attrs.get("kind") not in FILE_NAMES:
         raise ValueError(
             f"result must come from sweep, validate or fit, got {type(result).__name__}"
         )
@@ -82,7 +87,7 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
             f"{file} has format version {found}, which is newer than this release reads "
             f"({FORMAT_VERSION}): upgrade conjugacy"
         )
-    if found is None or result.attrs.get("kind") not in KINDS or "summary" not in result:
+    if found is None or result.attrs.get("kind") not in FILE_NAMES or "summary" not in result:
         raise ValueError(f"{file} is not a conjugacy result")
     return result
 
@@ -100,12 +105,16 @@ def summary_table(result: xr.DataTree) -> pd.DataFrame:
     kind, summary = kind_of(result), result["summary"].to_dataset()
     if kind != "sweep":
         return summary.to_dataframe().reset_index(drop=kind == "validation")
-    value, mcse = summary["value"].values, summary["mcse"].values
+    value = np.stack([summary[method].values for method in METHODS], axis=2)
+    mcse = np.stack([value[:, :, 0] * np.nan, summary["simulated_mcse"], summary["mcmc_mcse"]], 2)
     # A failed cell keeps its MCMC rows, empty. Figures that do not exist have no row.
-    where = np.nonzero(~np.isnan(value) | summary["expected"].values)
+    present = ~np.isnan(value)
+    present[:, :, METHODS.index("mcmc")] = summary["has_mcmc"].values
+    where = np.nonzero(present)
     columns = {name: summary[name].values[where[0]] for name in _CELL_COLUMNS}
-    for name, index in zip(("estimator", "method", "measure"), where[1:], strict=True):
-        columns[name] = summary[name].values[index]
+    labels = {"estimator": summary["estimator"], "method": METHODS, "measure": summary["measure"]}
+    for (name, values), index in zip(labels.items(), where[1:], strict=True):
+        columns[name] = np.asarray(values)[index]
     return pd.DataFrame({**columns, "value": value[where], "mcse": mcse[where]})
 
 
@@ -142,4 +151,12 @@ def result_files(result: xr.DataTree) -> dict[str, Writer]:
         table = result["diagnostics"].to_dataset().to_dataframe()
         ordered = table[[*_CELL_COLUMNS, *table.columns.drop(_CELL_COLUMNS)]]
         files["diagnostics.csv"] = partial(_write_csv, ordered)
+    if kind_of(result) == "validation":
+        files["validation.json"] = lambda path: path.write_text(_as_json(result), encoding="utf-8")
     return files
+
+
+def _as_json(validation: xr.DataTree) -> str:
+    rows = json.loads(summary_table(validation).to_json(orient="records", double_precision=15))
+    overall = {name: validation.attrs[name] for name in ("verdict", "message")}
+    return json.dumps({**overall, "settings": settings_of(validation), "results": rows}, indent=1)

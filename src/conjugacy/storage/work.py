@@ -24,7 +24,7 @@ class SavedWork:
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
-            if arrays.pop("names").tolist() != [key, *arrays]:
+            if arrays.pop("contents").tolist() != [key, *arrays]:
                 raise ValueError("it is not this task's result")
         except FileNotFoundError:
             return None
@@ -37,5 +37,5 @@ class SavedWork:
 
     def put(self, key: str, arrays: Arrays) -> None:
         staged = self._staging / f"{key}.npz"
-        np.savez(staged, allow_pickle=False, names=[key, *arrays], **arrays)
+        np.savez(staged, allow_pickle=False, contents=[key, *arrays], **arrays)
         staged.replace(self._root / staged.name)

@@ -111,9 +111,16 @@ def _tidy(value: Any) -> float:
     return float(f"{float(value):.14g}")
 
 
+def default_thetas(model: Model) -> list[float]:
+    """The prior's 5%, 50% and 95% points, rounded."""
+    points = model.prior.ppf([0.05, 0.5, 0.95])
+    decimals = 2 - int(np.floor(np.log10(np.ptp(points) or 1)))
+    return np.unique(np.round(points, min(decimals, 15)) + 0.0).tolist()
+
+
 def _thetas(model: Model, theta: Any) -> list[float]:
     if theta is None:
-        return sorted({float(f"{value:.3g}") for value in model.prior.ppf([0.05, 0.5, 0.95])})
+        return default_thetas(model)
     values = theta[model.family] if isinstance(theta, Mapping) and model.family in theta else theta
     return _distinct("theta", model.likelihood.domain.check("theta", values))
 

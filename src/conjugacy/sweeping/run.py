@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from conjugacy.storage.results import make_result
+from conjugacy.storage.results import METHODS, make_result
 from conjugacy.storage.work import Arrays, SavedWork
 from conjugacy.sweeping import collect
 from conjugacy.sweeping.execution import available_cores, run_in_order, saved_key
@@ -27,7 +27,6 @@ type AnyTask = ExactTask | ReplicationsTask | CurveTask
 type Progress = Callable[[int, int], None]
 """Called with the work done in this run, and the work that it had to do."""
 
-METHODS = ("exact", "simulated", "mcmc")
 MEASURES = (
     "shrinkage",
     "bias",
@@ -40,7 +39,7 @@ MEASURES = (
     "excess_variance",
 )
 _KEPT_FIELDS = ("statistic", "true_theta", "rhat", "ess", "attempts")
-_MOST_CURVES = 200
+_MOST_CURVES = 1000
 _MOST_THREADS = 8  # the Python between compiled calls holds the GIL
 
 
@@ -112,7 +111,7 @@ class _Table:
         self.value, self.mcse = np.full(
             (2, count, len(ESTIMATORS), len(METHODS), len(MEASURES)), np.nan
         )
-        self.expected = np.zeros(self.value.shape, dtype=bool)
+        self.has_mcmc = np.zeros((len(ESTIMATORS), len(MEASURES)), dtype=bool)
         self.total: Arrays = {}
         self.diagnostics: list[dict[str, float]] = []
         self.curves: list[tuple[Any, Any]] = []
@@ -146,7 +145,7 @@ class _Table:
         total, row = self.total, self.row
         for where, estimate in collect.figures(task.cell, total, task.settings.prob).items():
             self.value[self._at(*where)], self.mcse[self._at(*where)] = estimate
-            self.expected[self._at(*where)] = where[1] == "mcmc"
+            self.has_mcmc[self._at(*where)[1::2]] |= where[1] == "mcmc"
         if task.settings.mcmc:
             self.diagnostics.append(collect.diagnostics(total, task.stop))
             self.draws[:, :, row] = np.moveaxis(total["draws"], 0, -1)
@@ -155,13 +154,12 @@ class _Table:
 
     def groups(self) -> dict[str, xr.Dataset]:
         cells = _describe(self.plan.cells, "cell")
-        dims = ("cell", "estimator", "method", "measure")
-        labels = {"estimator": list(ESTIMATORS), "method": list(METHODS), "measure": list(MEASURES)}
-        figures = {
-            "value": (dims, self.value),
-            "mcse": (dims, self.mcse),
-            "expected": (dims, self.expected),
-        }
+        dims: tuple[str, ...] = ("cell", "estimator", "measure")
+        labels = {"estimator": list(ESTIMATORS), "measure": list(MEASURES)}
+        # A variable for each method: xarray's `sel` keeps the word "method" for itself.
+        figures = {method: (dims, self.value[:, :, i]) for i, method in enumerate(METHODS)}
+        figures |= {f"{METHODS[i]}_mcse": (dims, self.mcse[:, :, i]) for i in (1, 2)}
+        figures["has_mcmc"] = dims[1:], self.has_mcmc
         groups = {"summary": xr.Dataset(figures, coords={**cells, **labels})}
         if self.curves:
             thetas, values = map(np.array, zip(*self.curves, strict=True))

@@ -1,0 +1,1 @@
+"""Judge a sampler, or draws made elsewhere, against exact posteriors."""

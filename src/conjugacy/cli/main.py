@@ -1,0 +1,50 @@
+"""Run a command, and turn what can go wrong into one message and an exit status."""
+
+import errno
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor, CancelledError
+from typing import NoReturn
+
+from conjugacy.cli.parser import make_parser
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def _keep_compiled_code() -> None:
+    """JAX reads these when it loads, here and in workers. Its cache is keyed by the program."""
+    import platformdirs
+
+    folder = platformdirs.user_cache_path("conjugacy") / "jax"
+    if os.access(next(path for path in folder.parents if path.exists()), os.W_OK):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+
+def run(arguments: Sequence[str]) -> int:
+    options = vars(make_parser().parse_args(arguments))
+    name, options["command"] = options["command"], shlex.join(["conjugacy", *arguments])
+    saved = " Finished work is saved: run the same command to carry on." * (name == "sweep")
+    try:
+        from conjugacy.cli import commands
+
+        return getattr(commands, name)(options)
+    except ValueError as error:
+        message, status = f"error: {error}", 2
+    except OSError as error:
+        full = error.errno in _NO_ROOM
+        message, status = f"error: {error}.{saved * full}", 4 if full else 2
+    except (BrokenExecutor, CancelledError):
+        message, status = f"error: a worker died.{saved}", 4
+    except KeyboardInterrupt:
+        message, status = f"Interrupted.{saved}", 130
+    print(message, file=sys.stderr)
+    return status
+
+
+def main() -> NoReturn:
+    _keep_compiled_code()
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))

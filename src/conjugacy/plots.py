@@ -1,0 +1,45 @@
+"""Every figure, as a function that returns a Matplotlib `Figure`.
+
+`panels` draws your own figure in the same style, from `Panel`s of `Line`s and `Points`.
+"""
+
+from conjugacy.reporting.figures.chains import plot_rank, plot_trace
+from conjugacy.reporting.figures.fit import (
+    plot_densities,
+    plot_estimates,
+    plot_pooling,
+    plot_sensitivity,
+)
+from conjugacy.reporting.figures.style import Histogram, Level, Line, Panel, Points, panels
+from conjugacy.reporting.figures.sweep import (
+    layers,
+    plot_measure,
+    plot_posteriors,
+    plot_priors,
+    plot_shrinkage,
+    posterior_panel,
+)
+from conjugacy.reporting.figures.validation import plot_draws, plot_ecdf
+
+__all__ = [
+    "Histogram",
+    "Level",
+    "Line",
+    "Panel",
+    "Points",
+    "layers",
+    "panels",
+    "plot_densities",
+    "plot_draws",
+    "plot_ecdf",
+    "plot_estimates",
+    "plot_measure",
+    "plot_pooling",
+    "plot_posteriors",
+    "plot_priors",
+    "plot_rank",
+    "plot_sensitivity",
+    "plot_shrinkage",
+    "plot_trace",
+    "posterior_panel",
+]

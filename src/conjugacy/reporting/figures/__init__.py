@@ -1,0 +1,1 @@
+"""Matplotlib figures. `conjugacy.plots` is their public face."""

@@ -1,0 +1,257 @@
+"""One style for every figure, and the line-and-point drawing that most of them share."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from conjugacy.reporting.numbers import number
+
+# Okabe and Ito's palette for the estimators, and Paul Tol's muted one for everything else.
+ESTIMATOR_COLOURS = {
+    "mle": "#444444",
+    "map": "#E69F00",
+    "posterior_mean": "#0072B2",
+    "posterior_median": "#009E73",
+}
+ESTIMATOR_NAMES = {
+    "mle": "MLE",
+    "map": "MAP",
+    "posterior_mean": "posterior mean",
+    "posterior_median": "posterior median",
+}
+OTHER_COLOURS = (
+    "#332288",
+    "#CC6677",
+    "#44AA99",
+    "#999933",
+    "#AA4499",
+    "#88CCEE",
+    "#882255",
+    "#117733",
+)
+GREY = "#8a939c"
+
+_DASHES = ("-", (0, (5, 1.5)), (0, (1.5, 1.2)), (0, (6, 1.5, 1.5, 1.5)))
+_ESTIMATOR_DASHES = {
+    "mle": _DASHES[1],
+    "map": _DASHES[3],
+    "posterior_mean": "-",
+    "posterior_median": _DASHES[2],
+}
+_MARKERS = {"simulated": {"marker": "o", "markerfacecolor": "white"}, "mcmc": {"marker": "D"}}
+_METHOD_NAMES = {"simulated": "simulated ± 2 MCSE", "mcmc": "MCMC ± 2 MCSE"}
+
+
+class Line(NamedTuple):
+    label: str
+    x: Any
+    y: Any
+
+
+class Points(NamedTuple):
+    """Estimates, which take the colour of the line with the same label."""
+
+    label: str
+    x: Any
+    y: Any
+    mcse: Any
+    method: str = "simulated"
+
+
+class Level(NamedTuple):
+    """A horizontal line for reference."""
+
+    y: float
+
+
+class Histogram(NamedTuple):
+    label: str
+    draws: Any
+    span: tuple[float, float]
+
+
+class Panel(NamedTuple):
+    title: str
+    xlabel: str
+    ylabel: str
+    layers: Sequence[Line | Points | Level | Histogram]
+    log: str = ""
+    """The axes to put on a log scale: "x", "y" or "xy"."""
+    ylim: tuple[float, float] | None = None
+
+
+class NotebookFigure(Figure):
+    """Shows in a notebook without pyplot, whose global state the package leaves alone."""
+
+    def _repr_png_(self) -> bytes:
+        from conjugacy.reporting.page import Picture
+
+        return Picture.of(self, "").png
+
+
+def plain(text: Any, width: int = 40, lines: int = 2) -> str:
+    """A user's text for Matplotlib, which would read $…$ as mathematics."""
+    wrapped = textwrap.fill(str(text), width, max_lines=lines, placeholder="…")
+    if wrapped == "…":  # one long word
+        wrapped = str(text)[: width - 1] + "…"
+    return wrapped.replace("$", r"\$")
+
+
+def style_axes(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(labelsize=8.5, color=GREY)
+    axes.grid(color="#e9ecef", linewidth=0.7)
+    axes.set_axisbelow(True)
+    axes.locator_params(nbins=5)
+
+
+def label_axes(axes: Axes, title: str, xlabel: str, ylabel: str, width: int = 40) -> None:
+    axes.set_title(plain(title, width, 3), size=10, y=1.0, pad=12)
+    axes.set_xlabel(plain(xlabel, width), size=9.5)
+    axes.set_ylabel(plain(ylabel, 32), size=9.5)
+
+
+def make_grid(count: int, columns: int, height: float = 2.9) -> tuple[Figure, list[Axes]]:
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = NotebookFigure(
+        figsize=((6.5, 9, 10)[min(columns, 3) - 1], rows * height + 0.55), layout="constrained"
+    )
+    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for each in axes:
+        style_axes(each)
+    return figure, axes
+
+
+def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
+    labels = [plain(ESTIMATOR_NAMES.get(label, label), 45) for label in handles]
+    if labels:
+        longest = max(len(line) for label in labels for line in label.splitlines() or [""])
+        columns = max(1, int(figure.get_figwidth() / (0.55 + 0.07 * longest)))
+        figure.legend(
+            list(handles.values()),
+            labels,
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            fontsize=9,
+        )
+
+
+def use_log_scale(axes: Axes, name: str, values: Any) -> None:
+    """With plain labels, at the values themselves if they are few and well apart."""
+    axis, values = getattr(axes, f"{name}axis"), np.unique(values)
+    values = values[np.isfinite(values)]
+    positive = values[values > 0]
+    if not positive.size or (name == "y" and positive.size < values.size):
+        return
+    set_scale = getattr(axes, f"set_{name}scale")
+    if positive.size < values.size:
+        set_scale("symlog", linthresh=positive[0], linscale=0.5)
+    elif name == "y" and positive[-1] < 4 * positive[0]:
+        return
+    else:
+        set_scale("log")
+    decades = np.log10(positive[-1] / positive[0])
+    if (
+        name == "x"
+        and values.size <= 7
+        and np.all(np.diff(np.log10(positive)) > decades / 8)
+        and values[-1] < 1e4
+    ):
+        axis.set_major_locator(ticker.FixedLocator(values.tolist()))
+    elif positive.size == values.size:
+        axis.set_major_locator(
+            ticker.LogLocator(
+                subs=(1, 2, 5) if decades < 1.6 else (1,), numticks=12 if decades < 1.6 else 5
+            )
+        )
+    axis.set_major_formatter(
+        lambda value, _: f"{value:.0e}".replace("+0", "") if value >= 1e5 else number(value)
+    )
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def _look(label: str, others: list[str]) -> dict[str, Any]:
+    if label in ESTIMATOR_COLOURS:
+        return {"color": ESTIMATOR_COLOURS[label], "linestyle": _ESTIMATOR_DASHES[label]}
+    index = others.index(label)
+    return {
+        "color": OTHER_COLOURS[index % len(OTHER_COLOURS)],
+        "linestyle": _DASHES[index % len(_DASHES)],
+    }
+
+
+def panels(specs: Sequence[Panel], columns: int = 2) -> Figure:
+    """A figure of panels with one legend. Estimators keep their own colours throughout."""
+    figure, grid = make_grid(len(specs), columns, 2.9 if columns < 4 else 2.5)
+    labels = dict.fromkeys(
+        layer.label for spec in specs for layer in spec.layers if isinstance(layer, Line | Points)
+    )
+    others = [label for label in labels if label not in ESTIMATOR_COLOURS]
+    handles: dict[str, Any] = {label: Line2D([], [], **_look(label, others)) for label in labels}
+    for axes, spec in zip(grid, specs, strict=True):
+        curves = [layer for layer in spec.layers if isinstance(layer, Line | Points)]
+        for name in spec.log if curves else "":
+            use_log_scale(
+                axes, name, np.concatenate([np.ravel(getattr(curve, name)) for curve in curves])
+            )
+        for layer in spec.layers:
+            handles |= _draw(axes, layer, others)
+        label_axes(
+            axes, spec.title, spec.xlabel, spec.ylabel, 120 // max(2, min(columns, len(specs))) - 4
+        )
+        if spec.ylim:
+            axes.set_ylim(spec.ylim)
+    add_legend(figure, handles)
+    return figure
+
+
+def _draw(
+    axes: Axes, layer: Line | Points | Level | Histogram, others: list[str]
+) -> dict[str, Any]:
+    """Returns any legend entry that the layer needs besides its label's."""
+    match layer:
+        case Level(y):
+            axes.axhline(y, color=GREY, linewidth=0.9, zorder=1.5)
+        case Line(label, x, y):
+            alone = (
+                {"marker": "_", "markersize": 26, "markeredgewidth": 1.6} if np.size(x) == 1 else {}
+            )
+            axes.plot(x, y, linewidth=1.6, **_look(label, others), **alone)
+        case Histogram(label, draws, span):
+            counts, edges = np.histogram(draws, 40, span)
+            return {
+                label: axes.stairs(
+                    counts / np.size(draws) / np.diff(edges), edges, fill=True, color="#c9dcec"
+                )
+            }
+        case Points(label, x, y, mcse, method):
+            size = 5.5 if method == "simulated" else 2.8  # the two often coincide
+            marker: dict[str, Any] = {"linestyle": "", "markersize": size, **_MARKERS[method]}
+            axes.errorbar(
+                x,
+                y,
+                2 * np.asarray(mcse),
+                color=_look(label, others)["color"],
+                linewidth=0.9,
+                zorder=9 - size,
+                **marker,
+            )
+            return {_METHOD_NAMES[method]: Line2D([], [], color="black", **marker)}
+    return {}
+
+
+def spaced(values: Any, most: int) -> list[Any]:
+    """At most this many of the distinct values, spread evenly from the least to the greatest."""
+    distinct = np.unique(values)
+    return distinct[
+        np.unique(np.linspace(0, distinct.size - 1, min(most, distinct.size)).round().astype(int))
+    ].tolist()

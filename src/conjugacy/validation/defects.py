@@ -1,0 +1,45 @@
+"""Faults that need no statistical test."""
+
+import numpy as np
+
+from conjugacy_models.checks import Array
+from conjugacy_models.support import Support
+
+_LONG_ENOUGH = 200  # a working sampler does not sit still for this many draws and half its chain
+
+
+def invalid_values(theta: Array, domain: Support) -> str | None:
+    if count := np.count_nonzero(~np.isfinite(theta)):
+        return f"{count:,} draws are NaN or infinite"
+    outside = (theta < domain.lower) | (theta > domain.upper)
+    if outside.any():
+        return (
+            f"{np.count_nonzero(outside):,} draws lie outside the support "
+            f"[{domain.lower:g}, {domain.upper:g}], such as {theta[outside][0]:.6g}"
+        )
+    return None
+
+
+def broken_chains(z: Array) -> str | None:
+    """Stuck or identical chains, from normal scores of shape (chain, draw, dim)."""
+    draws = z.shape[1]
+    steps = np.diff(z, axis=1)
+    moves = np.count_nonzero(steps, axis=1).min(axis=-1)
+    if draws >= _LONG_ENOUGH // 2:
+        barely_moves = np.ptp(z, axis=1).min(axis=-1) < 0.01
+        for chain in np.flatnonzero(barely_moves | (moves < draws / 2)):
+            if barely_moves[chain] or _longest_stay(steps[chain]) >= max(_LONG_ENOUGH, draws / 2):
+                return f"chain {chain} is stuck"
+    # Steps, unlike positions, are nearly uncorrelated in independent chains however slow.
+    lively = np.flatnonzero(moves >= 20)[:256]
+    directions = steps[lively, :, 0] / np.linalg.norm(steps[lively, :, 0], axis=1, keepdims=True)
+    twins = np.argwhere(np.triu(directions @ directions.T, 1) > 0.98)
+    if twins.size:
+        first, second = lively[twins[0]]
+        return f"chains {first} and {second} are identical, as if they shared a seed"
+    return None
+
+
+def _longest_stay(steps: Array) -> int:
+    moved = np.flatnonzero(np.all(steps != 0, axis=-1))
+    return int(np.diff(np.r_[-1, moved, len(steps)]).max())

@@ -12,7 +12,7 @@ from conjugacy.fitting.analysis import Analysis, GivenPrior, LearnedPrior, Sampl
 from conjugacy.fitting.request import Request
 from conjugacy.sampling import agreement
 from conjugacy.sampling.convergence import fast_generator
-from conjugacy.sampling.diagnostics import Summary
+from conjugacy.sampling.diagnostics import Summary, rhat_and_ess
 from conjugacy.storage.results import make_result
 from conjugacy_models.checks import Array
 from conjugacy_models.hierarchy import Hierarchy
@@ -173,13 +173,13 @@ def _mcmc_columns(analysis: Analysis, found: Summary, exact: dict[str, Array]) -
 
 
 def _mcmc_difference(sampled: Sampled, prob: float) -> dict[str, float]:
-    from arviz_stats.base import array_stats
-
     gap = sampled.theta[1] - sampled.theta[0]
     lower, upper = np.quantile(gap, [(1 - prob) / 2, (1 + prob) / 2])
     positive = float(np.mean(gap > 0))
     rate = np.clip(positive, 1 / gap.size, 1 - 1 / gap.size)
-    mcse = np.sqrt(rate * (1 - rate) / array_stats.ess(1.0 * (gap > 0), method="mean"))
+    mcse = np.sqrt(
+        rate * (1 - rate) / np.nan_to_num(rhat_and_ess(1.0 * (gap > 0)[None])[1][0], nan=gap.size)
+    )
     return {
         "prob_positive": positive,
         "mcse": float(mcse),

@@ -26,7 +26,7 @@ def to_scale(value: float, scale: float) -> str:
 
 
 def with_error(value: float, error: float) -> str:
-    return "–" if math.isnan(value) else f"{to_scale(value, error)} ± {number(error, 2)}"
+    return "–" if math.isnan(value) else f"{to_scale(value, error)} ± {to_scale(error, error)}"
 
 
 def percent(share: float) -> str:

@@ -12,7 +12,7 @@ _ERRORS = {"mean": "mean, in sd", "sd": "sd, relative", "cdf": "CDF", "correlati
 _LEGEND = (
     "Fail is a demonstrated error, however small. Pass means that none was found and that the 95% interval of every "
     "error lies within the tolerance. Errors are measured on normal scores, the draws mapped through the exact CDF; "
-    "the table has the largest of each kind with its interval. R-hat and ESS are ArviZ's, and times include compiling."
+    "the table has the largest of each kind with its interval. R-hat and bulk ESS are as in ArviZ, and times include compiling."
 )
 
 

@@ -7,6 +7,7 @@ ArviZ takes milliseconds a fit, which is many times the cost of the sampling. Th
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from conjugacy_models.checks import Array
 
@@ -64,35 +65,45 @@ def rhat_and_ess(series: Array) -> tuple[Array, Array]:
 def _autocorrelation_time(centred: Array, within: Array, pooled: Array) -> Array:
     """Geyer's initial monotone sequence. Most fits end within a few lags, and leave the loop."""
     fits, pieces, length = centred.shape
-    active, spectrum = np.arange(fits), None
+    active = np.arange(fits)
 
-    def correlation(lag: int) -> Array:
-        if spectrum is None:
-            products = np.vecdot(centred[..., lag:], centred[..., :-lag]).sum(axis=1)
-        else:
-            products = spectrum[:, lag]
+    def correlation(products: Array) -> Array:
         return 1 - (within[active] - products / (pieces * length)) / pooled[active]
 
-    pair = 1 + correlation(1)
+    def at_lag(lag: int) -> Array:
+        return correlation(np.vecdot(centred[..., lag:], centred[..., :-lag]).sum(axis=1))
+
+    pair = 1 + at_lag(1)
     time = 2 * pair - 1
-    for lag in range(2, length - 2, 2):
-        if lag == _DIRECT_LAGS:
-            power = np.abs(np.fft.rfft(centred, 2 * length)) ** 2
-            spectrum = np.fft.irfft(power.sum(axis=1))
-        even = correlation(lag)
-        following = even + correlation(lag + 1)
-        going = following > 0
-        pair = np.minimum(pair, following)
+    for lag in range(2, min(_DIRECT_LAGS, length - 2), 2):
+        even = at_lag(lag)
+        pair = np.minimum(pair, even + at_lag(lag + 1))
+        going = pair > 0
         time[active] += np.where(going, 2 * pair, np.maximum(even, 0))
         if not going.any():
-            break
+            return time
         if not going.all():
-            active, pair = active[going], pair[going]
-            if spectrum is None:
-                centred = centred[going]
-            else:
-                spectrum = spectrum[going]
+            active, pair, centred = active[going], pair[going], centred[going]
+    last = (length - 1) // 2 * 2
+    if last > _DIRECT_LAGS:
+        power = np.sum(np.abs(scipy.fft.rfft(centred, 2 * length)) ** 2, axis=1)
+        rest = correlation(scipy.fft.irfft(power)[:, _DIRECT_LAGS:last].T)
+        pairs = np.minimum.accumulate(np.minimum(rest[::2] + rest[1::2], pair))
+        first_even = rest[2 * np.argmax(pairs <= 0, axis=0), np.arange(active.size)]
+        time[active] += 2 * np.maximum(pairs, 0).sum(axis=0) + np.maximum(first_even, 0)
     return time
+
+
+def rank_normalised(draws: Array) -> tuple[Array, Array]:
+    """ArviZ's default R-hat and bulk ESS, without importing it, which would register JAX."""
+
+    def scores(series: Array) -> Array:
+        ranks = scipy.stats.rankdata(series.reshape(len(series), -1), axis=1)
+        return scipy.special.ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(series.shape)
+
+    rhat, ess = rhat_and_ess(scores(draws))
+    folded = np.abs(draws - np.median(draws, axis=(1, 2), keepdims=True))
+    return np.fmax(rhat, rhat_and_ess(scores(folded))[0]), ess
 
 
 def summarise(draws: Array, prob: float) -> Summary:

@@ -89,7 +89,7 @@ def _read_body(table: Table, body: Any, chosen: list[int], first_row: int) -> Ta
             pa.BufferReader(pa.py_buffer(body if len(body) else b"\n")),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**23),
             pyarrow.csv.ParseOptions(
-                delimiter,
+                delimiter=delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,

@@ -41,5 +41,5 @@ def broken_chains(z: Array) -> str | None:
 
 
 def _longest_stay(steps: Array) -> int:
-    moved = np.flatnonzero(np.all(steps != 0, axis=-1))
-    return int(np.diff(np.r_[-1, moved, len(steps)]).max())
+    """Of any one coordinate, since a sampler may update them one at a time."""
+    return max(np.diff(np.r_[-1, np.flatnonzero(own), len(own)]).max() for own in steps.T)

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conjugacy.sampling.diagnostics import rank_normalised
 from conjugacy.storage.results import make_result
 from conjugacy.validation import bounds, wording
-from conjugacy.validation.evidence import LEVELS
+from conjugacy.validation.evidence import EITHER_WAY, LEVELS
 from conjugacy.validation.judging import Judgement, Trial, worst
 
 _BINS = 40
@@ -22,8 +23,6 @@ _NUMBERS = [
 
 
 def _row(trial: Trial, tolerance: float) -> dict[str, Any]:
-    from arviz_stats.base import array_stats
-
     verdict = trial.verdict(tolerance)
     row = {"target": trial.target.name, "verdict": verdict, **dict.fromkeys(_NUMBERS, np.nan)}
     if (evidence := trial.evidence) and trial.theta is not None:
@@ -36,8 +35,7 @@ def _row(trial: Trial, tolerance: float) -> dict[str, Any]:
                     f"{name}_error_lower": estimate - half,
                     f"{name}_error_upper": estimate + half,
                 }
-        by_coordinate = np.moveaxis(trial.theta, -1, 0)
-        ess = np.min(array_stats.ess(by_coordinate))
+        rhat, ess = rank_normalised(np.moveaxis(trial.theta, -1, 0))
         row |= {
             "draws": evidence.draws,
             "bound": bounds.bound(evidence),
@@ -45,9 +43,9 @@ def _row(trial: Trial, tolerance: float) -> dict[str, Any]:
             "draws_needed": bounds.draws_needed(evidence, tolerance)
             if verdict == "inconclusive"
             else 0,
-            "r_hat": np.max(array_stats.rhat(by_coordinate)) if len(trial.theta) > 1 else np.nan,
-            "ess_bulk": ess,
-            "ess_per_second": ess / trial.seconds,
+            "r_hat": rhat.max(),
+            "ess_bulk": ess.min(),
+            "ess_per_second": ess.min() / trial.seconds,
         }
     return row | {"finding": trial.finding()}
 
@@ -90,8 +88,9 @@ def _message(judgement: Judgement, rows: pd.DataFrame) -> str:
         )
     failed = rows[rows["verdict"] == "fail"].groupby("finding", sort=False)["target"]
     lines = [f"{finding} on {', '.join(names)}" for finding, names in failed]
-    if judgement.pooled_errors and len(lines) != 1:
-        lines.append(f"{wording.describe(judgement.pooled_errors)} on average over the targets")
+    # An error without a direction adds nothing once the targets at fault are named.
+    if pooled := [s for s in judgement.pooled_errors if not lines or s.where != EITHER_WAY]:
+        lines.insert(0, f"{wording.describe(pooled)} on average over the targets")
     return "fail: " + "\n      ".join(lines)
 
 

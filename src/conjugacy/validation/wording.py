@@ -2,6 +2,7 @@
 
 from conjugacy.validation.bounds import error_of
 from conjugacy.validation.evidence import EITHER_WAY, LEVELS, Statistic
+from conjugacy_models.distribution import MAX_SCORE
 
 _PLAIN = ("start", "chain", "mean", "variance", "correlation")
 
@@ -13,6 +14,8 @@ def describe(errors: list[Statistic], dim: int = 1) -> str:
     chosen = [clearest[kind] for kind in _PLAIN if kind in clearest]
     if {"mean", "variance"} & set(clearest) and len(chosen) > 1 and chosen[0].kind == "start":
         chosen = chosen[1:] if chosen[0].estimate < 1.2 * _typical_size(clearest) else chosen
+    if "extreme" in clearest and clearest["extreme"].estimate >= MAX_SCORE:
+        chosen.insert(0, clearest["extreme"])  # such a draw alone can explain the rest
     return "; ".join(_sentence(statistic, dim) for statistic in chosen or ranked[:1])
 
 

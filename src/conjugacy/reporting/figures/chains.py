@@ -1,5 +1,6 @@
 """ArviZ's trace and rank plots and its summary, for kept draws."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -91,9 +92,15 @@ def plot_rank(result: xr.DataTree) -> Figure:
     import arviz_plots
 
     labels = "fractional rank", "ECDF difference"
-    return _in_our_grid(
-        arviz_plots.plot_rank, shown_draws(result), labels, visuals={"remove_axis": False}
-    )
+    # Its test assumes independent draws, hence the thinning. The warning is about its own code.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return _in_our_grid(
+            arviz_plots.plot_rank,
+            shown_draws(result),
+            labels,
+            thin=True,
+            visuals={"remove_axis": False},
+        )
 
 
 def can_be_ranked(result: xr.DataTree) -> bool:

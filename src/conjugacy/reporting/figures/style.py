@@ -9,6 +9,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
 
 from conjugacy.reporting.numbers import number
 
@@ -44,6 +45,7 @@ _ESTIMATOR_DASHES = {
     "posterior_mean": "-",
     "posterior_median": _DASHES[2],
 }
+_DODGE = {"mle": -2.5, "map": 5, "posterior_median": 2.5}
 _MARKERS = {"simulated": {"marker": "o", "markerfacecolor": "white"}, "mcmc": {"marker": "D"}}
 _METHOD_NAMES = {"simulated": "simulated ± 2 MCSE", "mcmc": "MCMC ± 2 MCSE"}
 
@@ -121,9 +123,8 @@ def label_axes(axes: Axes, title: str, xlabel: str, ylabel: str, width: int = 40
 def make_grid(count: int, columns: int, height: float = 2.9) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = NotebookFigure(
-        figsize=((6.5, 9, 10)[min(columns, 3) - 1], rows * height + 0.55), layout="constrained"
-    )
+    figure = NotebookFigure(figsize=((6.5, 9, 10)[min(columns, 3) - 1], rows * height + 0.55))
+    figure.set_layout_engine("constrained", hspace=0.06, wspace=0.04)
     axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
     for each in axes:
         style_axes(each)
@@ -133,8 +134,9 @@ def make_grid(count: int, columns: int, height: float = 2.9) -> tuple[Figure, li
 def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
     labels = [plain(ESTIMATOR_NAMES.get(label, label), 45) for label in handles]
     if labels:
-        longest = max(len(line) for label in labels for line in label.splitlines() or [""])
-        columns = max(1, int(figure.get_figwidth() / (0.55 + 0.07 * longest)))
+        inches = [0.6 + 0.07 * max(map(len, label.split("\n"))) for label in labels]
+        fits = sum(inches) < figure.get_figwidth()
+        columns = len(labels) if fits else max(1, int(figure.get_figwidth() / max(inches)))
         figure.legend(
             list(handles.values()),
             labels,
@@ -170,7 +172,8 @@ def use_log_scale(axes: Axes, name: str, values: Any) -> None:
     elif positive.size == values.size:
         axis.set_major_locator(
             ticker.LogLocator(
-                subs=(1, 2, 5) if decades < 1.6 else (1,), numticks=12 if decades < 1.6 else 5
+                subs=(1, 2, 5) if decades < 1.3 else (1, 3) if decades < 2.2 else (1,),
+                numticks=12 if decades < 2.2 else 5,
             )
         )
     axis.set_major_formatter(
@@ -236,15 +239,13 @@ def _draw(
         case Points(label, x, y, mcse, method):
             size = 5.5 if method == "simulated" else 2.8  # the two often coincide
             marker: dict[str, Any] = {"linestyle": "", "markersize": size, **_MARKERS[method]}
-            axes.errorbar(
-                x,
-                y,
-                2 * np.asarray(mcse),
-                color=_look(label, others)["color"],
-                linewidth=0.9,
-                zorder=9 - size,
-                **marker,
-            )
+            # Estimators stand a few points apart, so that their error bars can be told apart.
+            aside = ScaledTranslation(_DODGE.get(label, 0) / 72, 0, axes.figure.dpi_scale_trans)
+            look = {"color": _look(label, others)["color"], "linewidth": 0.9, "zorder": 9 - size}
+            bars = axes.errorbar(x, y, 2 * np.asarray(mcse), **look, **marker)
+            axes.autoscale_view()
+            for artist in bars.get_children():
+                artist.set_transform(axes.transData + aside)
             return {_METHOD_NAMES[method]: Line2D([], [], color="black", **marker)}
     return {}
 

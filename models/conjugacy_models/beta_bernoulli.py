@@ -19,6 +19,7 @@ from conjugacy_models.targets import ScalarTarget, Target
 
 _TINY_LOGIT = -200.0  # below this the CDF is θ^a / (a·B(a, b)) to rounding, and θ may underflow
 _SERIES_FROM = 1e4
+_NORMAL_FROM = 1e12  # the logit is Normal to 1e-6 sd, and SciPy's inverse begins to fail
 
 
 def _log_kernel(u: Any, a: Any, b: Any) -> Array:
@@ -54,12 +55,14 @@ class Beta(Parametric):
         special = scipy.special
         flip = np.greater(u, 0)
         a, b, u = np.broadcast_arrays(*self._mirrored(flip), -np.abs(u))
-        x = special.expit(u)
+        huge = np.minimum(a, b) > _NORMAL_FROM
+        x = np.where(huge, 0, special.expit(u))
         below = np.array(special.betainc(a, b, x))
         above = np.array(1 - below)
         far = above < 1e-4
         above[far] = special.betaincc(a[far], b[far], x[far])
         z = np.array(score_of_tails(below, above))
+        z[huge] = (u[huge] - np.log(a[huge] / b[huge])) / np.sqrt(1 / a[huge] + 1 / b[huge])
         tiny = u < _TINY_LOGIT
         a, b = a[tiny], b[tiny]
         z[tiny] = special.ndtri_exp(np.minimum(a * u[tiny] - np.log(a) - special.betaln(a, b), 0))
@@ -70,7 +73,9 @@ class Beta(Parametric):
         flip = z > self.to_normal(0.0)
         a, b, z = np.broadcast_arrays(*self._mirrored(flip), np.where(flip, np.negative(z), z))
         u = np.array((special.log_ndtr(z) + np.log(a) + special.betaln(a, b)) / a)
-        usual, tail = u >= _TINY_LOGIT, special.ndtr(-np.abs(z))
+        huge = np.minimum(a, b) > _NORMAL_FROM
+        usual, tail = (u >= _TINY_LOGIT) & ~huge, special.ndtr(-np.abs(z))
+        u[huge] = np.log(a[huge] / b[huge]) + z[huge] * np.sqrt(1 / a[huge] + 1 / b[huge])
         for side, inverse in ((z <= 0, special.betaincinv), (z > 0, special.betainccinv)):
             pick = usual & side
             u[pick] = special.logit(inverse(a[pick], b[pick], tail[pick]))

@@ -43,8 +43,9 @@ def _prepare(model: "pm.Model") -> _Prepared:
     mass = np.exp(prior.log_normaliser())
     if not abs(mass - 1) < 1e-6:
         raise ValueError(
-            f"the prior's density must integrate to 1, got {mass:.7g}: it is improper, "
-            "or has a spike too narrow for quadrature to find"
+            f"the prior's density must integrate to 1 from {density.domain.lower:g} to "
+            f"{density.domain.upper:g}, got {mass:.7g}. It is improper, or has mass outside that "
+            "range (wrap it in pm.Truncated), or has a spike too narrow for quadrature to find"
         )
     bulk = prior.from_normal(np.array([-5, -3.5, -2, -1, 0, 1, 2, 3.5, 5]))
     tails = (bulk[5] - bulk[3]) * 6.0 ** np.arange(1, 23)
@@ -71,7 +72,7 @@ class CustomPrior(Model):
 
         if not isinstance(likelihood, Conjugate):
             raise ValueError(f"likelihood must be a conjugate model, got {likelihood!r}")
-        model = pymc_prior.build_model(build)
+        model = pymc_prior.build_model(build, likelihood.likelihood.domain)
         digest, name = pymc_prior.digest(model), pymc_prior.describe(model)
         vars(self).update(_source=likelihood, _pymc=model, _digest=digest, _name=name)
         own, allowed = self.prior.domain, self.likelihood.domain
@@ -168,13 +169,9 @@ class CustomPrior(Model):
         weight = check_weight(weight)
         centre = float(self.prior.median())
         vague = self._source.from_strength(centre, 1, **vars(self.likelihood)).vague()
-        with vague.pymc_prior() as wide:
-            transform = wide.rvs_to_transforms[wide["theta"]]
         parts = [unnamed_distribution(self.pymc_prior()), vague.prior.pymc(*vague.prior.parameters)]
         robust = CustomPrior(
-            build=lambda: pm.Mixture(
-                "theta", [1 - weight, weight], parts, default_transform=transform
-            ),
+            build=lambda: pm.Mixture("theta", [1 - weight, weight], parts, default_transform=None),
             likelihood=self._source,
         )
         vars(robust)["_name"] = f"{1 - weight:.6g} {self._name} + {weight:.6g} {vague.prior_name}"

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.model.transform.conditioning import change_value_transforms
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import vectorize_graph
@@ -25,7 +26,7 @@ class Density(NamedTuple):
     start: float
 
 
-def build_model(build: Callable[[], Any]) -> pm.Model:
+def build_model(build: Callable[[], Any], domain: Support) -> pm.Model:
     """Run the user's lines once, so that later changes to their variables change nothing."""
     if not callable(build):
         raise ValueError(f"build must be a function that creates 'theta', got {build!r}")
@@ -44,6 +45,12 @@ def build_model(build: Callable[[], Any]) -> pm.Model:
         raise ValueError("build must make 'theta' a single number, got a vector")
     if not model["theta"].dtype.startswith("float"):
         raise ValueError("build must give 'theta' a continuous distribution, got a discrete one")
+    if model.rvs_to_transforms[model["theta"]] is None and any(domain.bounded):
+        # Such as pm.LogitNormal. If it has mass outside, the density then fails to sum to 1.
+        bounds = [end if np.isfinite(end) else None for end in (domain.lower, domain.upper)]
+        model = change_value_transforms(
+            model, {"theta": pm.distributions.transforms.Interval(*bounds)}
+        )
     return freeze_dims_and_data(model)
 
 

@@ -65,7 +65,7 @@ def fit_all(
 ) -> Fits:
     """Each new attempt starts afresh with twice the warm-up and draws.
 
-    Divergences earn one more attempt, with smaller steps, but only R-hat and ESS fail a fit.
+    Divergences earn one more attempt, with smaller steps, but do not fail a fit.
     """
     pending, keep = np.arange(problem.fits), min(keep, problem.fits)
     attempts, divergences = np.zeros((2, problem.fits), dtype=int)

@@ -41,7 +41,8 @@ class Summary(NamedTuple):
 
     @property
     def converged(self) -> Array:
-        return (self.rhat <= MAX_RHAT) & (self.ess >= MIN_ESS)
+        # R-hat and ESS look fine when one draw dwarfs the rest, but the sd is then unknown.
+        return (self.rhat <= MAX_RHAT) & (self.ess >= MIN_ESS) & (self.mcse_sd <= self.sd / 5)
 
 
 def rhat_and_ess(series: Array) -> tuple[Array, Array]:
@@ -89,6 +90,7 @@ def _autocorrelation_time(centred: Array, within: Array, pooled: Array) -> Array
         power = np.sum(np.abs(scipy.fft.rfft(centred, 2 * length)) ** 2, axis=1)
         rest = correlation(scipy.fft.irfft(power)[:, _DIRECT_LAGS:last].T)
         pairs = np.minimum.accumulate(np.minimum(rest[::2] + rest[1::2], pair))
+        pairs[-1] = 0  # the sequence ends there at the latest
         first_even = rest[2 * np.argmax(pairs <= 0, axis=0), np.arange(active.size)]
         time[active] += 2 * np.maximum(pairs, 0).sum(axis=0) + np.maximum(first_even, 0)
     return time

@@ -16,6 +16,7 @@ from conjugacy.storage.table import HeaderError, Table, normal_form
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"  # for a single column, whose commas are decimal marks
 _HEAD_LINES = 500
+_OPEN_QUOTE = "a quote is opened and never closed"
 _NUMBER = re.compile(r"\s*[+-]?[\d.,]+([eE][+-]?\d+)?\s*")
 
 
@@ -47,7 +48,7 @@ def _find_header(lines: list[str], wanted: Sequence[str]) -> int | None:
         i for i, line in enumerate(lines) if not remarks[i] and line.strip(f" \r\n{_DELIMITERS}")
     ][:20]
     filled = [sum(bool(cell.strip()) for cell in _header_at(lines, i)[1]) for i in plain]
-    if plain and _NUMBER.fullmatch(lines[plain[-1]]) and filled[0] == 1:
+    if plain and filled[0] == 1 and all(_NUMBER.fullmatch(lines[i]) for i in plain[1:]):
         return plain[0]
     return plain[int(np.argmax(np.array(filled) >= np.median(filled)))] if plain else None
 
@@ -96,10 +97,16 @@ def _read_body(table: Table, body: Any, chosen: list[int], first_row: int) -> Ta
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-        parts = [_keep(batch, chosen) for batch in batches]
+        parts, ending = [], []
+        for batch in batches:
+            parts.append(_keep(batch, chosen))
+            ending = [column[-1].as_py() for column in batch.columns if len(column)]
     except pa.ArrowInvalid as error:
         raise ValueError(f"{table.source} is not a table: {error}") from None
     count = sum(len(part[0]) for part in parts) + len(ragged)
+    # An unclosed quote swallows every row after it.
+    if any("\n" in cell or "\r" in cell for cell in ending) and bytes(body).count(b'"') % 2:
+        raise ValueError(f"{table.source}, row {first_row + count - 1}: {_OPEN_QUOTE}")
     positions = np.delete(np.arange(count), list(ragged))
     if ragged:
         mended = [_mend(text, table, first_row + position) for position, text in ragged.items()]
@@ -117,14 +124,6 @@ def _read_body(table: Table, body: Any, chosen: list[int], first_row: int) -> Ta
         kept, positions = kept.take(order), positions[order]
     columns = {table.header[i]: kept[str(i)] for i in chosen}
     table = table._replace(columns=columns, rows=positions + first_row)
-    for name, column in columns.items():
-        # An unclosed quote swallows the rows after it.
-        if (
-            index := pc.index(
-                pc.match_substring_regex(column, r"[\r\n].*[\r\n]|[\r\n]$"), True
-            ).as_py()
-        ) >= 0:
-            raise table.bad_cell(name, index, "runs over several lines: is a quote left open?")
     last = (
         bytes(body[-4096:]).decode(errors="ignore").strip(f" \r\n{_DELIMITERS}").splitlines()[-1:]
     )
@@ -146,7 +145,7 @@ def _mend(text: str, table: Table, row: int) -> list[str]:
     """Pad a short row, and trim a long one if nothing is lost."""
     width, cells = len(table.header), _split(text, table.delimiter or _NO_DELIMITER)
     if text.count('"') % 2 and len(text.splitlines()) > 1:
-        raise ValueError(f"{table.source}, row {row}: a quote is opened and never closed")
+        raise ValueError(f"{table.source}, row {row}: {_OPEN_QUOTE}")
     if text.startswith("# "):
         return [""] * width
     if any(cell.strip() for cell in cells[width:]):

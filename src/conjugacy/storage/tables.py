@@ -152,9 +152,7 @@ def _read_workbook(
     try:
         book = python_calamine.load_workbook(io.BytesIO(content))
         names = [name for name in book.sheet_names if sheet in (None, name)]
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names
-        }
+        sheets = {name: _sheet_rows(book, name, content) for name in names}
     except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} is not a workbook that can be read: {error}") from error
     if not sheets:
@@ -178,6 +176,18 @@ def _read_workbook(
     if not tables:
         raise ValueError("; ".join(misses))
     return tables.popitem()[1]._replace(typed=True)
+
+
+def _sheet_rows(book: Any, name: str, content: bytes) -> list[list[Any]]:
+    """A name that is merged down several rows belongs to each of them."""
+    knows_merges = b"opendocument" not in content[:200]
+    sheet = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in (sheet.merged_cell_ranges if knows_merges else None) or []:
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row) and isinstance(rows[top][left], str):
+                row[left] = rows[top][left]
+    return rows
 
 
 def _as_typed(cell: Any) -> Any:

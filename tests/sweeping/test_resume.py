@@ -1,0 +1,143 @@
+"""Sweeps as real processes, stopped by real signals."""
+
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import pandas as pd
+import psutil
+import pymc as pm
+import pytest
+from distributed import Client, LocalCluster
+
+from conjugacy import BetaBernoulli, CustomPrior, summary_table, sweep
+from conjugacy.sweeping.execution import local_workers
+
+FLAGS = "sweep --model beta-bernoulli --n 5,20 --strength 8 --theta 0.4 --replications 4000"
+
+
+@contextmanager
+def running(out, *extra, setup="pass"):
+    # A test runner may ignore Ctrl-C, and a child would inherit that.
+    script = f"""import resource, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+{setup}
+from conjugacy.cli.main import main
+main()"""
+    command = [sys.executable, "-c", script, *FLAGS.split(), "--out", str(out), *extra]
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def finish(out, *extra, **options):
+    with running(out, *extra, **options) as process:
+        errors = process.communicate(timeout=200)[1]
+    return process.returncode, errors
+
+
+def saved(out):
+    return {path: path.stat().st_mtime_ns for path in out.glob(".conjugacy/work/*.npz")}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def workers_of(process):
+    return [
+        child
+        for child in psutil.Process(process.pid).children()
+        if "spawn_main" in " ".join(child.cmdline())
+    ]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    assert finish(out)[0] == 0
+    return (out / "summary.csv").read_bytes()
+
+
+def test_interruptions_lose_nothing_and_change_nothing(unbroken, tmp_path):
+    with running(tmp_path) as process:
+        wait_for(lambda: len(saved(tmp_path)) >= 3)
+        process.send_signal(signal.SIGSTOP)
+        status, errors = finish(tmp_path)
+        assert (status, "another run is using" in errors) == (2, True)
+        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGCONT)
+        assert "run the same command" in process.communicate(timeout=60)[1]
+        assert process.returncode == 130
+
+    so_far = len(saved(tmp_path))
+    with running(tmp_path, "--workers", "2") as process:
+        wait_for(lambda: len(saved(tmp_path)) >= so_far + 5)
+        workers = workers_of(process)
+        process.kill()
+    assert len(workers) == 2
+    wait_for(
+        lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers)
+    )
+
+    so_far = len(saved(tmp_path))
+    with running(tmp_path, "--workers", "2") as process:
+        wait_for(lambda: len(saved(tmp_path)) >= so_far + 3)
+        workers_of(process)[0].kill()
+        assert "a worker died" in process.communicate(timeout=60)[1]
+
+    before = saved(tmp_path)
+    assert not (tmp_path / "summary.csv").exists()
+    assert finish(tmp_path)[0] == 0
+    assert (tmp_path / "summary.csv").read_bytes() == unbroken
+    assert before.items() < saved(tmp_path).items()
+
+
+def test_an_earlier_result_outlives_a_full_disk(tmp_path):
+    small_files_only = "resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))"
+    assert finish(tmp_path, "--exact-only")[0] == 0
+    good = {path: path.read_bytes() for path in tmp_path.glob("*.*") if path.is_file()}
+    wider = "--exact-only", "--n", "5,20,40"
+    status, errors = finish(tmp_path, *wider, setup=small_files_only)
+    assert (status, "Traceback" in errors) == (4, False)
+    assert good == {path: path.read_bytes() for path in good}
+    assert finish(tmp_path, *wider)[0] == 0
+    assert set(pd.read_csv(tmp_path / "summary.csv")["n"]) == {5, 20, 40}
+
+
+def test_a_dask_cluster_survives_the_loss_of_a_worker(unbroken, tmp_path):
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        victim = next(iter(cluster.workers.values())).pid
+        with running(tmp_path, "--scheduler", client.scheduler.address) as process:
+            wait_for(lambda: len(saved(tmp_path)) >= 10)
+            psutil.Process(victim).kill()
+            assert not (tmp_path / "summary.csv").exists()
+            errors = process.communicate(timeout=200)[1]
+            assert process.returncode == 0, errors
+    assert (tmp_path / "summary.csv").read_bytes() == unbroken
+
+
+def test_a_custom_prior_travels_to_workers():
+    model = CustomPrior(
+        build=lambda: pm.LogitNormal("theta", 0, 1), likelihood=BetaBernoulli(alpha=1, beta=1)
+    )
+    grid = {"n": 5, "theta": 0.3, "replications": 16}
+    with local_workers(1) as executor:
+        remote = sweep(model, **grid, executor=executor)
+    pd.testing.assert_frame_equal(
+        summary_table(remote), summary_table(sweep(model, **grid)), check_exact=True
+    )

@@ -52,7 +52,8 @@ def main():
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     print(
-        "| Check | Sampler | Runs | Fail | Inconclusive | Pass | Most draws |\n|---|---|--:|--:|--:|--:|--:|"
+        "| Check | Sampler | Runs | Fail | Inconclusive | Pass | Most draws "
+        "|\n|---|---|--:|--:|--:|--:|--:|"
     )
     with ProcessPoolExecutor(options.workers) as pool:
         for label, once, names, runs in (

@@ -8,20 +8,10 @@ MODELS = {
     "Beta–Bernoulli": BetaBernoulli(alpha=2, beta=5),
     "Jeffreys": BetaBernoulli(alpha=0.5, beta=0.5),
 }
-result = sweep(
-    MODELS,
-    n=[5, 10, 30, 100],
-    theta=[0.05, 0.6],
-    replications=500 if study.quick else 3000,
-    seed=study.seed,
-)
+result = sweep(MODELS, n=[5, 10, 30, 100], theta=[0.05, 0.6], replications=500 if study.quick else 3000, seed=study.seed)
 table = summary_table(result)
-exact = table.query("method == 'exact'").pivot(
-    index=["prior", "estimator", "n", "theta"], columns="measure", values="value"
-)
-rows = table.query("method == 'simulated'").join(
-    exact.add_prefix("exact_"), on=["prior", "estimator", "n", "theta"]
-)
+exact = table.query("method == 'exact'").pivot(index=["prior", "estimator", "n", "theta"], columns="measure", values="value")
+rows = table.query("method == 'simulated'").join(exact.add_prefix("exact_"), on=["prior", "estimator", "n", "theta"])
 
 
 def claim(statement, prior, where, formula, holds="n > 0"):
@@ -29,31 +19,16 @@ def claim(statement, prior, where, formula, holds="n > 0"):
     study.claim(f"{prior}: {statement}", chosen.eval(formula), chosen, holds=chosen.eval(holds))
 
 
-MEAN, MAP, FIXED, PULL = (
-    "estimator == 'posterior_mean'",
-    "estimator == 'map'",
-    "protocol == 'fixed'",
-    "strength / (strength + n)",
-)
+MEAN, MAP, FIXED, PULL = ("estimator == 'posterior_mean'", "estimator == 'map'", "protocol == 'fixed'", "strength / (strength + n)")
 for name, noise in (("Normal–Normal", "0.25 / n"), ("Beta–Bernoulli", "theta * (1 - theta) / n")):
-    claim(
-        "the MLE is unbiased under both protocols.",
-        name,
-        "estimator == 'mle' and measure == 'bias'",
-        "0 * n",
-    )
+    claim("the MLE is unbiased under both protocols.", name, "estimator == 'mle' and measure == 'bias'", "0 * n")
     claim(
         "at fixed θ the posterior mean has bias λ(μ − θ).",
         name,
         f"{MEAN} and {FIXED} and measure == 'bias'",
         f"{PULL} * (prior_mean - theta)",
     )
-    claim(
-        "under the prior it is unbiased.",
-        name,
-        f"{MEAN} and protocol == 'prior' and measure == 'bias'",
-        "0 * n",
-    )
+    claim("under the prior it is unbiased.", name, f"{MEAN} and protocol == 'prior' and measure == 'bias'", "0 * n")
     claim(
         "at fixed θ its variance, taken about its own mean, is (1 − λ)² times the MLE's.",
         name,
@@ -66,23 +41,14 @@ for name, noise in (("Normal–Normal", "0.25 / n"), ("Beta–Bernoulli", "theta
         "measure == 'mse'",
         "exact_bias ** 2 + exact_variance",
     )
-    study.section(
-        name,
-        f"The prior is {MODELS[name].prior_name}.",
-        r"\mathrm{MSE} = \mathrm{bias}^2 + \mathrm{variance}",
-    )
+    study.section(name, f"The prior is {MODELS[name].prior_name}.", r"\mathrm{MSE} = \mathrm{bias}^2 + \mathrm{variance}")
     for measure in ("bias", "variance", "mse"):
         study.figure(
             plots.plot_measure(result, measure, model=MODELS[name].family, prior=name),
             f"{name}: {measure.replace('mse', 'MSE')} against n, at two fixed θ and with θ drawn from the prior.",
         )
 
-claim(
-    "the MLE's variance depends on θ.",
-    "Beta–Bernoulli",
-    f"estimator == 'mle' and {FIXED} and measure == 'variance'",
-    noise,
-)
+claim("the MLE's variance depends on θ.", "Beta–Bernoulli", f"estimator == 'mle' and {FIXED} and measure == 'variance'", noise)
 claim(
     "the MAP is pulled to the prior mode, 0.2, not the prior mean, by a share that fades with n.",
     "Beta–Bernoulli",

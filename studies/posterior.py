@@ -34,50 +34,20 @@ for name, (model, x, span, log_density, formula) in CASES.items():
             plots.Line("prior", theta, model.prior.pdf(theta)),
             plots.Line("likelihood, scaled", theta, likelihood / np.trapezoid(likelihood, theta)),
         ]
-        panels.append(
-            plots.posterior_panel(
-                f"n = {n}", theta, exact.pdf(theta), mcmc["posterior"]["theta"].values, others
-            )
-        )
+        panels.append(plots.posterior_panel(f"n = {n}", theta, exact.pdf(theta), mcmc["posterior"]["theta"].values, others))
         fit = mcmc["fits"]
-        found += [
-            (exact.mean(), fit["mean"], fit["mcse_mean"]),
-            (exact.std(), fit["sd"], fit["mcse_sd"]),
-        ]
+        found += [(exact.mean(), fit["mean"], fit["mcse_mean"]), (exact.std(), fit["sd"], fit["mcse_sd"])]
     study.answer(
         f"{name}: after {n} observations the mean has gone from {model.prior.mean():.2f} to {exact.mean():.2f}, and the sd from {model.prior.std():.2f} to {exact.std():.3f}."
     )
-    study.section(
-        name,
-        f"The prior is {model.prior_name}, worth m = {model.strength:g} observations.",
-        formula,
-    )
-    study.figure(
-        plots.panels(panels, 3),
-        f"{name}: prior, likelihood and exact posterior, over a histogram of MCMC draws.",
-    )
-    study.claim(
-        f"{name}: MCMC on the PyMC model gives the closed form's mean and sd.",
-        *np.array(found).T,
-        by="MCMC",
-    )
+    study.section(name, f"The prior is {model.prior_name}, worth m = {model.strength:g} observations.", formula)
+    study.figure(panels, f"{name}: prior, likelihood and exact posterior, over a histogram of MCMC draws.", columns=3)
+    study.claim(f"{name}: MCMC on the PyMC model gives the closed form's mean and sd.", *np.array(found).T, by="MCMC")
 
 surprised = BetaBernoulli(alpha=1, beta=10)
-before, after, fit = (
-    surprised.prior.std(),
-    surprised.posterior([1]).std(),
-    sample_posterior(surprised, [1], seed=study.seed)["fits"],
-)
+before, after, fit = (surprised.prior.std(), surprised.posterior([1]).std(), sample_posterior(surprised, [1], seed=study.seed)["fits"])
 study.section(
-    "It does not always narrow",
-    f"For Normal data it does. But one success raises the sd of Beta(1, 10) from {before:.3f} to {after:.3f}.",
+    "It does not always narrow", f"For Normal data it does. But one success raises the sd of Beta(1, 10) from {before:.3f} to {after:.3f}."
 )
-study.claim(
-    "A Beta's variance can rise with data.",
-    after,
-    fit["sd"],
-    fit["mcse_sd"],
-    by="MCMC",
-    holds=after > before,
-)
+study.claim("A Beta's variance can rise with data.", after, fit["sd"], fit["mcse_sd"], by="MCMC", holds=after > before)
 study.write()

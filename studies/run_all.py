@@ -13,13 +13,7 @@ ORDER = "posterior shrinkage bias_variance bayes_risk wrong_prior robust_priors 
 
 pages, failed = [], []
 for name in ORDER.split():
-    command = [
-        sys.executable,
-        Path(__file__).with_name(f"{name}.py"),
-        "--out",
-        index.out / name,
-        *flags,
-    ]
+    command = [sys.executable, Path(__file__).with_name(f"{name}.py"), "--out", index.out / name, *flags]
     run = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=False)
     print(f"{name}: {'FAILED' if run.returncode else 'done'}", flush=True)
     failed += [name] * bool(run.returncode)

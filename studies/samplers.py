@@ -30,12 +30,7 @@ for verdict, meaning in (
         study.answer(f"{meaning}: {', '.join(names)}.")
 
 speeds = summary_table(result).groupby("sampler")["ess_per_second"].median()
-study.answer(
-    f"On the median target, {speeds.idxmax()} gives the most effective draws a second, compiling included."
-)
-study.section(
-    "Verdicts",
-    "Each sampler runs at its library's defaults. ADVI is an approximation, so it is expected to fail.",
-)
+study.answer(f"On the median target, {speeds.idxmax()} gives the most effective draws a second, compiling included.")
+study.section("Verdicts", "Each sampler runs at its library's defaults. ADVI is an approximation, so it is expected to fail.")
 study.validation(result)
 study.write()

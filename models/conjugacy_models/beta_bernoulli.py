@@ -274,7 +274,8 @@ class BetaBernoulli(Conjugate):
         return _update(self.alpha, self.beta, data)
 
     def log_predictive(self, seen: Data, future: Data) -> Array:
-        sequence = _log_sequence_probability(*self.update(seen).parameters, future)
+        a, b = self.update(seen).parameters
+        sequence = _log_sequence_probability(a, b, future)
         return sequence + self.likelihood.log_constant(future)
 
     def linear_form(self, estimator: str) -> Linear | None:

@@ -112,7 +112,7 @@ class _Goal(NamedTuple):
 
     def _greatest(self, function: Callable[[Array], Array]) -> float:
         coarse = np.linspace(self.low, self.high, 101)
-        peak = function(coarse).argmax()
+        peak = int(function(coarse).argmax())
         return function(np.linspace(coarse[max(peak - 1, 0)], coarse[min(peak + 1, 100)], 41)).max()
 
     def worst_mse(self, model: Model) -> float:
@@ -151,7 +151,7 @@ def sample_size(
         raise ValueError(f"theta must be above null for power to grow, got {theta:g} and {null:g}")
     noise = float(model.likelihood.unit_variance(model.likelihood.domain.check("theta", theta)))
     # A strong prior can decide alone at first, and only later be argued out of it.
-    prior_worth = noise / (model.prior.width(0.68) / 2) ** 2
+    prior_worth = noise / float(model.prior.width(0.68) / 2) ** 2
 
     def powers(sizes: Array) -> Array:
         return model.power(n=sizes, theta=theta, null=null, threshold=threshold).values

@@ -109,7 +109,7 @@ class Conjugate(Model):
         spread = (upper - lower) / np.ptp(scores)
         guess = sampling.unit_variance((lower + upper) / 2) / spread**2
 
-        def candidate(step: Array) -> Self:
+        def candidate(step: Array) -> Any:
             mean = domain.constrain(
                 domain.unconstrain((lower + upper) / 2) + step[0] * np.ptp(ends)
             )

@@ -187,7 +187,8 @@ class GammaPoisson(Conjugate):
         return Gamma(self.shape + data.statistic, self.rate + data.n)
 
     def log_predictive(self, seen: Data, future: Data) -> Array:
-        marginal = _log_marginal(*self.update(seen).parameters, future)
+        shape, rate = self.update(seen).parameters
+        marginal = _log_marginal(shape, rate, future)
         return marginal + self.likelihood.log_constant(future)
 
     def linear_form(self, estimator: str) -> Linear | None:

@@ -105,7 +105,7 @@ class Hierarchy:
         )
         with np.errstate(all="ignore"):  # the search probes far beyond where the mass is
             values = np.concatenate(
-                [self.population.log_marginal(*p, data) @ repeats for p in pairs]
+                [self.population.log_marginal(a, b, data) @ repeats for a, b in pairs]
             )
         return np.where(np.isfinite(values), values, -1e300).reshape(location.shape)
 

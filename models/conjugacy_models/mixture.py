@@ -108,7 +108,8 @@ class Mixture(Model):
         return np.logaddexp.reduce(self._log_weights(seen) + terms, axis=-1)
 
     def linear_form(self, estimator: str) -> Linear | None:
-        return (self._sole_component or super()).linear_form(estimator)
+        sole = self._sole_component
+        return sole.linear_form(estimator) if sole else super().linear_form(estimator)
 
     def mean_unit_variance(self, data: Data = NO_DATA) -> Array:
         each = np.stack([part.mean_unit_variance(data) for part in self.components], axis=-1)

@@ -49,7 +49,10 @@ class Normal(Parametric):
     def width(self, confidence: float = 0.95) -> Array:
         return 2 * interval_score(confidence) * self.std()
 
-    logpdf, mode = log_density, mean
+    def logpdf(self, x: Any) -> Array:
+        return self.log_density(x)
+
+    mode = mean
 
     @staticmethod
     def pymc(*parameters: Any) -> Any:

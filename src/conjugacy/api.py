@@ -134,7 +134,7 @@ def check_draws(
 
     command = options.pop("command", None)
     result = check(draws, posterior, var, tolerance, dependence, Reading(**options))
-    study = result["study"]["parts"].values.tolist()
+    study = result["study"].to_dataset()["parts"].values.tolist()
     return deliver(
         "validation", study, lambda _: result, (out, overwrite), paths_in(draws), command
     )

@@ -56,5 +56,6 @@ def build_model(family: type[Conjugate], options: Mapping[str, Any]) -> Conjugat
         return family.from_range(*ends, **likelihood)
     raise ValueError(
         f"state the {family.name} prior in one way: {flags(prior_parameters(family))}; or "
-        f"--prior-mean and --strength; or --prior-range. Got {flags(sorted(given)) or 'none of them'}"
+        "--prior-mean and --strength; or --prior-range. Got "
+        f"{flags(sorted(given)) or 'none of them'}"
     )

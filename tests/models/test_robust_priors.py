@@ -128,8 +128,9 @@ def test_robustifying_a_custom_prior():
 
 def test_a_custom_prior_is_fixed_when_it_is_made():
     models = [
-        CustomPrior(build=lambda: pm.HalfNormal("theta", sd), likelihood=NORMAL) for sd in (1, 3)
-    ]  # noqa: B023
+        CustomPrior(build=lambda: pm.HalfNormal("theta", sd), likelihood=NORMAL)  # noqa: B023
+        for sd in (1, 3)
+    ]
     assert [m.prior.mean() for m in models] == pytest.approx(
         [(2 / np.pi) ** 0.5 * sd for sd in (1, 3)]
     )

@@ -121,7 +121,10 @@ def test_no_cell_fails_under_jeffreys_prior():
 
 
 def test_a_failed_fit_empties_its_cell_and_is_counted(tmp_path, capsys):
-    flags = "--model beta-bernoulli --prior-mean 0.5 --strength 1e-6 --n 3 --theta 0 --replications 4 --draws 100"
+    flags = (
+        "--model beta-bernoulli --prior-mean 0.5 --strength 1e-6 --n 3 --theta 0 --replications "
+        "4 --draws 100"
+    )
     assert run(["sweep", *flags.split(), "--out", str(tmp_path)]) == 0
     assert "MCMC FAILED in 8 of 8 fits" in capsys.readouterr().out
     rows = pd.read_csv(tmp_path / "summary.csv").groupby("method")["value"]
@@ -187,13 +190,18 @@ def test_other_samplers_see_the_same_data(sampler):
 
 
 def test_the_command_writes_what_load_reads(tmp_path):
-    flags = "--model normal-normal --noise-sd 2 --prior-mean -1 --n 5,20 --strength 2 --theta -1,0.5 --replications 20 --seed 7"
+    flags = (
+        "--model normal-normal --noise-sd 2 --prior-mean -1 --n 5,20 --strength 2 --theta -1,0.5 "
+        "--replications 20 --seed 7"
+    )
     assert run(["sweep", *flags.split(), "--out", str(tmp_path)]) == 0
     saved = load(tmp_path)
     written = pd.read_csv(tmp_path / "summary.csv")
     assert (
         list(written)
-        == "model prior prior_mean n strength protocol theta estimator method measure value mcse".split()
+        == (
+            "model prior prior_mean n strength protocol theta estimator method measure value mcse"
+        ).split()
     )
     pd.testing.assert_frame_equal(written, summary_table(saved), check_exact=True)
     assert written.query("method == 'exact'")["mcse"].isna().all()

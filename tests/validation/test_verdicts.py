@@ -178,7 +178,8 @@ def test_the_command_finds_a_sampler_in_the_working_directory_and_loads_no_compi
         "import sys, numpy as np\n"
         "def right(target, *, chains, draws, seed):\n"
         "    assert not {'pymc', 'jax'} & set(sys.modules)\n"
-        "    return target.from_normal(np.random.default_rng(seed).normal(size=(chains, draws, target.dim)))\n"
+        "    return target.from_normal(np.random.default_rng(seed).normal(size=(chains, draws, "
+        "target.dim)))\n"
         "def wrong(target, **run):\n"
         "    return right(target, **run) * 0.9\n"
     )

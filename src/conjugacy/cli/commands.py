@@ -136,7 +136,8 @@ def check(options: Options) -> int:
     data = priors.take(options, ["n", *STATISTICS])
     if set(data) != (needed := {"n", model.likelihood.statistic_name}):
         raise ValueError(
-            f"give the data as {priors.flags(sorted(needed))}; got {priors.flags(data) or 'neither'}"
+            f"give the data as {priors.flags(sorted(needed))}; got "
+            f"{priors.flags(data) or 'neither'}"
         )
     return _verdict(
         api.check_draws(options.pop("files"), model.posterior(**data), **options), options

@@ -181,7 +181,10 @@ def _check(parser: argparse.ArgumentParser) -> None:
         parser,
         str,
         {
-            "dependence": "chains (default), ensemble (the chains are walkers) or particles (each is an SMC run)"
+            "dependence": (
+                "chains (default), ensemble (the chains are walkers) or particles (each is an "
+                "SMC run)"
+            )
         },
         "KIND",
     )
@@ -213,8 +216,13 @@ def _fit(parser: argparse.ArgumentParser) -> None:
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="conjugacy",
-        description="Shrinkage, bias and risk of Bayesian estimators: exact, simulated and by MCMC.",
-        epilog="Exit status: 0 done or pass, 1 fail, 2 bad input, 3 inconclusive, 4 stopped by a full disk or a dead worker.",
+        description=(
+            "Shrinkage, bias and risk of Bayesian estimators: exact, simulated and by MCMC."
+        ),
+        epilog=(
+            "Exit status: 0 done or pass, 1 fail, 2 bad input, 3 inconclusive, 4 stopped by a "
+            "full disk or a dead worker."
+        ),
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for add_flags, text in (

@@ -72,7 +72,7 @@ class GivenPrior:
 
     def about_prior(self) -> dict[str, Any]:
         model, prior = self.model, self.model.prior
-        about = {
+        about: dict[str, Any] = {
             "name": model.prior_name,
             "reference": model.reference,
             "range": list(map(float, prior.interval())),
@@ -106,7 +106,8 @@ class LearnedPrior:
     def __init__(self, hierarchy: Hierarchy) -> None:
         if hierarchy.data.n.size > MAX_LEARNED_GROUPS:
             raise ValueError(
-                f"--learn-prior takes at most {MAX_LEARNED_GROUPS:,} groups, got {hierarchy.data.n.size:,}"
+                f"--learn-prior takes at most {MAX_LEARNED_GROUPS:,} groups, got "
+                f"{hierarchy.data.n.size:,}"
             )
         self.hierarchy, self.population = hierarchy, hierarchy.population
         self.domain = self.population.likelihood.domain
@@ -165,7 +166,8 @@ class LearnedPrior:
         problem = Problem(self.hierarchy.to_pymc, variables=("scaled_location", "log_spread"))
         fits = fit_all(problem, mcmc, rng, keep=1)
         location, spread, _ = self.hierarchy.unscale(*np.moveaxis(fits.kept[0], -1, 0))
-        summaries, kept = [], []
+        summaries: list[Summary] = []
+        kept: list[Array] = []
         for piece in pieces(data, KEPT_GROUPS):
             each = Data(*(array[:, None, None] for array in piece))
             theta = self.population.given(location, spread, each).rvs(random_state=rng)

@@ -64,7 +64,8 @@ def read_groups(
     count = len(names) if names is not None else codes.size
     if count > MAX_GROUPS:
         raise ValueError(
-            f"{table.source} has {count:,} groups, and the limit is {MAX_GROUPS:,}: pool rows with --by"
+            f"{table.source} has {count:,} groups, and the limit is {MAX_GROUPS:,}: pool rows "
+            "with --by"
         )
 
     complete = (codes >= 0) & ~np.any([np.isnan(column) for column in values.values()], axis=0)
@@ -76,7 +77,8 @@ def read_groups(
     if missing:
         codes, values = codes[complete], {role: column[complete] for role, column in values.items()}
         notes.append(
-            f"Left out {missing:,} of {complete.size:,} rows for a missing value; the first is row {table.rows[~complete][0]}."
+            f"Left out {missing:,} of {complete.size:,} rows for a missing value; the first is "
+            f"row {table.rows[~complete][0]}."
         )
     if table.encoding == "Windows-1252" and not all(map(str.isascii, names or [])):
         notes.append("Read the file as Windows-1252. If names look wrong, pass --encoding.")
@@ -92,7 +94,10 @@ def read_groups(
     used = np.flatnonzero(rows)
     return Groups(
         [str(i + 1) if names is None else names[i] for i in used],
-        *(array[used] for array in (rows, n, totals, scatter)),
+        rows[used],
+        n[used],
+        totals[used],
+        scatter[used],
         layout.implied(**values) if layout.implied else {},
         missing,
         notes,

@@ -82,7 +82,8 @@ def make_request(source: Any, model: Model | str, given: dict[str, Any]) -> Requ
     noise = {**(vars(model.likelihood) if isinstance(model, Model) else noise), **groups.implied}
     if missing := set(priors.likelihood_parameters(family)) - set(noise):
         raise ValueError(
-            f"{family.name} needs {priors.flags(missing)}, which is taken as known. {_sample_sd(groups)}"
+            f"{family.name} needs {priors.flags(missing)}, which is taken as known. "
+            f"{_sample_sd(groups)}"
         )
     likelihood = family.likelihood_type(**noise)
 

@@ -114,7 +114,7 @@ def _noise_check(request: Request) -> tuple[Array, dict[str, float]]:
 
 
 def _sensitivity(request: Request, prior: dict[str, Any]) -> xr.Dataset:
-    """Under conjugate priors with the same centre, from nearly no strength to more than the data's."""
+    """Under conjugate priors with the same centre, from weak to stronger than the data."""
     typical = max(float(np.median(request.data.n)), 1.0)
     worth = prior["worth"] if prior["worth"] and prior["worth"] > 0 else typical
     low, high = np.log10([min(worth, typical) / 10, max(worth, typical) * 10])

@@ -16,6 +16,9 @@ def chains_section(result: xr.DataTree, prob: float) -> list[Block]:
         ),
     ]
     if chains.can_be_ranked(result):
-        alt = "Rank plots, one colour a chain. Chains that agree stay near zero; ArviZ marks stretches that it finds suspect."
+        alt = (
+            "Rank plots, one colour a chain. Chains that agree stay near zero; ArviZ marks "
+            "stretches that it finds suspect."
+        )
         blocks.append(Picture.of(chains.plot_rank(result), alt))
     return blocks

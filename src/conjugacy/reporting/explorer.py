@@ -22,8 +22,8 @@ _DASHES = {
 # `values` is laid out as (prior, strength, n, column, point).
 _SHOW = """
 const p = names.indexOf(prior.value), points = thetas[p].length;
-const at = (i, c, t) =>
-  values[(((p * strengths[0].length + strength.value) * sizes.length + i) * columns.length + c) * points + t];
+const first = (p * strengths[0].length + strength.value) * sizes.length;
+const at = (i, c, t) => values[((first + i) * columns.length + c) * points + t];
 const byTheta = {x: thetas[p]}, byN = {x: sizes};
 columns.forEach((column, c) => {
   byTheta[column] = thetas[p].map((_, t) => at(n.value, c, t));

@@ -20,7 +20,10 @@ def _interval(row: Any, scale: float) -> str:
 def _estimates(table: pd.DataFrame, prob: float) -> list[str]:
     def one(row: pd.Series) -> str:
         sd = row["posterior_sd"]
-        return f"{to_scale(row['posterior_mean'], sd)} ({percent(prob)} interval {_interval(row, sd)}; MLE {to_scale(row['mle'], sd)})"
+        return (
+            f"{to_scale(row['posterior_mean'], sd)} ({percent(prob)} interval "
+            f"{_interval(row, sd)}; MLE {to_scale(row['mle'], sd)})"
+        )
 
     if len(table) == 1:
         return [f"The posterior mean of θ is {one(table.iloc[0])}."]
@@ -33,7 +36,8 @@ def _estimates(table: pd.DataFrame, prob: float) -> list[str]:
         for index in (table["posterior_mean"].idxmin(), table["posterior_mean"].idxmax())
     )
     return [
-        f"Across {len(table):,} groups, the posterior mean runs from {one(low)} for group {low['group']} to {one(high)} for group {high['group']}."
+        f"Across {len(table):,} groups, the posterior mean runs from {one(low)} for group "
+        f"{low['group']} to {one(high)} for group {high['group']}."
     ]
 
 
@@ -42,11 +46,16 @@ def _difference(names: list[str], notes: dict[str, Any], prob: float) -> list[st
         return []
     scale = (exact["upper"] - exact["lower"]) / 4
     sentence = (
-        f"The probability that {names[1]} exceeds {names[0]} is {chance(exact['prob_positive'])}. The difference, "
-        f"{names[1]} − {names[0]}, is {to_scale(exact['mean'], scale)} ({percent(prob)} interval {_interval(exact, scale)})."
+        f"The probability that {names[1]} exceeds {names[0]} is "
+        f"{chance(exact['prob_positive'])}. The difference, "
+        f"{names[1]} − {names[0]}, is {to_scale(exact['mean'], scale)} ({percent(prob)} interval "
+        f"{_interval(exact, scale)})."
     )
     if mcmc := notes.get("mcmc_difference"):
-        sentence += f" MCMC gives the probability {with_error(mcmc['prob_positive'], mcmc['mcse'])} and the interval {_interval(mcmc, scale)}."
+        sentence += (
+            f" MCMC gives the probability {with_error(mcmc['prob_positive'], mcmc['mcse'])} and "
+            f"the interval {_interval(mcmc, scale)}."
+        )
     return [sentence]
 
 
@@ -56,19 +65,28 @@ def _prior(table: pd.DataFrame, prior: dict[str, Any], settings: dict[str, Any])
     if settings["learn_prior"]:
         plugged = prior["empirical_bayes"]
         other = (
-            f"Empirical Bayes would fix the prior at {plugged['name']}, and ignore that uncertainty."
+            f"Empirical Bayes would fix the prior at {plugged['name']}, and ignore that "
+            "uncertainty."
             if plugged["name"]
-            else f"Empirical Bayes finds no spread, and would give every group {number(plugged['mean'], 4)} with no uncertainty."
+            else (
+                "Empirical Bayes finds no spread, and would give every group "
+                f"{number(plugged['mean'], 4)} with no uncertainty."
+            )
         )
         sentence = (
-            f"The prior is learned from the groups, with the hyperprior {prior['hyperprior']}. It is centred near "
-            f"{number(prior['centre'])} and worth about {worth} (posterior medians). The intervals carry its uncertainty. {other}"
+            f"The prior is learned from the groups, with the hyperprior {prior['hyperprior']}. "
+            "It is centred near "
+            f"{number(prior['centre'])} and worth about {worth} (posterior medians). The "
+            f"intervals carry its uncertainty. {other}"
         )
     else:
         how = {"strength": "", "elir": " (by ELIR)", "moments": " (by moments)"}.get(
             prior["worth_by"]
         )
-        sentence = f"The prior, {prior['name']}, puts 95% between {' and '.join(map(number, prior['range']))}"
+        sentence = (
+            f"The prior, {prior['name']}, puts 95% between "
+            f"{' and '.join(map(number, prior['range']))}"
+        )
         sentence += (
             f" and is worth {worth}{how}."
             if worth
@@ -96,7 +114,8 @@ def _sensitivity(table: pd.DataFrame) -> list[str]:
     )
     most = f"at most {number(moved.max(), 2)} posterior sd (group {table['group'][moved.idxmax()]})"
     return [
-        f"The prior {verdict}: it moves the estimate from the MLE by {most if len(table) > 1 else number(moved.max(), 2) + ' posterior sd'}."
+        f"The prior {verdict}: it moves the estimate from the MLE by "
+        f"{most if len(table) > 1 else number(moved.max(), 2) + ' posterior sd'}."
     ]
 
 
@@ -107,18 +126,15 @@ def _conflict(table: pd.DataFrame) -> list[str]:
     ):
         return []
     least = f"the prior predictive tail probability is {chance(tails.min())}"
+    conflict = "The data CONFLICT with the prior" * bool(tails.min() < _CONFLICT / len(tails))
     if len(tails) == 1:
-        return [
-            f"{'The data CONFLICT with the prior' if tails.min() < _CONFLICT else 'No conflict between prior and data'}: {least}."
-        ]
-    verdict = (
-        "The data CONFLICT with the prior"
-        if tails.min() < _CONFLICT / len(tails)
-        else "No group clearly conflicts with the prior"
-    )
+        return [f"{conflict or 'No conflict between prior and data'}: {least}."]
+    verdict = conflict or "No group clearly conflicts with the prior"
     return [
-        f"{verdict}: for group {table['group'][tails.idxmin()]}, {least}. It is below {percent(_CONFLICT)} in "
-        f"{(tails < _CONFLICT).sum():,} of {len(tails):,} groups, where chance alone gives up to {number(2 * _CONFLICT * len(tails), 2)} on average."
+        f"{verdict}: for group {table['group'][tails.idxmin()]}, {least}. It is below "
+        f"{percent(_CONFLICT)} in "
+        f"{(tails < _CONFLICT).sum():,} of {len(tails):,} groups, where chance alone gives up to "
+        f"{number(2 * _CONFLICT * len(tails), 2)} on average."
     ]
 
 
@@ -129,7 +145,8 @@ def _noise(table: pd.DataFrame, notes: dict[str, Any]) -> list[str]:
     p = min(noise["p"], each.min() * len(each))
     verdict = "does NOT fit the data" if p < 0.01 else "fits the data"
     sentence = (
-        f"The stated noise sd, {number(noise['stated_sd'], 4)}, {verdict}: the sample's is {number(noise['sample_sd'], 4)}, "
+        f"The stated noise sd, {number(noise['stated_sd'], 4)}, {verdict}: the sample's is "
+        f"{number(noise['sample_sd'], 4)}, "
         f"and the posterior predictive probability of so large a mismatch is {chance(noise['p'])}"
     )
     if p < min(noise["p"], 0.01):
@@ -144,14 +161,17 @@ def _mcmc(table: pd.DataFrame, notes: dict[str, Any]) -> list[str]:
     sentences = []
     if failed := len(table) - len(sound):
         sentences.append(
-            f"MCMC FAILED for {plural(failed, 'group')}, whose MCMC figures are left empty. The exact figures stand."
+            f"MCMC FAILED for {plural(failed, 'group')}, whose MCMC figures are left empty. The "
+            "exact figures stand."
         )
     if len(sound):
         gap = sound["mcmc_gap_in_mcse"].abs().max()
         agrees = gap < np.sqrt(2 * np.log(len(sound) / 1e-4))  # a bound on the largest Normal error
         sentences.append(
-            f"MCMC {'agrees' if agrees else 'DISAGREES'} with the exact posterior: its mean is within {gap:.1f} Monte Carlo standard errors "
-            f"(R-hat ≤ {sound['r_hat'].max():.3f}, ESS ≥ {int(sound['ess'].min()):,}, {plural(notes['divergences'], 'divergence')})."
+            f"MCMC {'agrees' if agrees else 'DISAGREES'} with the exact posterior: its mean is "
+            f"within {gap:.1f} Monte Carlo standard errors "
+            f"(R-hat ≤ {sound['r_hat'].max():.3f}, ESS ≥ {int(sound['ess'].min()):,}, "
+            f"{plural(notes['divergences'], 'divergence')})."
         )
     return sentences
 

@@ -47,7 +47,8 @@ def fit_page(result: xr.DataTree) -> Page:
         Heading("Does the prior matter?"),
         Picture.of(
             figures.plot_sensitivity(result),
-            f"The estimate and interval under conjugate priors with the same centre and other strengths{moved}.",
+            "The estimate and interval under conjugate priors with the same centre and other "
+            f"strengths{moved}.",
         ),
     ]
     if count <= 2:

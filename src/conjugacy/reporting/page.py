@@ -143,7 +143,10 @@ class Page:
         return _template("page.html").render(title=self.title, blocks=self.blocks, tones=_TONES)
 
     def _repr_html_(self) -> str:
-        return f'<iframe srcdoc="{html.escape(self.html())}" style="width: 100%; height: 80vh; border: 0"></iframe>'
+        return (
+            f'<iframe srcdoc="{html.escape(self.html())}" style="width: 100%; height: 80vh; '
+            'border: 0"></iframe>'
+        )
 
     def __repr__(self) -> str:
         answers = [

@@ -28,7 +28,7 @@ def save(result: xr.DataTree, folder: Folder) -> None:
 
 
 def _identity(result: xr.DataTree) -> tuple[Collection[str], Collection[str]]:
-    return result["study"]["parts"].values.tolist(), result.encoding.get("inputs", [])
+    return result["study"].to_dataset()["parts"].values.tolist(), result.encoding.get("inputs", [])
 
 
 def write_report(

@@ -4,13 +4,15 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from conjugacy.reporting import claims, validation_report
+from conjugacy.reporting.figures.style import Panel, panels
 from conjugacy.reporting.numbers import plural
 from conjugacy.reporting.page import (
     HTML_FILE,
@@ -28,9 +30,6 @@ from conjugacy.reporting.page import (
 )
 from conjugacy.storage.folder import open_folder
 from conjugacy.storage.results import library_versions
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Study:
@@ -82,8 +81,10 @@ class Study:
             *[Formula(formula)] * bool(formula),
         ]
 
-    def figure(self, figure: "Figure", alt: str) -> None:
-        self._blocks.append(Picture.of(figure, alt))
+    def figure(self, figure: Figure | Sequence[Panel], alt: str, columns: int = 2) -> None:
+        """Add any Matplotlib figure, or a list of `plots.Panel`s to draw."""
+        drawn = figure if isinstance(figure, Figure) else panels(figure, columns)
+        self._blocks.append(Picture.of(drawn, alt))
 
     def table(self, table: pd.DataFrame, digits: int = 4) -> None:
         self._blocks.append(Table.of(table, digits))
@@ -146,12 +147,16 @@ class Study:
         if self._claims:
             agreed = sum(claims.verdicts(self._claims))
             answers.append(
-                f"{agreed} of {plural(len(self._claims), 'claim')} checked below agree with simulation or MCMC."
+                f"{agreed} of {plural(len(self._claims), 'claim')} checked below agree with "
+                "simulation or MCMC."
             )
             rule = (
-                f"A claim agrees if its exact values bear it out, and every estimate is within {claims.critical_score(self._claims):.2f} "
-                f"Monte Carlo standard errors (MCSE) of its exact value. That limit allows for {plural(claims.comparisons(self._claims), 'comparison')}, "
-                f"so that chance alone fails this page about once in {1 / claims.FALSE_ALARM:,.0f} runs. Each row shows its worst comparison."
+                "A claim agrees if its exact values bear it out, and every estimate is within "
+                f"{claims.critical_score(self._claims):.2f} "
+                "Monte Carlo standard errors (MCSE) of its exact value. That limit allows for "
+                f"{plural(claims.comparisons(self._claims), 'comparison')}, "
+                "so that chance alone fails this page about once in "
+                f"{1 / claims.FALSE_ALARM:,.0f} runs. Each row shows its worst comparison."
             )
             blocks += [
                 Heading("The claims, checked"),
@@ -163,7 +168,11 @@ class Study:
         versions = ", ".join(
             f"{name} {library_versions()[name]}" for name in ("conjugacy", "pymc", "arviz", "numpy")
         )
-        ending = [Heading("To reproduce this"), Code(command), Text(f"Made with {versions}.")]
+        ending: list[Block] = [
+            Heading("To reproduce this"),
+            Code(command),
+            Text(f"Made with {versions}."),
+        ]
         return Page(self.question, [Bullets(answers, answer=True), *blocks, *ending])
 
     def write(self) -> None:

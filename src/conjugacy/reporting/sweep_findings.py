@@ -51,13 +51,16 @@ def _about_prior(cells: pd.DataFrame, truth: str | None, prob: float) -> list[st
         sentences.append(f"The prior mean gets {_span(drawn['shrinkage'])} of the weight.")
     if drawn["ratio"].notna().any():
         sentences.append(
-            f"With θ drawn from {truth or 'the prior'}, the posterior mean's risk is {_span(drawn['ratio'])} of the MLE's."
+            f"With θ drawn from {truth or 'the prior'}, the posterior mean's risk is "
+            f"{_span(drawn['ratio'])} of the MLE's."
         )
     if len(compared := fixed.dropna(subset="ratio")):
         worst = compared.loc[compared["ratio"].idxmax()]
         sentences.append(
-            f"At fixed θ it beats the MLE in {(compared['ratio'] < 1).sum()} of {plural(len(compared), 'cell')}; "
-            f"at worst its risk is {number(worst['ratio'])} times the MLE's, with bias {number(worst['bias'])} ({_where(worst)})."
+            f"At fixed θ it beats the MLE in {(compared['ratio'] < 1).sum()} of "
+            f"{plural(len(compared), 'cell')}; "
+            f"at worst its risk is {number(worst['ratio'])} times the MLE's, with bias "
+            f"{number(worst['bias'])} ({_where(worst)})."
         )
     lowest = fixed.loc[fixed["coverage"].idxmin()]
     covered = percent(round(lowest["coverage"], 4))
@@ -70,12 +73,13 @@ def _about_prior(cells: pd.DataFrame, truth: str | None, prob: float) -> list[st
 def _about_simulation(result: xr.DataTree) -> list[str]:
     summary = result["summary"].to_dataset().sel(measure=["bias", "variance", "mse"])
     mcse = summary["simulated_mcse"]
-    z = np.abs((summary["simulated"] - summary["exact"]) / mcse.where(mcse > 0)).values
+    z = np.abs(((summary["simulated"] - summary["exact"]) / mcse.where(mcse > 0)).values)
     z = z[np.isfinite(z)]
     if not z.size:
         return []
     return [
-        f"Simulation against the exact values: {percent(np.mean(z < 2))} of {z.size:,} figures for bias, variance and "
+        f"Simulation against the exact values: {percent(np.mean(z < 2))} of {z.size:,} figures "
+        "for bias, variance and "
         f"risk lie within 2 Monte Carlo standard errors (MCSE), where chance alone gives about 95%."
     ]
 
@@ -90,17 +94,21 @@ def _about_mcmc(result: xr.DataTree, replications: int) -> list[str]:
     if failed:
         cells = found.sizes["cell"] - sound.sizes["cell"]
         sentences.append(
-            f"MCMC FAILED in {failed:,} of {fits:,} fits, even when run longer. The MCMC figures of "
+            f"MCMC FAILED in {failed:,} of {fits:,} fits, even when run longer. The MCMC figures "
+            "of "
             f"{plural(cells, 'cell')} are left empty, since dropping fits would bias them."
         )
     if sound.sizes["cell"]:
         rms = float(np.sqrt((sound["rms_mean_gap_in_mcse"] ** 2).mean()))
         sentences.append(
             f"MCMC against the exact posteriors: {'in the other cells, all' if failed else 'all'} "
-            f"{sound.sizes['cell'] * replications:,} fits converged ({int(sound['rerun_fits'].sum()):,} were run longer; "
+            f"{sound.sizes['cell'] * replications:,} fits converged "
+            f"({int(sound['rerun_fits'].sum()):,} were run longer; "
             f"R-hat ≤ {float(sound['max_rhat'].max()):.3f}, ESS ≥ {int(sound['min_ess'].min()):,}, "
-            f"{plural(int(sound['divergences'].sum()), 'divergence')}). Their means are typically {rms:.2f} MCSE from exact, "
-            f"where 1 is expected, and at most {float(sound['max_mean_gap_in_sd'].max()):.2f} posterior sd."
+            f"{plural(int(sound['divergences'].sum()), 'divergence')}). Their means are "
+            f"typically {rms:.2f} MCSE from exact, "
+            f"where 1 is expected, and at most {float(sound['max_mean_gap_in_sd'].max()):.2f} "
+            "posterior sd."
         )
     return sentences
 
@@ -111,7 +119,8 @@ def findings(result: xr.DataTree) -> list[str]:
         cell_table(result).groupby(["model", "prior"], sort=False),
     )
     about = [
-        f"{prior_title(*name)}: {' '.join(_about_prior(cells, settings['truth'], settings['prob']))}"
+        f"{prior_title(*name)}: "
+        f"{' '.join(_about_prior(cells, settings['truth'], settings['prob']))}"
         for name, cells in list(priors)[:8]
     ]
     about += [f"{plural(len(priors) - 8, 'more prior')} can be found in summary.csv."] * (

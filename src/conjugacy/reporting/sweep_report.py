@@ -28,20 +28,26 @@ def sweep_page(result: xr.DataTree) -> Page:
     if any(model["reference"] == "quadrature" for model in settings["models"]):
         blocks.append(
             Text(
-                "A custom prior has no closed form. Its exact values come from quadrature of its PyMC density."
+                "A custom prior has no closed form. Its exact values come from quadrature of its "
+                "PyMC density."
             )
         )
     blocks += [
         Text(
-            "The risk (mean squared error) of the posterior mean by each method, ± 1 MCSE, beside the MLE's. "
-            "The strength m is the number of observations that the prior is worth. summary.csv has every cell and measure."
+            "The risk (mean squared error) of the posterior mean by each method, ± 1 MCSE, "
+            "beside the MLE's. "
+            "The strength m is the number of observations that the prior is worth. summary.csv "
+            "has every cell and measure."
         ),
         Table.of(risk_table(result, 16), digits=3),
     ]
     for model, rows in table.groupby("model", sort=False):
         names = rows["prior"].unique()
         if len(names) > 1:
-            alt = "The posterior mean's bias, risk and coverage against the true θ, a line for each prior at its greatest strength."
+            alt = (
+                "The posterior mean's bias, risk and coverage against the true θ, a line for "
+                "each prior at its greatest strength."
+            )
             blocks += [
                 Heading(f"{model}: the priors compared"),
                 Picture.of(figures.plot_priors(result, model=model), alt),
@@ -50,7 +56,10 @@ def sweep_page(result: xr.DataTree) -> Page:
             own = rows[rows["prior"] == name]
             blocks += _prior_section(result, model, name, own, percent(settings["prob"]))
     if "curves" in result:
-        about = "Exact values. The upper curves follow n and the strength, and the lower ones θ and the strength."
+        about = (
+            "Exact values. The upper curves follow n and the strength, and the lower ones θ and "
+            "the strength."
+        )
         blocks += [Heading("Explore"), Text(about), explorer(result)]
     if "posterior" in result:
         blocks += _mcmc_section(result, settings["prob"])
@@ -97,7 +106,8 @@ def _mcmc_section(result: xr.DataTree, prob: float) -> list[Block]:
         Heading("MCMC against the exact posterior"),
         Picture.of(
             figures.plot_posteriors(result),
-            "MCMC draws from a kept fit under its exact density, for a middle cell and the worst-mixing one.",
+            "MCMC draws from a kept fit under its exact density, for a middle cell and the "
+            "worst-mixing one.",
         ),
         Text("The cells that were hardest to sample. diagnostics.csv has them all."),
         Table.of(hardest[[*cell, *names]].rename(columns=names)),

@@ -10,9 +10,12 @@ from conjugacy.storage.results import summary_table
 
 _ERRORS = {"mean": "mean, in sd", "sd": "sd, relative", "cdf": "CDF", "correlation": "correlation"}
 _LEGEND = (
-    "Fail is a demonstrated error, however small. Pass means that none was found and that the 95% interval of every "
-    "error lies within the tolerance. Errors are measured on normal scores, the draws mapped through the exact CDF; "
-    "the table has the largest of each kind with its interval. R-hat and bulk ESS are as in ArviZ, and times include compiling."
+    "Fail is a demonstrated error, however small. Pass means that none was found and that the "
+    "95% interval of every "
+    "error lies within the tolerance. Errors are measured on normal scores, the draws mapped "
+    "through the exact CDF; "
+    "the table has the largest of each kind with its interval. R-hat and bulk ESS are as in "
+    "ArviZ, and times include compiling."
 )
 
 
@@ -65,8 +68,14 @@ def validation_blocks(result: xr.DataTree, pictures: bool = True) -> list[Block]
             Table.of(error_table(rows)),
         ]
         if rows["draws"].notna().any() and (pictures or own["verdict"] != "pass"):
-            ecdf = "The empirical CDF minus the exact one. Right draws stay in the band, which allows for autocorrelation."
-            drawn = "The draws under the exact density. For a vector θ, both figures show its worst coordinate."
+            ecdf = (
+                "The empirical CDF minus the exact one. Right draws stay in the band, which "
+                "allows for autocorrelation."
+            )
+            drawn = (
+                "The draws under the exact density. For a vector θ, both figures show its worst "
+                "coordinate."
+            )
             blocks += [
                 Picture.of(figures.plot_ecdf(result, name), ecdf),
                 Picture.of(figures.plot_draws(result, name), drawn),

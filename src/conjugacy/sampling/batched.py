@@ -46,12 +46,17 @@ class _Batch:
         )
         harder = self.kernel.size > 1  # correlation also calls for longer trajectories
         blocks, accept = _EFFORT[min(run.attempt + harder, len(_EFFORT) - 1)]
-        self.tuning = Tuning(np.ones(self.shape[1:]), np.ones(problem.fits), blocks, accept, True)
+        ones = np.ones(problem.fits)
+        self.tuning = Tuning(np.ones(self.shape[1:]), ones, ones, blocks, accept, adapt=True)
         self.adaptation: Any = self.kernel.restart_adaptation(self.tuning.step_size)
 
     def _advance(self, steps: int) -> list[Array]:
         shape = (_STRETCH, self.proposals, *self.shape)
-        noise = Noise(self.rng.standard_normal(shape), *self.rng.random((2, *shape[:-1])))
+        noise = Noise(
+            self.rng.standard_normal(shape),
+            self.rng.random(shape[:-1]),
+            self.rng.random(shape[:-2]),
+        )
         self.state, self.adaptation, *outputs = self.kernel.advance(
             self.state, self.adaptation, self.terms, self.tuning, noise, steps
         )
@@ -76,8 +81,12 @@ class _Batch:
         # the mean's draws antithetic, at the cost of the variance's.
         quarter_turn = np.pi / 2 / (LEAPFROGS * self.tuning.blocks)
         longest = quarter_turn * (1 if self.shape[2] == 1 else 1.5)
+        tuned = self.tuning.step_size
+        # A target that could take far longer steps is nearly Normal, and needs little jitter.
+        easy = self.shape[2] == 1 and self.proposals == 1 and not self.run.attempt
+        jitter = np.clip(3 * longest / tuned - 1.6, 0.2 if easy else 1, 1)
         self.tuning = self.tuning._replace(
-            step_size=np.minimum(self.tuning.step_size, longest), adapt=False
+            step_size=np.minimum(tuned, longest), jitter=jitter, adapt=False
         )
         values, diverging = [], []
         for done in range(0, self.run.draws, _STRETCH):

@@ -27,6 +27,7 @@ JUMPS = 2
 class Tuning(NamedTuple):
     scale: Any  # (fit, dim)
     step_size: Any  # (fit,), in units of the scale
+    jitter: Any  # (fit,), from 0 to 1
     blocks: Any
     target_accept: Any
     adapt: Any
@@ -35,7 +36,7 @@ class Tuning(NamedTuple):
 class Noise(NamedTuple):
     normal: Any  # (iteration, proposal, chain, fit, dim)
     uniform: Any  # (iteration, proposal, chain, fit)
-    stretch: Any  # (iteration, proposal, chain, fit), from 0 to 1
+    stretch: Any  # (iteration, proposal, chain), from 0 to 1; it only picks among valid moves
 
 
 class Kernel(NamedTuple):
@@ -66,7 +67,7 @@ def _transition(density: JaxDensity, state: Any, terms: Any, tuning: Tuning, noi
         return point
 
     # A varying step keeps trajectories off any fixed period, and gets chains out of steep tails.
-    step_size = tuning.step_size * (1.25 - 0.75 * noise.stretch[0] ** 2)
+    step_size = tuning.step_size * (1 + tuning.jitter * (0.25 - 0.75 * noise.stretch[0] ** 2))
     propose = hmc.hmc_proposal(
         block, kinetic_energy, step_size, tuning.blocks, sample_proposal=_accept
     )
@@ -96,8 +97,8 @@ def _advance(
     steps: Any,
 ) -> Any:
     """Run `steps` iterations. A fit's chains share one step size, tuned by dual averaging."""
-    per_fit = Tuning(0, 0, None, None, None)
-    over_fits = jax.vmap(partial(_transition, density), (0, 0, per_fit, 1))
+    per_fit = Tuning(0, 0, 0, None, None, None)
+    over_fits = jax.vmap(partial(_transition, density), (0, 0, per_fit, Noise(1, 1, None)))
     over_chains = jax.vmap(over_fits, (0, None, None, 1))
     _, update, _ = dual_averaging_adaptation(tuning.target_accept)
 

@@ -67,7 +67,8 @@ def sample_posterior(model: Model, x: Any = None, *, seed: int = 1, **options: A
     )
     if failed.any():
         raise ValueError(
-            f"{failed.sum()} of {failed.size} fits did not converge, or missed a mode: try more draws"
+            f"{failed.sum()} of {failed.size} fits did not converge, or missed a mode: try more "
+            "draws"
         )
     dims, labels = (
         ("chain", "draw", "fit"),

@@ -1,6 +1,6 @@
 """What a sampler is given, and what it returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -89,7 +89,7 @@ class Draws(NamedTuple):
     diverging: Array  # (fit, chain, draw)
 
     @classmethod
-    def stack(cls, fits: list[tuple[Array, Array | None]]) -> "Draws":
+    def stack(cls, fits: Sequence[tuple[Array, Array | None]]) -> "Draws":
         """From each fit's draws and, if the sampler has them, its divergences."""
         values = np.array([np.atleast_3d(draws) for draws, _ in fits], dtype=float)
         none = np.zeros(values.shape[1:3], dtype=bool)

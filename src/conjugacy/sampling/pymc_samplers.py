@@ -33,7 +33,7 @@ def read_trace(trace: Any, problem: Problem, run: Run) -> tuple[Array, Array | N
         trace["posterior"][name].values.reshape(run.chains, run.draws, -1)
         for name in problem.variables
     ]
-    stats = trace["sample_stats"] if "sample_stats" in trace else {}
+    stats = trace.get("sample_stats", {})
     return np.concatenate(columns, axis=-1), stats[
         "diverging"
     ].values if "diverging" in stats else None

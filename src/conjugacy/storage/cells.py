@@ -66,7 +66,8 @@ def _decimal_mark(table: Table, texts: Mapping[str, Any], kinds: Mapping[str, st
     raise table.bad_cell(
         name,
         index,
-        f"is ambiguous: {mark!r} may be a decimal mark or separate thousands. Pass --decimal . or --decimal ,",
+        f"is ambiguous: {mark!r} may be a decimal mark or separate thousands. Pass --decimal . "
+        "or --decimal ,",
     )
 
 

@@ -35,7 +35,7 @@ class Folder:
         self.staging = self.private / "staging"
         self._record = self.private / "written.json"
 
-    def _read_record(self) -> dict[str, dict[str, str] | list[str]]:
+    def _read_record(self) -> dict[str, list[str]]:
         try:
             return dict(json.loads(self._record.read_bytes()))
         except FileNotFoundError:
@@ -62,7 +62,8 @@ class Folder:
                 )
             if not self.overwrite and not (path.is_file() and file_digest(path) in ours):
                 raise ValueError(
-                    f"{path} was not written by conjugacy, or has been changed or damaged since: {_WAY_OUT}"
+                    f"{path} was not written by conjugacy, or has been changed or damaged since: "
+                    f"{_WAY_OUT}"
                 )
         if present and not self.overwrite and not set(record.get("study", [])) <= set(study):
             raise ValueError(f"{self.path} holds a different study's results: {_WAY_OUT}")

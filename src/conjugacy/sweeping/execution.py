@@ -6,7 +6,7 @@ import pickle
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
 from typing import Protocol
@@ -42,7 +42,7 @@ def run_in_order[T: Task](
     executor: futures.Executor | None,
     saved: SavedWork | None,
     on_done: Callable[[T], None],
-) -> Iterator[tuple[T, Arrays]]:
+) -> Generator[tuple[T, Arrays]]:
     """Results come in the tasks' order, so that sums do not depend on who finished first."""
     waiting: deque[tuple[T, futures.Future[Arrays]]] = deque()
     running: dict[futures.Future[Arrays], T] = {}
@@ -126,11 +126,14 @@ def local_workers(workers: int) -> Iterator[futures.Executor]:
 @contextmanager
 def dask_cluster(address: str) -> Iterator[futures.Executor]:
     require_extra("dask", "distributed")
-    from distributed import Client
+    from distributed import Client, KilledWorker
 
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
-        yield client.get_executor(pure=False)
+        try:
+            yield client.get_executor(pure=False)
+        except KilledWorker as error:  # Dask retries a task, and gives up after several deaths
+            raise futures.BrokenExecutor from error

@@ -126,12 +126,12 @@ def _thetas(model: Model, theta: Any) -> list[float]:
 
 
 def make_plan(
-    models: list[tuple[str, Model]] | Any,
+    models: Any,
     grid: Mapping[str, Any],
     truth: Model | None,
     settings: Settings,
 ) -> Plan:
-    """`grid` holds n, strength and theta; `theta` may be a dict by family."""
+    """`models` is a model, a dict or `NamedModels`. `grid` holds n, strength and theta."""
     named = models if isinstance(models, NamedModels) else NamedModels(_named(models).items())
     sizes = [int(n) for n in _distinct("n", checks.counts("n", grid["n"], most=checks.MAX_N))]
     strengths = grid["strength"]
@@ -146,7 +146,9 @@ def make_plan(
 
     cells = []
     for name, model in named:
-        mean = _tidy(np.round(model.prior.mean() / model.prior.width(), 11) and model.prior.mean())
+        mean = _tidy(model.prior.mean())
+        if model.reference == "quadrature" and abs(mean) < 1e-10 * model.prior.width():
+            mean = 0.0  # rounding noise
         for prior, strength in _priors(name, model, strengths):
             source = prior.as_truth(truth)
             for n in sizes:

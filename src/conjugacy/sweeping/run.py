@@ -47,7 +47,8 @@ def _curve_thetas(cells: list[Cell]) -> tuple[float, ...]:
     """Points along θ that reach a little beyond the grid's own."""
     model = cells[0].model
     thetas = [cell.theta for cell in cells if cell.theta is not None]
-    low, high = min(*thetas, model.prior.median()), max(*thetas, model.prior.median())
+    thetas.append(float(model.prior.median()))
+    low, high = min(thetas), max(thetas)
     margin = (high - low) / 2 or float(model.prior.width())
     domain = model.likelihood.domain
     return tuple(

@@ -39,7 +39,7 @@ class ExactTask:
     def __call__(self) -> Arrays:
         model, n, truth, prob = self.cell.model, float(self.cell.n), self.cell.truth, self.prob
         at = np.array([n]), np.array([self.cell.theta])
-        found = {}
+        found: dict[str, Array] = {}
         for name in ESTIMATORS:
             errors = (
                 risk.risk_under(model, name, n, truth) if truth else risk.risk_at(model, name, *at)
@@ -185,5 +185,5 @@ class ReplicationsTask:
 
 def density_curve(distribution: Distribution) -> Array:
     """Points for plotting, and the density at them."""
-    x = np.linspace(*distribution.ppf([0.0005, 0.9995]), DENSITY_POINTS)
+    x = np.linspace(distribution.ppf(0.0005), distribution.ppf(0.9995), DENSITY_POINTS)
     return np.array([x, distribution.pdf(x)])

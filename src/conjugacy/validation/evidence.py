@@ -5,6 +5,7 @@ greater of two: Student's t over independent batches, and a Normal test with the
 the statistic must at least have. The second guards rare events, whose batches can all be empty.
 """
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -125,8 +126,8 @@ def _batch_means(batches: Array, correlation: Array, times: Array) -> tuple[list
 
     standard = centred / np.sqrt(np.maximum(second.mean(axis=1), 1e-300))[:, None, None]
     products = standard.transpose(1, 0, 2) @ standard.transpose(1, 2, 0) / length
-    for i, j in zip(*np.triu_indices(dim, 1), strict=True):
-        labels.append(("correlation", (int(i), int(j))))
+    for i, j in combinations(range(dim), 2):
+        labels.append(("correlation", (i, j)))
         means.append(
             products[:, i, j] - correlation[i, j] * (products[:, i, i] + products[:, j, j]) / 2
         )

@@ -61,7 +61,7 @@ def _pictures(trial: Trial) -> tuple[np.ndarray, np.ndarray]:
         own = np.array([s[2:4] for s in evidence.of("cdf") if s.where[0] == coordinate]).T
         ecdf = own * [[1], [bounds.critical_value(evidence, 0.01 / LEVELS.size)]]
     ends = exact.ppf(np.array([[0.002], [0.998]]))[:, coordinate]
-    edges = np.linspace(*ends, _BINS + 1)
+    edges = np.linspace(ends[0], ends[1], _BINS + 1)
     if np.all(np.diff(edges) > 0):
         draws = trial.theta[..., coordinate]
         shares = (

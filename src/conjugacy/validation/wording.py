@@ -50,7 +50,10 @@ def _sentence(statistic: Statistic, dim: int) -> str:
             )
         case "cdf":
             level = LEVELS[where[1]]
-            return f"CDF{of} wrong: {level + estimate:.2%} ± {se:.2%} of draws are below the exact {level:.1%} point"
+            return (
+                f"CDF{of} wrong: {level + estimate:.2%} ± {se:.2%} of draws are below the exact "
+                f"{level:.1%} point"
+            )
         case "extreme":
             return f"a draw lies {size:.1f} sd or more into a tail, too far for this many draws"
         case "start":

@@ -74,9 +74,15 @@ def plot_pooling(result: xr.DataTree) -> Figure:
 def plot_densities(result: xr.DataTree) -> Figure:
     """The first groups' exact posteriors, with a given prior and any MCMC draws."""
     curves, specs = result["densities"].to_dataset(), []
-    for i, name in enumerate(result["summary"]["group"].values[: curves.sizes["plotted"]]):
+    for i, name in enumerate(
+        result["summary"].to_dataset()["group"].values[: curves.sizes["plotted"]]
+    ):
         at = curves.isel(plotted=i)
-        draws = result["posterior"]["theta"].values[:, :, i] if "posterior" in result else None
+        draws = (
+            result["posterior"].to_dataset()["theta"].values[:, :, i]
+            if "posterior" in result
+            else None
+        )
         prior = [style.Line("prior", at["x"], at["prior"])] if "prior" in at else []
         specs.append(posterior_panel(name, at["x"].values, at["posterior"].values, draws, prior))
     return style.panels(specs, 2 if len(specs) in (2, 4) else 3)

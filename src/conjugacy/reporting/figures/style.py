@@ -225,7 +225,7 @@ def _draw(
         case Level(y):
             axes.axhline(y, color=GREY, linewidth=0.9, zorder=1.5)
         case Line(label, x, y):
-            alone = (
+            alone: dict[str, Any] = (
                 {"marker": "_", "markersize": 26, "markeredgewidth": 1.6} if np.size(x) == 1 else {}
             )
             axes.plot(x, y, linewidth=1.6, **_look(label, others), **alone)

@@ -39,7 +39,7 @@ def distinct_estimators(rows: pd.DataFrame) -> list[str]:
     values = {
         name: group["value"].to_numpy() for name, group in exact.groupby("estimator", sort=False)
     }
-    mean = values.get("posterior_mean")
+    mean = values["posterior_mean"]
     return [
         name
         for name, own in values.items()
@@ -173,13 +173,15 @@ def plot_posteriors(result: xr.DataTree, cells: list[int] | None = None) -> Figu
     """The first kept fit of each cell, over the exact density."""
     specs = []
     for cell in cells or shown_cells(result):
-        x, density = (result["kept_fits"][name].values[cell] for name in ("x", "density"))
+        x, density = (
+            result["kept_fits"].to_dataset()[name].values[cell] for name in ("x", "density")
+        )
         specs.append(
             posterior_panel(
                 describe_cell(result, cell),
                 x,
                 density,
-                result["posterior"]["theta"].values[:, :, cell, 0],
+                result["posterior"].to_dataset()["theta"].values[:, :, cell, 0],
             )
         )
     return panels(specs)

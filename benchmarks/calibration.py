@@ -50,6 +50,7 @@ def main():
     parser.add_argument("--runs", type=int, default=2000, help="for each right sampler")
     parser.add_argument("--power-runs", type=int, default=100, help="for each planted fault")
     parser.add_argument("--workers", type=int)
+    parser.add_argument("--only", default="", help="run the samplers whose names contain this")
     options = parser.parse_args()
     print(
         "| Check | Sampler | Runs | Fail | Inconclusive | Pass | Most draws "
@@ -61,7 +62,7 @@ def main():
             ("validate", validate_once, toy_samplers.PLANTED, options.power_runs),
             ("validate", validate_once, RIGHT, options.runs),
         ):
-            for name in names:
+            for name in filter(lambda name: options.only in name, names):
                 verdicts, draws = zip(
                     *pool.map(partial(once, name), range(runs), chunksize=5), strict=True
                 )

@@ -114,6 +114,11 @@ def test_an_ambiguous_number_needs_a_flag(decimal, mle, tmp_path):
     assert analyse(tmp_path, content, NORMAL, column="y", decimal=decimal)["summary"]["mle"] == mle
 
 
+@pytest.mark.parametrize("content", ['k,n\n3,"1,200"\n', "k;n\n3;1.200\n", "k;n\n3;1 200\n"])
+def test_a_count_can_only_have_a_thousands_separator(content, tmp_path):
+    assert analyse(tmp_path, content, successes="k", trials="n")["summary"]["n"] == 1200
+
+
 def test_missing_values_are_counted(tmp_path):
     result = analyse(
         tmp_path, "id,g,won\n1,a,1\n2,a,\n\n3,a,NA\n4,,1\n5,a\n6,a,0\n", column="won", by="g"

@@ -193,6 +193,7 @@ FAULTS = {
         ["normal-wide"],
         "chain 3 is 0.[23]",
     ),
+    "rounded": (altered(toy_samplers.rounded), ["normal-wide"], "rounded to about 0.1 sd"),
     "NaN": (with_value(np.nan), "default", "NaN"),
     "outside the support": (with_value(1.5), ["beta-skewed"], "outside the support"),
     "on the boundary": (with_value(0.0), ["beta-conflict"], "into a tail"),

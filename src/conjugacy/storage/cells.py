@@ -21,13 +21,15 @@ _OTHER_MARK = {".": ",", ",": "."}
 _LARGEST = 1e100
 
 
-def _pattern(decimal: str) -> str:
+def _pattern(decimal: str, digit: str) -> str:
+    """`digit` is what may follow the decimal mark."""
     whole = rf"(\d+|[1-9]\d{{0,2}}([{_OTHER_MARK[decimal]}{_GAPS}]\d{{3}})+)"
-    return rf"^[+-]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity)$"
+    return rf"^[+-]?(({whole}([{decimal}]{digit}*)?|[{decimal}]{digit}+)(e[+-]?\d+)?|inf|infinity)$"
 
 
 def _trimmed(column: Any) -> Any:
-    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+    padded = pc.utf8_trim(column.cast(pa.string()), "\x00")  # as fixed-width exports leave it
+    return pc.utf8_trim_whitespace(padded).fill_null("")
 
 
 def _folded(column: Any) -> Any:
@@ -36,9 +38,9 @@ def _folded(column: Any) -> Any:
     return pc.if_else(pc.is_in(text, _MISSING), None, text)
 
 
-def _misfits(text: Any, decimal: str) -> Array:
+def _misfits(text: Any, decimal: str, digit: str = r"\d") -> Array:
     return np.flatnonzero(
-        ~pc.match_substring_regex(text, _pattern(decimal)).fill_null(True).to_numpy()
+        ~pc.match_substring_regex(text, _pattern(decimal, digit)).fill_null(True).to_numpy()
     )
 
 
@@ -57,7 +59,11 @@ def _decimal_mark(table: Table, texts: Mapping[str, Any], kinds: Mapping[str, st
     marks, semicolons = {mark for mark, *_ in marked}, table.delimiter == ";"
     if not marks or (marks == {"."} and not semicolons):
         return "."
-    misfits = {mark: sum(_misfits(text, mark).size for text in texts.values()) for mark in ".,"}
+    digits = {name: "0" if kind == "count" else r"\d" for name, kind in kinds.items()}
+    misfits = {
+        mark: sum(_misfits(t, mark, digits[name]).size for name, t in texts.items())
+        for mark in ".,"
+    }
     if any(misfits.values()):
         return min(misfits, key=misfits.__getitem__)
     if marks == {","} and semicolons and not any(kinds[name] == "count" for _, name, _ in marked):

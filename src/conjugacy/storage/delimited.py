@@ -70,75 +70,73 @@ def read_delimited(source: str, content: bytes, wanted: Sequence[str], whole: bo
         source, header, {}, np.arange(0), delimiter, comments="".join(lines[: max(at, 0)])
     )
     chosen = table.choose(wanted, whole)
-    body: Any = memoryview(content)[sum(map(len, raw[: at + 1])) :]
+    body = content[sum(map(len, raw[: at + 1])) :]
     if whole:
         body = re.sub(rb"(?m)^#[^\r\n]*", b"", body)
     return _read_body(table, body, chosen, first_row=at + 2)
 
 
-def _read_body(table: Table, body: Any, chosen: list[int], first_row: int) -> Table:
-    width, delimiter = len(table.header), table.delimiter or _NO_DELIMITER
-    names = [str(i) for i in range(width)]
+def _parse(table: Table, body: pa.Buffer, read: Sequence[int]) -> tuple[pa.Table, dict[int, str]]:
+    """These columns of the regular rows as text, and the ragged rows by position."""
+    names = [str(i) for i in range(len(table.header))]
     ragged: dict[int, str] = {}
 
     def set_aside(row: Any) -> str:
         ragged[row.number - 1] = row.text
         return "skip"
 
+    layout = {"delimiter": table.delimiter, "newlines_in_values": True, "ignore_empty_lines": False}
+    text = dict.fromkeys(names, pa.string())
     try:
-        batches = pyarrow.csv.open_csv(
-            pa.BufferReader(pa.py_buffer(body if len(body) else b"\n")),
+        regular = pyarrow.csv.read_csv(
+            pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**23),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ParseOptions(**layout, invalid_row_handler=set_aside),
+            pyarrow.csv.ConvertOptions(column_types=text, include_columns=[names[i] for i in read]),
         )
-        parts, ending = [], []
-        for batch in batches:
-            parts.append(_keep(batch, chosen))
-            ending = [column[-1].as_py() for column in batch.columns if len(column)]
     except pa.ArrowInvalid as error:
         raise ValueError(f"{table.source} is not a table: {error}") from None
-    count = sum(len(part[0]) for part in parts) + len(ragged)
-    # An unclosed quote swallows every row after it.
-    if any("\n" in cell or "\r" in cell for cell in ending) and bytes(body).count(b'"') % 2:
+    return regular, ragged
+
+
+def _filled(rows: pa.Table) -> np.ndarray:
+    filled = np.zeros(len(rows), dtype=bool)
+    for column in rows.columns:
+        if not filled.all():
+            filled |= pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+    return filled
+
+
+def _read_body(table: Table, body: bytes, chosen: list[int], first_row: int) -> Table:
+    # Arrow's reader thread may outlive the call, and aborts at exit if it holds Python's memory.
+    copy = pa.BufferOutputStream()
+    copy.write(body or b"\n")
+    buffer, open_quote = copy.getvalue(), body.count(b'"') % 2
+    rows, ragged = _parse(table, buffer, chosen)
+    if open_quote or ragged or not _filled(rows).all():
+        # Only the other columns can tell an empty row from a missing value.
+        rows, _ = _parse(table, buffer, range(len(table.header)))
+    count = len(rows) + len(ragged)
+    if open_quote and len(rows) and any(re.search(r"[\r\n]", c[-1].as_py()) for c in rows.columns):
         raise ValueError(f"{table.source}, row {first_row + count - 1}: {_OPEN_QUOTE}")
     positions = np.delete(np.arange(count), list(ragged))
     if ragged:
         mended = [_mend(text, table, first_row + position) for position, text in ragged.items()]
-        parts.append(
-            _keep(
-                pa.record_batch([pa.array(cells) for cells in zip(*mended, strict=True)], names),
-                chosen,
-            )
+        rows = pa.concat_tables(
+            [rows, pa.table(list(zip(*mended, strict=True)), rows.schema.names)]
         )
         positions = np.r_[positions, list(ragged)]
-    filled = np.concatenate([part[1] for part in parts])
-    kept = pa.Table.from_batches([part[0] for part in parts])
+    filled, rows = _filled(rows), rows.select([str(i) for i in chosen])
     if ragged or not filled.all():
         order = np.flatnonzero(filled)[np.argsort(positions[filled], kind="stable")]
-        kept, positions = kept.take(order), positions[order]
-    columns = {table.header[i]: kept[str(i)] for i in chosen}
-    table = table._replace(columns=columns, rows=positions + first_row)
-    last = (
-        bytes(body[-4096:]).decode(errors="ignore").strip(f" \r\n{_DELIMITERS}").splitlines()[-1:]
+        rows, positions = rows.take(order), positions[order]
+    last_line = body[-4096:].decode(errors="ignore").strip(f" \r\n{_DELIMITERS}").splitlines()[-1:]
+    return table._replace(
+        columns={table.header[i]: rows[str(i)] for i in chosen},
+        rows=positions + first_row,
+        empty_rows=int(np.ptp(positions)) + 1 - positions.size if positions.size else 0,
+        last_row=_split("".join(last_line), table.delimiter or _NO_DELIMITER),
     )
-    inner_gaps = int(np.ptp(positions)) + 1 - positions.size if positions.size else 0
-    return table._replace(empty_rows=inner_gaps, last_row=_split("".join(last), delimiter))
-
-
-def _keep(batch: pa.RecordBatch, chosen: list[int]) -> tuple[pa.RecordBatch, np.ndarray]:
-    """The chosen columns, and which rows have anything at all in them."""
-    filled = np.zeros(len(batch), dtype=bool)
-    for column in batch.columns:
-        filled |= pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy(zero_copy_only=False)
-        if filled.all():
-            break
-    return batch.select(chosen), filled
 
 
 def _mend(text: str, table: Table, row: int) -> list[str]:

@@ -6,6 +6,7 @@ from conjugacy_models.checks import Array
 from conjugacy_models.support import Support
 
 _LONG_ENOUGH = 200  # a working sampler does not sit still for this many draws and half its chain
+_COARSE = 0.03  # in sd; finer rounding is what saving draws as text can do
 
 
 def invalid_values(theta: Array, domain: Support) -> str | None:
@@ -37,6 +38,25 @@ def broken_chains(z: Array) -> str | None:
     if twins.size:
         first, second = lively[twins[0]]
         return f"chains {first} and {second} are identical, as if they shared a seed"
+    return None
+
+
+def coarse_values(z: Array) -> str | None:
+    """Independent runs of a continuous sampler do not keep landing on the same values."""
+    runs = z if len(z) > 1 else z[:, : z.shape[1] // 2 * 2].reshape(2, -1, z.shape[2])
+    for coordinate in np.moveaxis(runs, -1, 0):
+        values = np.unique(coordinate)
+        if not 3 <= values.size <= 1000:
+            continue
+        counts = np.array(
+            [np.bincount(np.searchsorted(values, run), minlength=values.size) for run in coordinate]
+        )
+        shared = counts.sum(axis=0) ** 2 - np.sum(counts**2, axis=0)
+        tie_chance = shared.sum() / (coordinate.size * (coordinate.size - coordinate.shape[1]))
+        # Two standard normals rounded to a step h tie with probability h / (2√π).
+        step = 2 * np.sqrt(np.pi) * tie_chance
+        if np.count_nonzero(shared) >= 3 and step > _COARSE:
+            return f"draws are rounded to about {step:.1g} sd, and take only {values.size} values"
     return None
 
 

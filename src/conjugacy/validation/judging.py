@@ -81,7 +81,7 @@ def examine(
     if defect := defects.invalid_values(theta, target.exact.domain):
         return Trial(target, defect=defect)
     z = normal_scores(theta, target.exact, rng)
-    if defect := defects.broken_chains(z):
+    if defect := defects.broken_chains(z) or defects.coarse_values(z):
         return Trial(target, theta, defect=defect)
     return Trial(target, theta, gather(z, target.correlation, dependence))
 

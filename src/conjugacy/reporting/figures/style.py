@@ -167,15 +167,22 @@ def use_log_scale(axes: Axes, name: str, values: Any) -> None:
         and values.size <= 7
         and np.all(np.diff(np.log10(positive)) > decades / 8)
         and values[-1] < 1e4
+        and positive[0] >= 0.01
     ):
         axis.set_major_locator(ticker.FixedLocator(values.tolist()))
-    elif positive.size == values.size:
-        axis.set_major_locator(
-            ticker.LogLocator(
-                subs=(1, 2, 5) if decades < 1.3 else (1, 3) if decades < 2.2 else (1,),
-                numticks=12 if decades < 2.2 else 5,
-            )
+    elif positive.size < values.size:
+        powers = np.arange(
+            np.ceil(np.log10(positive[0]) + decades / 6), np.log10(positive[-1]) + 1e-9
         )
+        axis.set_major_locator(
+            ticker.FixedLocator([0, *(spaced(10**powers, 3) if powers.size else positive[-1:])])
+        )
+    elif decades < 2.2:
+        axis.set_major_locator(
+            ticker.LogLocator(subs=(1, 2, 5) if decades < 1.3 else (1, 3), numticks=12)
+        )
+    else:
+        axis.set_major_locator(ticker.LogLocator(numticks=4 if name == "x" and decades > 5 else 6))
     axis.set_major_formatter(
         lambda value, _: f"{value:.0e}".replace("+0", "") if value >= 1e5 else number(value)
     )

@@ -135,7 +135,9 @@ class CustomPrior(Model):
         def log_kernel(row: Array, u: Array) -> Array:
             converted = likelihood.domain.convert(u, density.domain)
             given = Data(each.n[row], each.statistic[row])
-            return density.log_density(u) + likelihood.log_kernel(converted, given)
+            with np.errstate(over="ignore", invalid="ignore"):  # the edges run out to θ = ±inf
+                kernel = np.where(given.n > 0, likelihood.log_kernel(converted, given), 0)
+            return density.log_density(u) + kernel
 
         return NumericalDistribution(
             density.domain, log_kernel, self._edges(each), rows.reshape(n.shape)

@@ -195,9 +195,15 @@ class Hierarchy:
         """From what is sampled: the location, the spread, and the location's unit."""
         centre, noise, spread_unit = self._rough
         spread = spread_unit * xp.exp(log_spread)
-        # On the real line the location's uncertainty grows with the spread; divide that out.
-        grows = float(not any(self.population.likelihood.domain.bounded))
-        unit = xp.sqrt((noise**2 + grows * spread**2) / self.data.n.size)
+        # The location's uncertainty grows with the groups' variance about it; divide that out.
+        likelihood, domain = self.population.likelihood, self.population.likelihood.domain
+        one = likelihood.unit_variance(domain.constrain(centre)) / np.exp(
+            2 * domain.log_jacobian(np.array(centre))
+        )
+        between = float(one) / self.population.strength(centre, spread)
+        if any(domain.bounded):  # a bounded range stops that growth
+            between = between / (1 + between / 2)
+        unit = xp.sqrt((noise**2 + between) / self.data.n.size)
         return centre + unit * scaled_location, spread, unit
 
     def to_pymc(self) -> "pm.Model":

@@ -141,8 +141,9 @@ def _conflict(table: pd.DataFrame) -> list[str]:
 def _noise(table: pd.DataFrame, notes: dict[str, Any]) -> list[str]:
     if not (noise := notes.get("noise")):
         return []
-    each = table["noise_check_p"].dropna()
-    p = min(noise["p"], each.min() * len(each))
+    # In a very small group, rounding alone can make the values equal.
+    each = table["noise_check_p"][table["n"] >= 6].dropna()
+    p = np.fmin(noise["p"], each.min() * len(each))
     verdict = "does NOT fit the data" if p < 0.01 else "fits the data"
     sentence = (
         f"The stated noise sd, {number(noise['stated_sd'], 4)}, {verdict}: the sample's is "

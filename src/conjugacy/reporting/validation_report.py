@@ -51,7 +51,7 @@ def validation_blocks(result: xr.DataTree, pictures: bool = True) -> list[Block]
     table = summary_table(result)
     samplers = result["samplers"].to_dataset().to_dataframe()
     blocks: list[Block] = [Text(_LEGEND)]
-    if len(samplers) > 1 and samplers.index.is_unique:
+    if len(samplers) > 1:
         grid = table.pivot(index="sampler", columns="target", values="verdict")
         blocks.append(
             Table.of(
@@ -61,7 +61,7 @@ def validation_blocks(result: xr.DataTree, pictures: bool = True) -> list[Block]
             )
         )
     for name, rows in table.groupby("sampler", sort=False):
-        own = samplers.loc[[name]].iloc[0]
+        own = samplers.loc[name]
         blocks += [
             Heading(f"{name}: {own['verdict']}"),
             Bullets(own["message"].splitlines()),

@@ -65,7 +65,7 @@ def fit_all(
 ) -> Fits:
     """Each new attempt starts afresh with twice the warm-up and draws.
 
-    Divergences earn one more attempt, with smaller steps, but do not fail a fit.
+    Divergences earn one more attempt with smaller steps (two for a vector), but do not fail a fit.
     """
     pending, keep = np.arange(problem.fits), min(keep, problem.fits)
     attempts, divergences = np.zeros((2, problem.fits), dtype=int)
@@ -93,7 +93,7 @@ def fit_all(
             grouped = diverging[chosen].reshape(-1, mcmc.chains, mcmc.draws, longer)
             kept_diverging[index[chosen]] = grouped.any(axis=-1)
         fits = Fits(Summary(*table), attempts, divergences, kept, kept_diverging)
-        pending = np.flatnonzero(~fits.converged | ((divergences > 0) & (attempt == 0)))
+        pending = np.flatnonzero(~fits.converged | ((divergences > 0) & (attempt <= (dim > 1))))
         if not pending.size:
             break
     return fits

@@ -17,7 +17,8 @@ def _ensemble(target: Target, run: Run, rng: np.random.Generator) -> Array:
     slowness = int(np.ceil(np.sqrt(target.dim)))
     warm = sampler.run_mcmc(start, run.tune * slowness, store=False)
     sampler.run_mcmc(warm, -(-run.draws // _WALKERS), thin_by=10 * slowness)
-    return target.constrain(sampler.get_chain(flat=True)[: run.draws])
+    # Walker by walker, so that diagnostics see each walker's autocorrelation.
+    return target.constrain(sampler.get_chain().swapaxes(0, 1).reshape(-1, target.dim)[: run.draws])
 
 
 def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:

@@ -70,7 +70,7 @@ def read_delimited(source: str, content: bytes, wanted: Sequence[str], whole: bo
         source, header, {}, np.arange(0), delimiter, comments="".join(lines[: max(at, 0)])
     )
     chosen = table.choose(wanted, whole)
-    body = content[sum(map(len, raw[: at + 1])) :]
+    body: Any = memoryview(content)[sum(map(len, raw[: at + 1])) :]
     if whole:
         body = re.sub(rb"(?m)^#[^\r\n]*", b"", body)
     return _read_body(table, body, chosen, first_row=at + 2)
@@ -107,11 +107,12 @@ def _filled(rows: pa.Table) -> np.ndarray:
     return filled
 
 
-def _read_body(table: Table, body: bytes, chosen: list[int], first_row: int) -> Table:
+def _read_body(table: Table, body: Any, chosen: list[int], first_row: int) -> Table:
     # Arrow's reader thread may outlive the call, and aborts at exit if it holds Python's memory.
     copy = pa.BufferOutputStream()
     copy.write(body or b"\n")
-    buffer, open_quote = copy.getvalue(), body.count(b'"') % 2
+    buffer = copy.getvalue()
+    open_quote = np.count_nonzero(np.frombuffer(buffer, dtype=np.uint8) == ord('"')) % 2
     rows, ragged = _parse(table, buffer, chosen)
     if open_quote or ragged or not _filled(rows).all():
         # Only the other columns can tell an empty row from a missing value.
@@ -130,7 +131,9 @@ def _read_body(table: Table, body: bytes, chosen: list[int], first_row: int) -> 
     if ragged or not filled.all():
         order = np.flatnonzero(filled)[np.argsort(positions[filled], kind="stable")]
         rows, positions = rows.take(order), positions[order]
-    last_line = body[-4096:].decode(errors="ignore").strip(f" \r\n{_DELIMITERS}").splitlines()[-1:]
+    last_line = (
+        bytes(body[-4096:]).decode(errors="ignore").strip(f" \r\n{_DELIMITERS}").splitlines()[-1:]
+    )
     return table._replace(
         columns={table.header[i]: rows[str(i)] for i in chosen},
         rows=positions + first_row,

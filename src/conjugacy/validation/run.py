@@ -1,7 +1,7 @@
 """Checked plans for validating samplers and for checking draws."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,16 @@ from conjugacy_models.targets import ExactOnly, Target
 DEFAULT_LENGTHS = {"chains": MANY_CHAINS, "tune": 500, "draws": 2000}
 
 
+def _told_apart(samplers: list[Sampler]) -> list[Sampler]:
+    """Functions can share a name, as lambdas do."""
+    distinct = [s for i, s in enumerate(samplers) if s not in samplers[:i]]
+    names = [sampler.name for sampler in distinct]
+    return [
+        replace(s, name=f"{s.name} {i + 1}") if s.function and names.count(s.name) > 1 else s
+        for i, s in enumerate(distinct)
+    ]
+
+
 @dataclass(frozen=True)
 class Validation:
     samplers: list[Sampler]
@@ -43,7 +53,7 @@ class Validation:
         run = Run(runs[0].chains, runs[0].tune, runs[0].draws)
         tolerance = checks.positive("tolerance", tolerance)
         return cls(
-            [mcmc.sampler for mcmc in runs],
+            _told_apart([mcmc.sampler for mcmc in runs]),
             resolve_targets(targets),
             run,
             tolerance,

@@ -49,4 +49,9 @@ study.figure(
     "Total squared error against the rest of the season, as the prior strengthens.",
 )
 study.table(table)
+_, _, _, _, exact, mcmc, _ = rows[best.name]
+study.section("Player by player", f"With the prior worth {best['strength']:.0f} at-bats.")
+study.table(
+    pd.DataFrame({"hits": HITS, "MLE": mle, "James–Stein": rivals["James–Stein"], "exact": exact, "MCMC": mcmc, "rest of season": REST}), 3
+)
 study.write()

@@ -2,95 +2,79 @@
 
 from conjugacy import BetaBernoulli, NormalNormal, Study, plots, summary_table, sweep
 
-study = Study("What does a prior trade for what?")
-MODELS = {
-    "Normal–Normal": NormalNormal(prior_mean=0.3, prior_sd=0.2, noise_sd=0.5),
-    "Beta–Bernoulli": BetaBernoulli(alpha=2, beta=5),
-    "Jeffreys": BetaBernoulli(alpha=0.5, beta=0.5),
-}
+study = Study("What does a prior gain, and at what price?")
+MODELS = {"Normal": NormalNormal.from_strength(0.3, 6, noise_sd=0.5), "Beta": BetaBernoulli(alpha=2, beta=5)}
+MODELS["Jeffreys"] = BetaBernoulli(alpha=0.5, beta=0.5)
 result = sweep(MODELS, n=[5, 10, 30, 100], theta=[0.05, 0.6], replications=500 if study.quick else 3000, seed=study.seed)
-table = summary_table(result)
-exact = table.query("method == 'exact'").pivot(index=["prior", "estimator", "n", "theta"], columns="measure", values="value")
-rows = table.query("method == 'simulated'").join(exact.add_prefix("exact_"), on=["prior", "estimator", "n", "theta"])
+table, CELL = summary_table(result), ["prior", "estimator", "n", "theta"]
+exact = table.query("method == 'exact'").pivot(index=CELL, columns="measure", values="value")
+rows = table.query("method == 'simulated'").join(exact, on=CELL).eval("shrink = strength / (strength + n)")
+rows["v"] = (rows["theta"] * (1 - rows["theta"])).where(rows["prior"] != "Normal", 0.5**2) / rows["n"]  # the MLE's variance
 
 
-def claim(statement, prior, where, formula, holds="n > 0"):
-    chosen = rows.query(f"prior == @prior and {where}")
-    study.claim(f"{prior}: {statement}", chosen.eval(formula), chosen, holds=chosen.eval(holds))
+def claim(priors, which, measure, formula, statement, holds="n > 0"):
+    for prior in priors.split():
+        chosen = rows.query(f"prior == @prior and measure == @measure and {which}")
+        study.claim(f"{prior}: {statement}.", chosen.eval(formula), chosen, holds=chosen.eval(holds))
 
 
-MEAN, MAP, FIXED, PULL = ("estimator == 'posterior_mean'", "estimator == 'map'", "protocol == 'fixed'", "strength / (strength + n)")
-for name, noise in (("Normal–Normal", "0.25 / n"), ("Beta–Bernoulli", "theta * (1 - theta) / n")):
-    claim("the MLE is unbiased under both protocols.", name, "estimator == 'mle' and measure == 'bias'", "0 * n")
-    claim(
-        "at fixed θ the posterior mean has bias λ(μ − θ).",
-        name,
-        f"{MEAN} and {FIXED} and measure == 'bias'",
-        f"{PULL} * (prior_mean - theta)",
-    )
-    claim("under the prior it is unbiased.", name, f"{MEAN} and protocol == 'prior' and measure == 'bias'", "0 * n")
-    claim(
-        "at fixed θ its variance, taken about its own mean, is (1 − λ)² times the MLE's.",
-        name,
-        f"{MEAN} and {FIXED} and measure == 'variance'",
-        f"(1 - {PULL}) ** 2 * {noise}",
-    )
-    claim(
-        "E[(estimate − θ)²] is not the variance but the MSE, bias² + variance, for every estimator.",
-        name,
-        "measure == 'mse'",
-        "exact_bias ** 2 + exact_variance",
-    )
-    study.section(name, f"The prior is {MODELS[name].prior_name}.", r"\mathrm{MSE} = \mathrm{bias}^2 + \mathrm{variance}")
-    for measure in ("bias", "variance", "mse"):
-        study.figure(
-            plots.plot_measure(result, measure, model=MODELS[name].family, prior=name),
-            f"{name}: {measure.replace('mse', 'MSE')} against n, at two fixed θ and with θ drawn from the prior.",
-        )
-
-claim("the MLE's variance depends on θ.", "Beta–Bernoulli", f"estimator == 'mle' and {FIXED} and measure == 'variance'", noise)
+MLE, MEAN, MAP = (f"estimator == '{name}' and protocol == 'fixed'" for name in ("mle", "posterior_mean", "map"))
+claim("Normal Beta", "estimator == 'mle'", "bias", "0 * n", "the MLE is unbiased under both protocols")
+claim("Normal Beta", MEAN, "bias", "shrink * (prior_mean - theta)", "at fixed θ the posterior mean has bias λ(μ − θ)")
+claim("Normal Beta", "estimator == 'posterior_mean' and protocol == 'prior'", "bias", "0 * n", "under the prior it is unbiased")
+claim("Normal Beta", MEAN, "variance", "(1 - shrink) ** 2 * v", "at fixed θ its variance is (1 − λ)² times the MLE's")
+claim("Normal Beta", "n > 0", "mse", "bias ** 2 + variance", "for every estimator, E[error²] is not the variance but bias² + variance")
+claim("Beta", MLE, "variance", "v", "the MLE's variance, θ(1 − θ)/n, depends on θ")
+claim("Beta", MAP, "bias", "5 / (n + 5) * (0.2 - theta)", "the MAP is pulled to the prior mode, not its mean, and less as n grows")
 claim(
-    "the MAP is pulled to the prior mode, 0.2, not the prior mean, by a share that fades with n.",
-    "Beta–Bernoulli",
-    f"{MAP} and {FIXED} and measure == 'bias'",
-    "5 / (n + 5) * (0.2 - theta)",
+    "Beta",
+    MAP,
+    "variance",
+    "v * (n / (n + 5)) ** 2",
+    "its variance is below the MLE's and below the first-order θ(1 − θ)/(n + m − 2)",
+    "variance < v * n / (n + 5)",
 )
 claim(
-    "the MAP's variance is nθ(1 − θ)/(n + m − 2)², below both the MLE's and the first-order θ(1 − θ)/(n + m − 2).",
-    "Beta–Bernoulli",
-    f"{MAP} and {FIXED} and measure == 'variance'",
-    f"{noise} * (n / (n + 5)) ** 2",
-    "exact_variance < theta * (1 - theta) / (n + 5)",
-)
-claim(
-    "the MAP stops at 0, so its bias is less than the formula's (θ − ½)/(n − 1).",
     "Jeffreys",
-    f"{MAP} and theta == 0.05 and measure == 'bias'",
-    "exact_bias",
-    "exact_bias > (theta - 0.5) / (n - 1)",
+    f"{MAP} and theta == 0.05",
+    "bias",
+    "bias",
+    "the MAP stops at 0, so the formula overstates its bias",
+    "bias > (theta - 0.5) / (n - 1)",
 )
-for name in ("Jeffreys",):
-    claim(
-        "with m < 2 the MAP can lose to the MLE on both bias and variance.",
-        name,
-        f"{MAP} and theta == 0.6 and n >= 10 and measure == 'variance'",
-        "exact_variance",
-        f"(exact_variance > {noise}) & (exact_bias > 0)",
-    )
+claim(
+    "Jeffreys",
+    f"{MAP} and theta == 0.6",
+    "variance",
+    "variance",
+    "with m < 2 the MAP can lose on both bias and variance",
+    "variance > v and bias > 0",
+)
+
+thetas = [i / 100 for i in range(101)]
+risks = {name: MODELS[name].risk("posterior_mean", n=10, theta=thetas) for name in ("Normal", "Beta")}
+parts = {
+    name: {"MSE": r.mse, "bias²": r.bias**2, "variance": r.variance, "mle": MODELS[name].risk("mle", n=10, theta=thetas).mse}
+    for name, r in risks.items()
+}
+panels = [plots.Panel(name, "true θ", "squared error", [plots.Line(k, thetas, y) for k, y in each.items()]) for name, each in parts.items()]
+study.section("The trade", "Variance is taken about the estimator's own mean.", r"\mathrm{MSE} = \mathrm{bias}^2 + \mathrm{variance}")
+study.figure(panels, "The posterior mean's MSE and its two parts at n = 10, beside the MLE's MSE.")
+for name, measures in (("Normal", "bias variance mse"), ("Beta", "bias variance mse"), ("Jeffreys", "bias variance")):
+    study.section(f"{name} prior: {MODELS[name].prior_name}")
+    for measure in measures.split():
+        figure = plots.plot_measure(result, measure, model=MODELS[name].family, prior=name)
+        study.figure(figure, f"Each estimator's {measure.replace('mse', 'MSE')} against n, at two fixed θ and with θ drawn.")
 study.section(
     "The MAP at the boundary",
     "Where a posterior shape is at most 1, the MAP is 0 or 1 and the usual formula fails. With no data, a flat or U-shaped prior has no single mode.",
     r"\mathrm{MAP} = \frac{k+\alpha-1}{n+m-2} \quad \mathrm{only\ if}\ \alpha+k>1\ \mathrm{and}\ \beta+n-k>1",
 )
-study.figure(
-    plots.plot_measure(result, "bias", model="beta-bernoulli", prior="Jeffreys"),
-    "Under Jeffreys' prior the MAP is pushed away from ½, while the posterior mean is pulled towards it.",
-)
-mean, mle = (exact.loc["Beta–Bernoulli", name, 10, 0.6] for name in ("posterior_mean", "mle"))
+
+near, far = ((parts["Beta"]["MSE"] / parts["Beta"]["mle"]).sel(theta=theta).item() for theta in (0.3, 0.8))
+study.answer("It cuts the variance, at the price of a bias that grows with the distance between the prior mean and θ.")
+study.answer(f"With Beta(2, 5) and n = 10, the posterior mean's MSE is {near:.2f} times the MLE's at θ = 0.3, and {far:.1f} times at 0.8.")
 study.answer(
-    f"It accepts bias to cut variance. With Beta(2, 5), n = 10 and θ = 0.6, the posterior mean has bias {mean['bias']:.3f} and {mean['variance'] / mle['variance']:.0%} of the MLE's variance, for an MSE of {mean['mse']:.4f} against {mle['mse']:.4f}."
-)
-study.answer(
-    f"The MAP makes that trade only when the prior is worth more than 2 observations. Under Jeffreys' prior at n = 10 and θ = 0.05 its bias is {exact.loc[('Jeffreys', 'map', 10, 0.05), 'bias']:.4f}, where the textbook formula gives −0.05."
+    f"The MAP makes that trade only if the prior is worth more than 2 observations. Under Jeffreys' prior, at n = 10 and θ = 0.05, its bias is {exact.loc[('Jeffreys', 'map', 10, 0.05), 'bias']:.4f}; the textbook formula gives -0.05."
 )
 study.write()

@@ -15,7 +15,7 @@ study.answer(
     f"With n = {N}, a prior worth 4 observations has λ = {BETA.shrinkage(N):.2f}. The pull vanishes as n grows or m falls to 0, and is total as m grows."
 )
 study.section("Shrinkage", formula=r"\mathrm{posterior\ mean} = (1-\lambda)\,\mathrm{MLE} + \lambda\,\mu, \qquad \lambda = \frac{m}{m+n}")
-grid = sweep(NORMAL, n=np.geomspace(1, 1000, 31).round(), strength=np.logspace(-1, 3, 25), theta=0, replications=0)
+grid = sweep(NORMAL, n=[1, 2, 5, 10, 20, 50, 100, 200, 500, 1000], strength=np.logspace(0, 3, 31), theta=0, replications=0)
 study.figure(plots.plot_shrinkage(grid), "Shrinkage falls with the sample size and rises with the prior's strength.")
 
 study.section(

@@ -208,11 +208,13 @@ class NormalNormal(Conjugate):
             return ScalarTarget.of(model, name=name, **data)
 
         if suite == "hard":
+            robust = cls(prior_mean=0, prior_sd=0.1, noise_sd=1).robustify(0.1)
             return [
                 target("normal-huge-n", (0, 10), 1, n=2e7, mean=3.7),
                 target("normal-tiny-scale", (0, 2e-6), 2e-6, n=3, mean=1e-6),
                 target("normal-huge-scale", (0, 2e6), 2e6, n=3, mean=1e6),
                 target("normal-far-away", (1e6, 2), 2, n=3, mean=1e6 + 1),
+                ScalarTarget.of(robust, name="normal-two-modes", n=10, mean=0.9),
             ]
         return [
             target("normal-small-n", (0, 1), 1, n=2, mean=1.2),

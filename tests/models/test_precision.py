@@ -117,6 +117,18 @@ def test_map_at_ten_thousand(truth):
     assert_risk(found, *risk_under("map", (0.5, 0.5), truth, 10_000))
 
 
+@pytest.mark.parametrize(("estimator", "theta"), [("map", 0.3), ("posterior_median", 2e-4)])
+def test_fixed_theta_at_ten_thousand(estimator, theta):
+    n, model = 10_000, BetaBernoulli(alpha=0.5, beta=0.5)
+    weights = binomial(n, theta)
+    errors = [(w, estimate(estimator, 0.5, 0.5, n, k) - theta) for k, w in weights.items()]
+    bias, mse = (mp.fsum(w * e**power for w, e in errors) for power in (1, 2))
+    assert_risk(model.risk(estimator, n=n, theta=theta), bias, mse)
+    below = {k: special.betainc(k + 0.5, n - k + 0.5, theta) for k in weights}
+    coverage = mp.fsum(w for k, w in weights.items() if 0.025 <= below[k] <= 0.975)
+    assert float(model.coverage(n=n, theta=theta)) == pytest.approx(float(coverage), abs=1e-9)
+
+
 @pytest.mark.parametrize(("alpha", "beta"), PRIORS[:6])
 def test_coverage_and_width(alpha, beta):
     model, n, tail = BetaBernoulli(alpha=alpha, beta=beta), 7, mp.mpf(1) / 40

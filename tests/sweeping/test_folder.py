@@ -119,8 +119,11 @@ def test_damaged_newer_and_foreign_results(tmp_path):
         load(tmp_path)
 
 
-def test_a_result_in_format_1_still_opens():
-    rows = summary_table(load(Path(__file__).with_name("format-1.nc")))
+def test_a_result_in_format_1_still_opens(tmp_path):
+    result = load(Path(__file__).with_name("format-1.nc"))
+    write_report(result, tmp_path)
+    assert load(tmp_path).identical(result)
+    rows = summary_table(result)
     bias = rows.query("estimator == 'posterior_mean' and measure == 'bias' and protocol == 'fixed'")
     assert bias["method"].tolist() == ["exact", "simulated", "mcmc"]
     assert bias["value"].iloc[0] == pytest.approx(7 / 12 * (2 / 7 - 0.5))

@@ -63,7 +63,8 @@ class Formula(NamedTuple):
         from matplotlib.figure import Figure
 
         figure, image = Figure(), io.BytesIO()
-        figure.text(0, 0, f"${self.tex}$", size=15, math_fontfamily="cm")
+        displayed = self.tex.replace(r"\frac", r"\dfrac")
+        figure.text(0, 0, f"${displayed}$", size=15, math_fontfamily="cm")
         with rc_context({"svg.hashsalt": "", "svg.fonttype": "path"}):
             figure.savefig(
                 image, format="svg", bbox_inches="tight", pad_inches=0.05, metadata={"Date": None}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from conjugacy_models import checks, quadrature, risk
 from conjugacy_models.checks import Array
@@ -143,15 +144,17 @@ def sample_size(
     """The smallest n from which "success if P(θ > null | data) > threshold" keeps this power.
 
     Power is not monotone in n, so the search goes on until it has been comfortably above
-    the goal for the last half of the sizes tried.
+    the goal for the last half of the sizes tried, and past the size that a flat prior needs.
     """
     power = checks.probability("power", power)
     theta, null = checks.number("theta", theta), checks.number("null", null)
     if not theta > null:
         raise ValueError(f"theta must be above null for power to grow, got {theta:g} and {null:g}")
     noise = float(model.likelihood.unit_variance(model.likelihood.domain.check("theta", theta)))
-    # A strong prior can decide alone at first, and only later be argued out of it.
+    # A hopeful prior can decide alone at first, and be argued out of it before the data suffice.
     prior_worth = noise / float(model.prior.width(0.68) / 2) ** 2
+    scores = scipy.special.ndtri([checks.probability("threshold", threshold), power])
+    horizon = min(max(prior_worth, noise * (np.abs(scores).sum() / (theta - null)) ** 2), MAX_N)
 
     def powers(sizes: Array) -> Array:
         return model.power(n=sizes, theta=theta, null=null, threshold=threshold).values
@@ -170,7 +173,7 @@ def sample_size(
                 last_short = int(short[-1])
                 break
         start = max(2 * start, 64)
-        if found.min() >= (1 + power) / 2 and start >= min(prior_worth, MAX_N):
+        if found.min() >= (1 + power) / 2 and start >= horizon:
             return last_short + 1
         if start > 16 * MAX_N:
             break

@@ -34,6 +34,14 @@ def test_sample_size_is_past_the_last_dip(theta, horizon):
     assert sizes[~short][0] < sizes[short][-1]
 
 
+def test_sample_size_looks_past_a_hopeful_priors_early_power():
+    hopeful, sizes = NormalNormal.from_strength(2, 50, noise_sd=1), np.arange(1, 300_000)
+    critical = (stats.norm.ppf(0.975) * np.sqrt(sizes + 50) - 50 * 2) / sizes
+    short = stats.norm.sf(critical, 0.005, sizes**-0.5) < 0.8
+    assert not short[:500].any()
+    assert sample_size(hopeful, theta=0.005, null=0) == sizes[short][-1] + 1
+
+
 def test_best_strength_matches_theory():
     # The best fixed weight treats the worst, or the mean, squared distance as the prior variance.
     assert best_strength(NORMAL, n=10, theta=(-0.2, 0.5)).value == pytest.approx(4 / 0.25, rel=1e-5)

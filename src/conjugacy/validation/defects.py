@@ -3,6 +3,7 @@
 import numpy as np
 
 from conjugacy_models.checks import Array
+from conjugacy_models.distribution import MAX_SCORE
 from conjugacy_models.support import Support
 
 _LONG_ENOUGH = 200  # a working sampler does not sit still for this many draws and half its chain
@@ -22,8 +23,12 @@ def invalid_values(theta: Array, domain: Support) -> str | None:
 
 
 def broken_chains(z: Array) -> str | None:
-    """Stuck or identical chains, from normal scores of shape (chain, draw, dim)."""
+    """Lost, stuck or identical chains, from normal scores of shape (chain, draw, dim)."""
     draws = z.shape[1]
+    if np.mean(np.abs(z) >= MAX_SCORE) > 0.1:
+        return (
+            f"{np.mean(np.abs(z) >= MAX_SCORE):.0%} of draws lie over {MAX_SCORE:g} sd into a tail"
+        )
     steps = np.diff(z, axis=1)
     moves = np.count_nonzero(steps, axis=1).min(axis=-1)
     if draws >= _LONG_ENOUGH // 2:

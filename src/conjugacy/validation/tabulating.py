@@ -88,8 +88,9 @@ def _message(judgement: Judgement, rows: pd.DataFrame) -> str:
         )
     failed = rows[rows["verdict"] == "fail"].groupby("finding", sort=False)["target"]
     lines = [f"{finding} on {', '.join(names)}" for finding, names in failed]
-    # An error without a direction adds nothing once the targets at fault are named.
-    if pooled := [s for s in judgement.pooled_errors if not lines or s.where != EITHER_WAY]:
+    # An average adds nothing once most targets are named, nor without a direction once any is.
+    pooled = [s for s in judgement.pooled_errors if not lines or s.where != EITHER_WAY]
+    if pooled and np.mean(rows["verdict"] == "fail") <= 0.5:
         lines.insert(0, f"{wording.describe(pooled)} on average over the targets")
     return "fail: " + "\n      ".join(lines)
 

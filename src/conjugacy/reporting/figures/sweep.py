@@ -85,7 +85,10 @@ def _panel(
 def plot_measure(
     result: xr.DataTree, measure: str = "mse", *, model: str | None = None, prior: str | None = None
 ) -> Figure:
-    """One measure against n and against strength, at up to three θ and with θ drawn."""
+    """One measure against n and against strength, at up to three θ and with θ drawn.
+
+    With only one n and one strength, it is drawn against θ.
+    """
     checks.choice("measure", measure, MEASURE_NAMES)
     rows, settings = _rows(result, model, prior), settings_of(result)
     rows = rows[(rows["measure"] == measure) & rows["estimator"].isin(distinct_estimators(rows))]
@@ -95,6 +98,21 @@ def plot_measure(
     }
     cases[f"θ from the {'truth' if settings['truth'] else 'prior'}"] = rows["protocol"] == "prior"
     strength, n = _middle(rows["strength"], 0.6), _middle(rows["n"], 0.4)
+    if rows["n"].nunique() == 1 and rows["strength"].nunique() < 2 and len(cases) > 2:
+        along_theta = (
+            rows[rows["protocol"] == "fixed"],
+            measure,
+            ("theta", "estimator"),
+            f"n = {number(n)}",
+        )
+        drawn, chosen = cases.popitem()
+        prob = settings["prob"]
+        return panels(
+            [
+                _panel(*along_theta, prob),
+                _panel(rows[chosen], measure, ("n", "estimator"), drawn, prob),
+            ]
+        )
     slices = []
     if rows["n"].nunique() > 1 or rows["strength"].nunique() < 2:
         held = "" if np.isnan(strength) else f", m = {number(strength)}"

@@ -43,6 +43,9 @@ def plot_ecdf(result: xr.DataTree, sampler: str | None = None) -> Figure:
     for axes, at in _each_target(result, sampler, ("exact CDF", "difference")):
         band = axes.fill_between(at["level"], -at["band"], at["band"], color="#dfe5ea", linewidth=0)
         axes.axhline(0, color=GREY, linewidth=0.8)
+        if at["band"].isnull().all():
+            axes.set(xlim=(0, 1), ylim=(-1, 1))
+            axes.text(0.5, 0.3, "not measured", ha="center", size=9)
         (line,) = axes.plot(at["level"], at["ecdf_difference"], color=OTHER_COLOURS[0])
     return _finish(axes, {"ECDF minus exact CDF": line, "99% simultaneous band": band})
 

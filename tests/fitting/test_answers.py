@@ -207,6 +207,18 @@ def test_a_learned_beta_prior(k, n):
         assert table["empirical_bayes"][1] == pytest.approx((a + k[1]) / (a + b + n[1]), rel=1e-3)
 
 
+def test_a_learned_prior_with_another_sampler_and_interval():
+    spread_out = SCHOOLS.assign(se=3)
+    options = {"column": "y", "se": "se", "learn_prior": True, "prob": 0.5, "sampler": "pymc-nuts"}
+    result = fit(spread_out, "normal-normal", **options)
+    assert_mcmc_agrees(result)
+    # With equal errors, the most likely τ² is the estimates' variance less se².
+    sd = 3 * np.sqrt(1 - 9 / spread_out["y"].var(ddof=0))
+    row = summary_table(result).iloc[0]
+    width = row["empirical_bayes_upper"] - row["empirical_bayes_lower"]
+    assert width == pytest.approx(2 * stats.norm.ppf(0.75) * sd, rel=1e-4)
+
+
 def test_an_improper_posterior_is_refused():
     with pytest.raises(ValueError, match=r"improper.*at least 3 groups"):
         fit(SCHOOLS[:2], "normal-normal", column="y", se="se", learn_prior=True)

@@ -15,7 +15,7 @@ from conjugacy_models.checks import Array
 from conjugacy_models.conjugate import Conjugate
 from conjugacy_models.distribution import Distribution
 from conjugacy_models.hierarchy import Hierarchy
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import NO_DATA, Data
 from conjugacy_models.model import Model
 
 KEPT_GROUPS = 100
@@ -35,7 +35,7 @@ class Analysis(Protocol):
 
     def posterior(self, data: Data) -> Distribution: ...
 
-    def columns(self, data: Data) -> dict[str, Array]:
+    def columns(self, data: Data, prob: float) -> dict[str, Array]:
         """What only this analysis says of each group."""
 
     def about_prior(self) -> dict[str, Any]: ...
@@ -58,7 +58,7 @@ class GivenPrior:
     def posterior(self, data: Data) -> Distribution:
         return self.model.update(data)
 
-    def columns(self, data: Data) -> dict[str, Array]:
+    def columns(self, data: Data, prob: float) -> dict[str, Array]:
         model, seen = self.model, data.n > 0
         strength = model.strength if isinstance(model, Conjugate) else np.nan
         tail = comparisons.prior_predictive_tail(
@@ -119,11 +119,11 @@ class LearnedPrior:
     def posterior(self, data: Data) -> Distribution:
         return self.hierarchy.posterior(data)
 
-    def columns(self, data: Data) -> dict[str, Array]:
+    def columns(self, data: Data, prob: float) -> dict[str, Array]:
         location, spread = self._empirical_bayes
         if spread:
             plugged = self.population.given(location, spread, data)
-            estimates = plugged.mean(), *plugged.interval()
+            estimates = plugged.mean(), *plugged.interval(prob)
         else:
             estimates = (np.full(data.n.size, self.domain.constrain(location)),) * 3
         names = "empirical_bayes", "empirical_bayes_lower", "empirical_bayes_upper"
@@ -141,7 +141,6 @@ class LearnedPrior:
                 np.quantile(values, 0.5, weights=np.exp(grid.log_weights), method="inverted_cdf")
             )
 
-        nothing = Data(np.zeros(()), np.zeros(()))
         return {
             "hyperprior": self.population.hyperprior,
             "reference": "quadrature",
@@ -149,7 +148,7 @@ class LearnedPrior:
             "worth": median(self.population.strength(grid.location, grid.spread)),
             "empirical_bayes": {
                 "mean": float(self.domain.constrain(location)),
-                "name": str(self.population.given(location, spread, nothing)) if spread else None,
+                "name": str(self.population.given(location, spread, NO_DATA)) if spread else None,
                 "strength": float(self.population.strength(location, spread)) if spread else None,
             },
         }

@@ -44,7 +44,7 @@ def run_fit(request: Request) -> xr.DataTree:
             "lower": lower,
             "upper": upper,
         }
-        return found | analysis.columns(piece)
+        return found | analysis.columns(piece, prob)
 
     n = groups.rows if groups.implied else groups.n
     columns = {

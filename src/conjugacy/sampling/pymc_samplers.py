@@ -63,7 +63,7 @@ def _mcmc(run: Run, seed: int, **method: Any) -> Any:
         compute_convergence_checks=False,
         **method,
     )
-    if trace["posterior"]["theta"].shape[:2] != (run.chains, run.draws):
+    if [trace["posterior"].sizes[dim] for dim in ("chain", "draw")] != [run.chains, run.draws]:
         raise KeyboardInterrupt  # pm.sample swallows Ctrl-C, and returns what it has
     return trace
 

@@ -16,6 +16,8 @@ type Writer = Callable[[Path], object]
 PRIVATE = ".conjugacy"
 """Holds the lock, the record of what we wrote, and a sweep's finished work."""
 
+_WAY_OUT = "choose another --out, or pass --overwrite (overwrite=True in Python)"
+
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, default=repr).encode()).hexdigest()[:24]
@@ -24,6 +26,10 @@ def digest(*parts: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_among(path: Path, files: Collection[str]) -> bool:
+    return path.exists() and any(os.path.exists(file) and path.samefile(file) for file in files)
 
 
 class Folder:
@@ -53,10 +59,7 @@ class Folder:
         ours = record.get("digests", [])
         present = [self.path / name for name in names if os.path.lexists(self.path / name)]
         for path in present:
-            if any(
-                path.exists() and os.path.exists(source) and path.samefile(source)
-                for source in inputs
-            ):
+            if _is_among(path, inputs):
                 raise ValueError(
                     f"{path} is the input, and is never overwritten: choose another --out"
                 )
@@ -88,10 +91,8 @@ class Folder:
             path.replace(self.path / name)
         for name in set(old.get("names", [])) - set(files):
             stale = self.path / Path(name).name
-            is_input = stale.is_file() and any(
-                os.path.exists(s) and stale.samefile(s) for s in inputs
-            )
-            if stale.is_file() and not is_input and file_digest(stale) in old.get("digests", []):
+            ours = stale.is_file() and file_digest(stale) in old.get("digests", [])
+            if ours and not _is_among(stale, inputs):
                 stale.unlink()
         self._save_record({"study": list(study), "digests": digests, "names": list(files)})
 
@@ -106,9 +107,6 @@ class Folder:
         self._stage("written.json", lambda path: path.write_text(json.dumps(record))).replace(
             self._record
         )
-
-
-_WAY_OUT = "choose another --out, or pass --overwrite (overwrite=True in Python)"
 
 
 @contextmanager

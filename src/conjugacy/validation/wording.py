@@ -12,8 +12,14 @@ def describe(errors: list[Statistic], dim: int = 1) -> str:
     ranked = sorted(errors, key=lambda s: (s.where == EITHER_WAY, s.p, -abs(s.estimate)))
     clearest = {statistic.kind: statistic for statistic in reversed(ranked)}
     chosen = [clearest[kind] for kind in _PLAIN if kind in clearest]
-    if {"mean", "variance"} & set(clearest) and len(chosen) > 1 and chosen[0].kind == "start":
-        chosen = chosen[1:] if chosen[0].estimate < 1.2 * _typical_size(clearest) else chosen
+    # Draws that are wrong throughout are wrong at the start too, which is no sign of warm-up.
+    in_bulk = {"mean", "variance"} & set(clearest)
+    if (
+        in_bulk
+        and "start" in clearest
+        and clearest["start"].estimate < 2.4 * _typical_size(clearest)
+    ):
+        chosen.remove(clearest["start"])
     if "extreme" in clearest and clearest["extreme"].estimate >= MAX_SCORE:
         chosen.insert(0, clearest["extreme"])  # such a draw alone can explain the rest
     return "; ".join(_sentence(statistic, dim) for statistic in chosen or ranked[:1])
@@ -22,7 +28,7 @@ def describe(errors: list[Statistic], dim: int = 1) -> str:
 def _typical_size(clearest: dict[str, Statistic]) -> float:
     """The root mean square score that the errors in mean and variance already explain."""
     mean, variance = (clearest[k].estimate if k in clearest else 0 for k in ("mean", "variance"))
-    return 2 * (1 + variance + mean**2) ** 0.5
+    return (1 + variance + mean**2) ** 0.5
 
 
 def _sentence(statistic: Statistic, dim: int) -> str:

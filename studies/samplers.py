@@ -29,8 +29,11 @@ for verdict, meaning in (
     if names := verdicts.index[verdicts == verdict].tolist():
         study.answer(f"{meaning}: {', '.join(names)}.")
 
-speeds = summary_table(result).groupby("sampler")["ess_per_second"].median()
-study.answer(f"On the median target, {speeds.idxmax()} gives the most effective draws a second, compiling included.")
-study.section("Verdicts", "Each sampler runs at its library's defaults. ADVI is an approximation, so it is expected to fail.")
+speeds = summary_table(result).groupby("sampler")["ess_per_second"].median()[verdicts == "pass"]
+study.answer(f"Of those that pass, {speeds.idxmax()} gives the most effective draws a second on the median target, compiling included.")
+study.section(
+    "Verdicts",
+    "Each sampler runs at its library's defaults. ADVI is an approximation, so it is expected to fail. DEMetropolisZ builds proposals from its own history, so it is exact only in the limit of a long one.",
+)
 study.validation(result)
 study.write()

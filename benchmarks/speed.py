@@ -8,8 +8,10 @@ and reruns; the others are not charged for diagnostics. The first call includes 
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 
+import cloudpickle
 import numpy as np
 
 from conjugacy import BetaBernoulli, CustomPrior, NormalNormal
@@ -20,6 +22,7 @@ from conjugacy.sweeping.execution import available_cores
 from conjugacy_models.likelihood import Data
 
 CORES, RUN, REPEATS = available_cores(), Run(chains=4, tune=500, draws=1000), 3
+CLEAN_UP = ExitStack()
 NORMAL = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=2)
 
 
@@ -54,22 +57,19 @@ def ours(model):
     return partial(in_threads, fit, size=512)
 
 
-def pymc_loop(model):
+def pymc_fit(pickled_model, n, statistic):
     import pymc as pm
 
-    def fit(data):
-        options = {"nuts_sampler": "pymc", "quiet": True, "compute_convergence_checks": False}
-        trace = pm.sample(
-            RUN.draws,
-            tune=RUN.tune,
-            chains=RUN.chains,
-            cores=CORES,
-            model=model.pymc_given(data),
-            **options,
-        )
-        return trace["posterior"]["theta"].values[None]
+    options = {"nuts_sampler": "pymc", "quiet": True, "compute_convergence_checks": False}
+    with cloudpickle.loads(pickled_model).pymc_given(Data(n, statistic)):
+        trace = pm.sample(RUN.draws, tune=RUN.tune, chains=RUN.chains, cores=1, **options)
+    return trace["posterior"]["theta"].values[None]
 
-    return lambda data: [fit(Data(*each)) for each in zip(*data, strict=True)]
+
+def pymc_loop(model):
+    # A loop on each core is faster than pm.sample's own process for each chain.
+    pool = CLEAN_UP.enter_context(ProcessPoolExecutor(CORES))
+    return lambda data: list(pool.map(partial(pymc_fit, cloudpickle.dumps(model)), *data))
 
 
 def nutpie_compiled_once(model):
@@ -127,7 +127,7 @@ def independent_draws(model):
 
 CONTENDERS = {  # and the fits that each is timed on
     "ours": (ours, 8192),
-    "`pm.sample` loop": (pymc_loop, 3),
+    "`pm.sample` loop": (pymc_loop, 4 * CORES),
     "nutpie, compiled once": (nutpie_compiled_once, 32),
     "BlackJAX NUTS, by hand": (blackjax_nuts, 512),
     "independent draws (the floor)": (independent_draws, 2048),
@@ -146,6 +146,7 @@ def measure(case, contender):
         started = time.perf_counter()
         output = np.concatenate(run(data))
         seconds.append(time.perf_counter() - started)
+    CLEAN_UP.close()
     if output.ndim > 1:
         found = summarise(output, 0.95)
         output = np.minimum(found.ess_mean, found.ess_sd)

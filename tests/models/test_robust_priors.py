@@ -126,6 +126,13 @@ def test_robustifying_a_custom_prior():
     )
 
 
+def test_a_flat_prior_is_proper_only_on_a_bounded_range():
+    uniform = CustomPrior(build=lambda: pm.Flat("theta"), likelihood=BETA)
+    assert uniform.posterior(n=8, successes=2).mean() == pytest.approx(3 / 10)
+    with pytest.raises(ValueError, match="improper"):
+        CustomPrior(build=lambda: pm.Flat("theta"), likelihood=NORMAL)
+
+
 def test_a_custom_prior_is_fixed_when_it_is_made():
     models = [
         CustomPrior(build=lambda: pm.HalfNormal("theta", sd), likelihood=NORMAL)  # noqa: B023
@@ -144,7 +151,6 @@ def test_a_custom_prior_is_fixed_when_it_is_made():
         (lambda: pm.Beta("theta", pm.Exponential("a", 1), 1), "exactly one"),
         (lambda: pm.Beta("theta", 1, 1, shape=2), "single number"),
         (lambda: pm.Bernoulli("theta", 0.5), "continuous"),
-        (lambda: pm.Flat("theta"), "improper"),
         (lambda: pm.Normal("theta"), "pm.Truncated"),
     ],
 )

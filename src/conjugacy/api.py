@@ -9,6 +9,7 @@ import xarray as xr
 
 from conjugacy.reporting import reports
 from conjugacy.storage.folder import Folder, open_folder
+from conjugacy.storage.results import study_of
 from conjugacy_models.distribution import Distribution
 from conjugacy_models.model import Model
 
@@ -134,9 +135,8 @@ def check_draws(
 
     command = options.pop("command", None)
     result = check(draws, posterior, var, tolerance, dependence, Reading(**options))
-    study = result["study"].to_dataset()["parts"].values.tolist()
     return deliver(
-        "validation", study, lambda _: result, (out, overwrite), paths_in(draws), command
+        "validation", study_of(result), lambda _: result, (out, overwrite), paths_in(draws), command
     )
 
 

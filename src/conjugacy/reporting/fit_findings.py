@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from conjugacy.reporting.numbers import chance, number, percent, plural, to_scale, with_error
+from conjugacy.reporting.numbers import (
+    chance,
+    number,
+    percent,
+    percent_range,
+    plural,
+    to_scale,
+    with_error,
+)
 from conjugacy.storage.results import settings_of, summary_table
 
 _CONFLICT = 0.025
@@ -94,10 +102,7 @@ def _prior(table: pd.DataFrame, prior: dict[str, Any], settings: dict[str, Any])
         )
         sentence += " Its exact values come from quadrature." * (prior["reference"] == "quadrature")
     if table["shrinkage"].notna().any():
-        low, high = percent(table["shrinkage"].min()), percent(table["shrinkage"].max())
-        sentence += (
-            f" The prior mean gets {low if low == high else f'{low} to {high}'} of the weight."
-        )
+        sentence += f" The prior mean gets {percent_range(table['shrinkage'])} of the weight."
     return [sentence]
 
 

@@ -33,6 +33,11 @@ def percent(share: float) -> str:
     return f"{number(100 * share)}%"
 
 
+def percent_range(shares: Any) -> str:
+    low, high = percent(shares.min()), percent(shares.max())
+    return low if low == high else f"{low} to {high}"
+
+
 def chance(probability: float) -> str:
     """A probability, never rounded to certainty."""
     if probability < 1e-6:

@@ -1,14 +1,13 @@
 """From any result to its page and its files."""
 
 import os
-from collections.abc import Collection
 from importlib import import_module
 
 import xarray as xr
 
 from conjugacy.reporting.page import HTML_FILE, Page
 from conjugacy.storage.folder import Folder, open_folder
-from conjugacy.storage.results import FILE_NAMES, kind_of, result_files
+from conjugacy.storage.results import FILE_NAMES, kind_of, result_files, study_of
 
 
 def report(result: xr.DataTree) -> Page:
@@ -22,13 +21,9 @@ def file_names(kind: str) -> list[str]:
 
 
 def save(result: xr.DataTree, folder: Folder) -> None:
-    study, inputs = _identity(result)
+    study, inputs = study_of(result), result.encoding.get("inputs", [])
     folder.claim(study, file_names(kind_of(result)), inputs)
     folder.write(study, result_files(result) | report(result).files(), inputs)
-
-
-def _identity(result: xr.DataTree) -> tuple[Collection[str], Collection[str]]:
-    return result["study"].to_dataset()["parts"].values.tolist(), result.encoding.get("inputs", [])
 
 
 def write_report(

@@ -4,17 +4,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from conjugacy.reporting.numbers import number, percent, plural, with_error
-from conjugacy.storage.results import settings_of
-
-CELL = ["model", "prior", "n", "strength", "protocol", "theta"]
+from conjugacy.reporting.numbers import number, percent, percent_range, plural, with_error
+from conjugacy.storage.results import CELL_COLUMNS, settings_of
 
 
 def cell_table(result: xr.DataTree) -> pd.DataFrame:
     """A row a cell: the posterior mean's exact measures, and its risk by each method."""
     summary = result["summary"].to_dataset()
     mean = summary.sel(estimator="posterior_mean")
-    columns = {name: summary[name].values for name in CELL}
+    columns = {name: summary[name].values for name in CELL_COLUMNS}
     columns |= {
         m: mean["exact"].sel(measure=m).values for m in ("shrinkage", "bias", "mse", "coverage")
     }
@@ -39,20 +37,15 @@ def _where(cell: pd.Series) -> str:
     )
 
 
-def _span(values: pd.Series) -> str:
-    low, high = percent(values.min()), percent(values.max())
-    return low if low == high else f"{low} to {high}"
-
-
 def _about_prior(cells: pd.DataFrame, truth: str | None, prob: float) -> list[str]:
     drawn, fixed = cells[cells["protocol"] == "prior"], cells[cells["protocol"] == "fixed"]
     sentences = []
     if drawn["shrinkage"].notna().any():
-        sentences.append(f"The prior mean gets {_span(drawn['shrinkage'])} of the weight.")
+        sentences.append(f"The prior mean gets {percent_range(drawn['shrinkage'])} of the weight.")
     if drawn["ratio"].notna().any():
         sentences.append(
             f"With θ drawn from {truth or 'the prior'}, the posterior mean's risk is "
-            f"{_span(drawn['ratio'])} of the MLE's."
+            f"{percent_range(drawn['ratio'])} of the MLE's."
         )
     if len(compared := fixed.dropna(subset="ratio")):
         worst = compared.loc[compared["ratio"].idxmax()]

@@ -9,8 +9,8 @@ from conjugacy.reporting.figures import sweep as figures
 from conjugacy.reporting.numbers import percent
 from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
 from conjugacy.reporting.provenance import provenance
-from conjugacy.reporting.sweep_findings import CELL, findings, prior_title, risk_table
-from conjugacy.storage.results import settings_of, summary_table
+from conjugacy.reporting.sweep_findings import findings, prior_title, risk_table
+from conjugacy.storage.results import CELL_COLUMNS, settings_of, summary_table
 
 _MOST_PRIORS = 3
 
@@ -101,7 +101,10 @@ def _mcmc_section(result: xr.DataTree, prob: float) -> list[Block]:
         "min_ess": "least ESS",
         "max_mean_gap_in_sd": "worst mean, in sd",
     }
-    cell = ["cell", *(column for column in CELL if column != "protocol")]
+    cell = [
+        "cell",
+        *(column for column in CELL_COLUMNS if column not in ("prior_mean", "protocol")),
+    ]
     return [
         Heading("MCMC against the exact posterior"),
         Picture.of(

@@ -25,7 +25,7 @@ FILE_NAMES = {
 }
 
 _LIBRARIES = "conjugacy numpy scipy xarray pymc pytensor arviz jax blackjax nutpie numpyro emcee"
-_CELL_COLUMNS = ["model", "prior", "prior_mean", "n", "strength", "protocol", "theta"]
+CELL_COLUMNS = ["model", "prior", "prior_mean", "n", "strength", "protocol", "theta"]
 _FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[+-](?![\d.]*(?:[eE][+-]?\d+)?$))")
 
 
@@ -64,6 +64,10 @@ def make_result(
 
 def settings_of(result: xr.DataTree) -> dict[str, Any]:
     return json.loads(result.attrs["settings"])
+
+
+def study_of(result: xr.DataTree) -> list[str]:
+    return result["study"].to_dataset()["parts"].values.tolist()
 
 
 def kind_of(result: Any) -> str:
@@ -111,7 +115,7 @@ def summary_table(result: xr.DataTree) -> pd.DataFrame:
     present = ~np.isnan(value)
     present[:, :, METHODS.index("mcmc")] = summary["has_mcmc"].values
     where = np.nonzero(present)
-    columns = {name: summary[name].values[where[0]] for name in _CELL_COLUMNS}
+    columns = {name: summary[name].values[where[0]] for name in CELL_COLUMNS}
     labels = {"estimator": summary["estimator"], "method": METHODS, "measure": summary["measure"]}
     for (name, values), index in zip(labels.items(), where[1:], strict=True):
         columns[name] = np.asarray(values)[index]
@@ -149,7 +153,7 @@ def result_files(result: xr.DataTree) -> dict[str, Writer]:
     }
     if kind_of(result) == "sweep" and "diagnostics" in result:
         table = result["diagnostics"].to_dataset().to_dataframe()
-        ordered = table[[*_CELL_COLUMNS, *table.columns.drop(_CELL_COLUMNS)]]
+        ordered = table[[*CELL_COLUMNS, *table.columns.drop(CELL_COLUMNS)]]
         files["diagnostics.csv"] = partial(_write_csv, ordered)
     if kind_of(result) == "validation":
         files["validation.json"] = lambda path: path.write_text(_as_json(result), encoding="utf-8")

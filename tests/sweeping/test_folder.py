@@ -1,12 +1,11 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pymc as pm
 import pytest
 import xarray as xr
 
-from conjugacy import BetaBernoulli, CustomPrior, load, summary_table, sweep, write_report
+from conjugacy import BetaBernoulli, CustomPrior, load, sweep, write_report
 from conjugacy.reporting.page import Page
 
 MODEL = BetaBernoulli(alpha=2, beta=5)
@@ -117,13 +116,3 @@ def test_damaged_newer_and_foreign_results(tmp_path):
     xr.DataTree().to_netcdf(file)
     with pytest.raises(ValueError, match="not a conjugacy result"):
         load(tmp_path)
-
-
-def test_a_result_in_format_1_still_opens(tmp_path):
-    result = load(Path(__file__).with_name("format-1.nc"))
-    write_report(result, tmp_path)
-    assert load(tmp_path).identical(result)
-    rows = summary_table(result)
-    bias = rows.query("estimator == 'posterior_mean' and measure == 'bias' and protocol == 'fixed'")
-    assert bias["method"].tolist() == ["exact", "simulated", "mcmc"]
-    assert bias["value"].iloc[0] == pytest.approx(7 / 12 * (2 / 7 - 0.5))

@@ -1,0 +1,49 @@
+"""What release 0.1.0 saved still opens whole, and what it computed is still computed."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from conjugacy import load, report, summary_table, write_report
+from released.record import sweep_figures
+
+HERE = Path(__file__).parent
+TABLED = ["fit", "fit-learned", "fit-robust", "validate", "check"]
+
+
+@pytest.mark.parametrize("name", [*TABLED, "sweep"])
+def test_a_saved_result_opens_whole_and_is_reported_again(name, tmp_path):
+    result = load(HERE / f"{name}.nc")
+    with xr.open_datatree(HERE / f"{name}.nc", engine="h5netcdf") as saved:
+        for group in saved.subtree:
+            for variable, values in group.to_dataset().variables.items():
+                assert result[group.path].to_dataset().variables[variable].equals(values)
+    write_report(result, tmp_path)
+    assert load(tmp_path).identical(result)
+
+
+@pytest.mark.parametrize("name", TABLED)
+def test_a_saved_result_has_the_table_that_it_had(name):
+    saved = pd.read_csv(HERE / f"{name}.csv")
+    table = summary_table(load(HERE / f"{name}.nc"))
+    for column in saved.select_dtypes("number").dropna(axis=1, how="all"):
+        np.testing.assert_allclose(table[column], saved[column], rtol=1e-14)
+
+
+def test_saved_results_say_what_they_said():
+    assert "probability that new exceeds old" in repr(report(load(HERE / "fit.nc")))
+    assert load(HERE / "validate.nc").verdict == "fail"
+    assert load(HERE / "check.nc").verdict == "pass"
+    rows = summary_table(load(HERE / "sweep.nc"))
+    bias = rows.query("estimator == 'posterior_mean' and measure == 'bias' and protocol == 'fixed'")
+    assert bias["method"].tolist() == ["exact", "simulated", "mcmc"]
+    assert bias["value"].iloc[0] == pytest.approx(7 / 12 * (2 / 7 - 0.5))
+
+
+def test_a_seeded_sweep_gives_the_figures_that_it_gave():
+    recorded = pd.read_csv(HERE / "sweep-figures.csv")
+    computed = sweep_figures()[recorded.columns]
+    pd.testing.assert_frame_equal(computed, recorded, check_dtype=False, rtol=1e-8, atol=1e-12)

@@ -23,7 +23,8 @@ class Model(ABC):
     """Data come as raw observations `x`, or as `n=` with the statistic, such as `successes=`.
 
     For the operating characteristics, a list of `n` or `theta` becomes a dimension. Without
-    `theta`, θ is drawn from the prior, or from the prior of `truth`.
+    `theta`, θ is drawn from the prior. With `truth`, that model generates the data: its prior
+    gives θ unless `theta` fixes it, and its noise sd holds in place of this model's.
     """
 
     reference: ClassVar[str] = "closed form"
@@ -183,7 +184,7 @@ class Model(ABC):
         return self._tabulate(
             ["bias", "variance", "mse"],
             (n, theta, truth),
-            lambda ns, thetas: measures(risk.risk_at(self, estimator, ns, thetas)),
+            lambda ns, thetas, noise: measures(risk.risk_at(self, estimator, ns, thetas, noise)),
             lambda size, source: measures(risk.risk_under(self, estimator, size, source)),
         )
 
@@ -206,7 +207,7 @@ class Model(ABC):
         return self._tabulate(
             ["coverage"],
             (n, theta, truth),
-            lambda ns, thetas: [risk.coverage_at(self, ns, thetas, prob)],
+            lambda ns, thetas, noise: [risk.coverage_at(self, ns, thetas, prob, noise)],
             lambda size, source: [risk.coverage_under(self, size, source, prob)],
         )["coverage"]
 
@@ -218,7 +219,7 @@ class Model(ABC):
         return self._tabulate(
             ["width"],
             (n, theta, truth),
-            lambda ns, thetas: [risk.width_at(self, ns, thetas, prob)],
+            lambda ns, thetas, noise: [risk.width_at(self, ns, thetas, prob, noise)],
             lambda size, source: [risk.width_under(self, size, source, prob)],
         )["width"]
 
@@ -229,7 +230,7 @@ class Model(ABC):
         return self._tabulate(
             ["power"],
             (n, checks.finite("theta", theta), None),
-            lambda ns, thetas: [risk.power_at(self, ns, thetas, null, threshold)],
+            lambda ns, thetas, _: [risk.power_at(self, ns, thetas, null, threshold)],
         )["power"]
 
     def beats_mle(self, estimator: str = "posterior_mean", *, n: int) -> list[tuple[float, float]]:
@@ -250,12 +251,12 @@ class Model(ABC):
         return size
 
     def as_truth(self, truth: "Model | None") -> "Model":
-        """The model that generates the data: the prior of `truth` with this likelihood."""
+        """The model that generates the data: `truth` if there is one, and otherwise this one."""
         if truth is None:
             return self
         if not isinstance(truth, Model) or truth.family != self.family:
             raise ValueError(f"truth must be a {self.family} model, got {truth!r}")
-        return truth.with_likelihood(self.likelihood)
+        return truth
 
     def read_one(self, x: Any, summary: Mapping[str, Any]) -> Data:
         data = self.likelihood.read(x, summary)
@@ -277,7 +278,7 @@ class Model(ABC):
         self,
         names: Sequence[str],
         question: tuple[Any, Any, "Model | None"],
-        at: Callable[[Array, Array], Sequence[Array]] | None = None,
+        at: Callable[[Array, Array, Likelihood], Sequence[Array]] | None = None,
         under: Callable[[float, "Model"], Sequence[Array]] | None = None,
     ) -> "xr.Dataset":
         """Label measures computed `at` fixed θ, or `under` a prior when there is no θ."""
@@ -291,13 +292,16 @@ class Model(ABC):
             if values.ndim > 1 or not values.size:
                 raise ValueError(f"{name} must be a number or a flat list, got {values.tolist()}")
         ns = np.atleast_1d(axes["n"]).astype(float)
+        source = self.as_truth(truth)
         if theta is None and under:
-            source = self.as_truth(truth)
             columns = list(np.array([under(size, source) for size in ns]).T)
-        elif truth is None and at:
-            columns = list(at(ns, np.atleast_1d(axes["theta"])))
+        elif at and (truth is None or vars(source.likelihood)):
+            columns = list(at(ns, np.atleast_1d(axes["theta"]), source.likelihood))
         else:
-            raise ValueError("give theta or truth, not both: truth says where θ is drawn from")
+            raise ValueError(
+                f"give theta or truth, not both: a {self.family} truth only says where θ is "
+                "drawn from"
+            )
         dims = [name for name, values in axes.items() if values.ndim]
         shape = [axes[name].size for name in dims]
         variables = {k: (dims, v.reshape(shape)) for k, v in zip(names, columns, strict=True)}

@@ -2,6 +2,9 @@
 
 An estimator that is linear in the data has formulas. Anything else is summed or integrated
 over the sufficient statistic. Where a quantity does not exist, it is NaN.
+
+`model` analyses the data. They arise from `truth` when θ is drawn, and from the likelihood
+`sampling` when θ is fixed; that is the model's own unless another is given.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +15,7 @@ import scipy
 
 from conjugacy_models.checks import Array
 from conjugacy_models.distribution import Distribution, interval_score
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.numerics import bisect
 
 if TYPE_CHECKING:
@@ -47,10 +50,10 @@ def _reciprocal(total: Any) -> Array:
     return 1 / np.where(total > 0, total, np.nan)
 
 
-def _nearby_groups(model: "Model", n: float, thetas: Array) -> Iterator[tuple[Array, Array]]:
+def _nearby_groups(sampling: Likelihood, n: float, thetas: Array) -> Iterator[tuple[Array, Array]]:
     """Indices of θ values that can share one set of statistics, with the edges of that set."""
     order = np.argsort(thetas)
-    low, high = model.likelihood.window(n, thetas[order])
+    low, high = sampling.window(n, thetas[order])
     start = 0
     while start < order.size:
         reach = high[start : start + 128] - low[start]
@@ -61,7 +64,7 @@ def _nearby_groups(model: "Model", n: float, thetas: Array) -> Iterator[tuple[Ar
 
 
 def _average_at(
-    model: "Model", n: float, thetas: Array, quantity: Callable[[Data, Array], Array]
+    sampling: Likelihood, n: float, thetas: Array, quantity: Callable[[Data, Array], Array]
 ) -> Array:
     """E[quantity | θ] for each θ. `quantity(data, indices of θ)` has shape (K, θ, S)."""
 
@@ -71,18 +74,20 @@ def _average_at(
 
         def weighted(statistic: Array) -> Array:
             data = Data(np.asarray(n), statistic)
-            density = model.likelihood.density(data, thetas[index, None])
+            density = sampling.density(data, thetas[index, None])
             return np.concatenate([density[None], density * quantity(data, index)])
 
-        totals = model.likelihood.total(weighted, edges)
+        totals = sampling.total(weighted, edges)
         return totals[1:] / totals[0]
 
-    groups = list(_nearby_groups(model, n, thetas))
+    groups = list(_nearby_groups(sampling, n, thetas))
     averages = np.concatenate([average(*group) for group in groups], axis=-1)
     return averages[:, np.argsort(np.concatenate([index for index, _ in groups]))]
 
 
-def _summed_risk(model: "Model", estimator: str, n: float, thetas: Array) -> Risk:
+def _summed_risk(
+    model: "Model", estimator: str, n: float, thetas: Array, sampling: Likelihood
+) -> Risk:
     likelihood = model.likelihood
     typical = likelihood.from_total(n, np.round(n * thetas) if likelihood.discrete else n * thetas)
     # Distances from a typical estimate keep the variance's digits when the bias dwarfs it.
@@ -93,17 +98,22 @@ def _summed_risk(model: "Model", estimator: str, n: float, thetas: Array) -> Ris
         distance = (estimate - anchor[index, None]) + (rest - anchor_rest[index, None])
         return np.array([distance, distance**2])
 
-    first, second = _average_at(model, n, thetas, powers)
+    first, second = _average_at(sampling, n, thetas, powers)
     return Risk((anchor - thetas) + anchor_rest + first, np.maximum(second - first**2, 0))
 
 
-def risk_at(model: "Model", estimator: str, ns: Array, thetas: Array) -> Risk:
+def risk_at(
+    model: "Model", estimator: str, ns: Array, thetas: Array, sampling: Likelihood | None = None
+) -> Risk:
     """Risk at fixed θ, of shape (n, θ)."""
+    sampling = sampling or model.likelihood
     if linear := model.linear_form(estimator):
         share = _reciprocal(ns + linear.strength)[:, None]
-        noise = model.likelihood.unit_variance(thetas)
+        noise = sampling.unit_variance(thetas)
         return Risk(share * linear.pull(thetas), ns[:, None] * share**2 * noise)
-    return Risk(*np.stack([_summed_risk(model, estimator, n, thetas) for n in ns], axis=1))
+    return Risk(
+        *np.stack([_summed_risk(model, estimator, n, thetas, sampling) for n in ns], axis=1)
+    )
 
 
 def _average_under(
@@ -168,7 +178,8 @@ def variance_terms(model: "Model", estimator: str, n: float, truth: "Model") -> 
     overall = risk_under(model, estimator, n, truth)
 
     def given_theta(u: Array) -> Array:
-        bias, variance = risk_at(model, estimator, np.array([n]), truth.prior.domain.constrain(u))
+        thetas = truth.prior.domain.constrain(u)
+        bias, variance = risk_at(model, estimator, np.array([n]), thetas, truth.likelihood)
         return np.concatenate([variance, (bias - overall.bias) ** 2])
 
     sampling, of_bias = truth.prior.average(given_theta)
@@ -180,14 +191,13 @@ def score_at(posterior: Distribution, theta: Array) -> Array:
 
 
 def _chance_of_score(
-    model: "Model", n: Array, theta: Array, point: Array, level: float
+    model: "Model", likelihood: Likelihood, n: Array, theta: Array, point: Array, level: float
 ) -> tuple[Array, Array]:
     """The chances at θ that the posterior's normal score of `point` is ≥ `level`, and below.
 
     Under any prior, a larger statistic moves the posterior up (the likelihood ratio is
     monotone), so the score falls and one critical value divides the outcomes.
     """
-    likelihood = model.likelihood
     n, theta, point = np.broadcast_arrays(n, theta, point)
 
     def reaches(statistic: Array) -> Array:
@@ -203,10 +213,13 @@ def _chance_of_score(
     return np.select([never, always], [0, 1], at_most), np.select([never, always], [1, 0], above)
 
 
-def coverage_at(model: "Model", ns: Array, thetas: Array, prob: float) -> Array:
+def coverage_at(
+    model: "Model", ns: Array, thetas: Array, prob: float, sampling: Likelihood | None = None
+) -> Array:
+    sampling = sampling or model.likelihood
     z = interval_score(prob)
-    not_above, _ = _chance_of_score(model, ns[:, None], thetas, thetas, -z)
-    below, _ = _chance_of_score(model, ns[:, None], thetas, thetas, z)
+    not_above, _ = _chance_of_score(model, sampling, ns[:, None], thetas, thetas, -z)
+    below, _ = _chance_of_score(model, sampling, ns[:, None], thetas, thetas, z)
     return np.maximum(not_above - below, 0)
 
 
@@ -224,11 +237,15 @@ def coverage_under(model: "Model", n: float, truth: "Model", prob: float) -> Arr
     return _average_under(model, truth, n, covered)[0]
 
 
-def width_at(model: "Model", ns: Array, thetas: Array, prob: float) -> Array:
+def width_at(
+    model: "Model", ns: Array, thetas: Array, prob: float, sampling: Likelihood | None = None
+) -> Array:
+    sampling = sampling or model.likelihood
+
     def width(data: Data, _: Array) -> Array:
         return model.update(data).width(prob)[None, None]
 
-    return np.concatenate([_average_at(model, n, thetas, width) for n in ns])
+    return np.concatenate([_average_at(sampling, n, thetas, width) for n in ns])
 
 
 def width_under(model: "Model", n: float, truth: "Model", prob: float) -> Array:
@@ -238,4 +255,4 @@ def width_under(model: "Model", n: float, truth: "Model", prob: float) -> Array:
 def power_at(model: "Model", ns: Array, thetas: Array, null: float, threshold: float) -> Array:
     """The chance that P(θ > null | data) exceeds the threshold, of shape (n, θ)."""
     level = -scipy.special.ndtri(threshold)
-    return _chance_of_score(model, ns[:, None], thetas, np.array(null), level)[1]
+    return _chance_of_score(model, model.likelihood, ns[:, None], thetas, np.array(null), level)[1]

@@ -209,7 +209,9 @@ def test_normal_coverage_against_the_formula(strength, n):
         expected = error.cdf(half) - error.cdf(-half)
         assert float(model.coverage(n=n, theta=theta)) == pytest.approx(expected, abs=1e-9)
     error = stats.norm(-shrinkage * 0.5, np.hypot(noise, shrinkage * 0.7))
-    found = model.coverage(n=n, truth=NormalNormal(prior_mean=0.5, prior_sd=0.7, noise_sd=99))
+    found = model.coverage(
+        n=n, truth=NormalNormal(prior_mean=0.5, prior_sd=0.7, noise_sd=model.noise_sd)
+    )
     assert float(found) == pytest.approx(error.cdf(half) - error.cdf(-half), abs=1e-9)
 
 

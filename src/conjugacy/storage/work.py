@@ -1,7 +1,9 @@
 """Finished tasks, one file each, named by a hash of everything that their numbers depend on."""
 
 import logging
+import uuid
 import zipfile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,19 +13,34 @@ from conjugacy_models.checks import Array
 type Arrays = dict[str, Array]
 
 
+class Entry(NamedTuple):
+    arrays: Arrays
+    run: str
+    """Tells apart the runs that have written to the folder."""
+
+
 class SavedWork:
     def __init__(self, folder: Folder) -> None:
         self._staging, self._root = folder.staging, folder.private / "work"
         self._root.mkdir(exist_ok=True)
+        self._run = uuid.uuid4().hex
 
     def __contains__(self, key: str) -> bool:
         return (self._root / f"{key}.npz").exists()
 
     def get(self, key: str) -> Arrays | None:
+        entry = self.entry(key)
+        return entry.arrays if entry else None
+
+    def discard(self, key: str) -> None:
+        (self._root / f"{key}.npz").unlink(missing_ok=True)
+
+    def entry(self, key: str) -> Entry | None:
         path = self._root / f"{key}.npz"
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
+            run = str(arrays.pop("run"))
             if arrays.pop("contents").tolist() != [key, *arrays]:
                 raise ValueError("it is not this task's result")
         except FileNotFoundError:
@@ -32,10 +49,11 @@ class SavedWork:
             logging.getLogger("conjugacy").warning(
                 "%s is damaged (%s); computing it again", path, error
             )
+            self.discard(key)
             return None
-        return arrays
+        return Entry(arrays, run)
 
     def put(self, key: str, arrays: Arrays) -> None:
         staged = self._staging / f"{key}.npz"
-        np.savez(staged, allow_pickle=False, contents=[key, *arrays], **arrays)
+        np.savez(staged, allow_pickle=False, contents=[key, *arrays], run=self._run, **arrays)
         staged.replace(self._root / staged.name)

@@ -11,6 +11,7 @@ from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
 from conjugacy_models import checks
 from conjugacy_models.conjugate import Conjugate
+from conjugacy_models.likelihood import Likelihood
 from conjugacy_models.model import Model
 
 KEPT_FITS = 3
@@ -30,14 +31,24 @@ class Cell:
     n: int
     theta: float | None
     """None under the prior protocol, when `truth` says where θ comes from."""
+    sampling: Likelihood
+    """How the data arise given θ. It differs from the model's if a truth has other noise."""
     truth: Model | None = None
 
     @cached_property
     def key(self) -> str:
         """Names the cell's random stream, which so does not depend on the rest of the grid."""
-        return digest(
-            self.model.fingerprint, self.n, self.theta, self.truth and self.truth.fingerprint
-        )
+        parts = [self.model.fingerprint, self.n, self.theta, self.truth and self.truth.fingerprint]
+        if self.sampling != self.model.likelihood:
+            parts.append(repr(self.sampling))
+        return digest(*parts)
+
+    @property
+    def user_code(self) -> tuple[str, ...]:
+        """The user's own code that the cell runs, by name."""
+        models = [self.model, self.truth or self.model]
+        custom = [model.prior_name for model in models if model.reference == "quadrature"]
+        return tuple(f"the prior {name}" for name in dict.fromkeys(custom))
 
 
 @dataclass(frozen=True)
@@ -153,18 +164,26 @@ def make_plan(
             source = prior.as_truth(truth)
             for n in sizes:
                 cells += [
-                    Cell(prior, name, mean, strength, n, theta) for theta in thetas[model.family]
+                    Cell(prior, name, mean, strength, n, theta, source.likelihood)
+                    for theta in thetas[model.family]
                 ]
-                cells.append(Cell(prior, name, mean, strength, n, None, source))
+                cells.append(Cell(prior, name, mean, strength, n, None, source.likelihood, source))
     arguments = {
         "models": [
-            {"prior": name, "family": m.family, "model": repr(m), "reference": m.reference}
+            {
+                "prior": name,
+                "family": m.family,
+                "model": repr(m),
+                "reference": m.reference,
+                "likelihood": vars(m.likelihood),
+            }
             for name, m in named
         ],
         "n": sizes,
         "strength": strengths,
         "theta": thetas,
         "truth": truth and truth.prior_name,
+        "truth_likelihood": truth and vars(truth.likelihood),
         "replications": settings.replications,
         "seed": settings.seed,
         "prob": settings.prob,

@@ -13,6 +13,7 @@ from conjugacy.storage.work import Arrays, SavedWork
 from conjugacy.sweeping import collect
 from conjugacy.sweeping.execution import available_cores, run_in_order, saved_key
 from conjugacy.sweeping.plan import KEPT_FITS, Cell, Plan
+from conjugacy.sweeping.spot_check import discard_stale_work
 from conjugacy.sweeping.tasks import (
     BLOCK,
     CURVE_MEASURES,
@@ -69,7 +70,7 @@ def _tasks(plan: Plan) -> Iterator[AnyTask]:
         thetas = {
             f: _curve_thetas([c for c in plan.cells if c.model.family == f]) for f in families
         }
-        yield from (CurveTask(cell.model, cell.n, thetas[cell.model.family]) for cell in drawn)
+        yield from (CurveTask(cell, thetas[cell.model.family]) for cell in drawn)
 
 
 def run_sweep(
@@ -79,6 +80,8 @@ def run_sweep(
     progress: Progress | None = None,
 ) -> xr.DataTree:
     settings, table = plan.settings, _Table(plan)
+    if saved:
+        discard_stale_work(_tasks(plan), saved, executor)
     done = 0
     to_do = (
         sum(t.fits or 1 for t in _tasks(plan) if not (saved and saved_key(t) in saved))

@@ -15,7 +15,7 @@ from conjugacy_models import risk
 from conjugacy_models.checks import Array
 from conjugacy_models.distribution import Distribution, interval_score
 from conjugacy_models.likelihood import Data
-from conjugacy_models.model import ESTIMATORS, Model
+from conjugacy_models.model import ESTIMATORS
 
 BLOCK = 512
 """Data are drawn this many replications at a time, so every sampler sees the same data."""
@@ -36,13 +36,20 @@ class ExactTask:
     def key(self) -> str:
         return digest("exact", self.cell.key, self.prob)
 
+    @property
+    def user_code(self) -> tuple[str, ...]:
+        return self.cell.user_code
+
     def __call__(self) -> Arrays:
         model, n, truth, prob = self.cell.model, float(self.cell.n), self.cell.truth, self.prob
         at = np.array([n]), np.array([self.cell.theta])
+        sampling = self.cell.sampling
         found: dict[str, Array] = {}
         for name in ESTIMATORS:
             errors = (
-                risk.risk_under(model, name, n, truth) if truth else risk.risk_at(model, name, *at)
+                risk.risk_under(model, name, n, truth)
+                if truth
+                else risk.risk_at(model, name, *at, sampling)
             )
             found |= {f"{name}/{measure}": getattr(errors, measure) for measure in CURVE_MEASURES}
             if truth and model.linear_form(name):
@@ -54,7 +61,10 @@ class ExactTask:
                 risk.width_under(model, n, truth, prob),
             )
         else:
-            interval = risk.coverage_at(model, *at, prob), risk.width_at(model, *at, prob)
+            interval = (
+                risk.coverage_at(model, *at, prob, sampling),
+                risk.width_at(model, *at, prob, sampling),
+            )
         found["posterior_mean/coverage"], found["posterior_mean/width"] = interval
         return {
             "names": np.array(list(found)),
@@ -66,18 +76,23 @@ class ExactTask:
 class CurveTask:
     """Exact risk along θ, for the report's explorer: (estimator, measure, θ)."""
 
-    model: Model
-    n: int
+    cell: Cell
     thetas: tuple[float, ...]
     fits = 0
 
     @property
     def key(self) -> str:
-        return digest("curve", self.model.fingerprint, self.n, self.thetas)
+        return digest("curve", self.cell.key, self.thetas)
+
+    @property
+    def user_code(self) -> tuple[str, ...]:
+        return self.cell.user_code
 
     def __call__(self) -> Arrays:
-        at = np.array([float(self.n)]), np.array(self.thetas)
-        risks = [risk.risk_at(self.model, name, *at) for name in ESTIMATORS]
+        at = np.array([float(self.cell.n)]), np.array(self.thetas)
+        risks = [
+            risk.risk_at(self.cell.model, name, *at, self.cell.sampling) for name in ESTIMATORS
+        ]
         return {
             "values": np.array(
                 [[getattr(r, measure)[0] for measure in CURVE_MEASURES] for r in risks]
@@ -114,6 +129,13 @@ class ReplicationsTask:
         )
 
     @property
+    def user_code(self) -> tuple[str, ...]:
+        mcmc = self.settings.mcmc
+        if mcmc and mcmc.sampler.function:
+            return *self.cell.user_code, f"the sampler {mcmc.sampler.name}"
+        return self.cell.user_code
+
+    @property
     def fits(self) -> int:
         return self.stop - self.start
 
@@ -121,7 +143,7 @@ class ReplicationsTask:
         return fast_generator(int(self.cell.key, 16), purpose, position, self.settings.seed)
 
     def _simulate(self) -> tuple[Data, Array, Array]:
-        cell, likelihood = self.cell, self.cell.model.likelihood
+        cell, likelihood = self.cell, self.cell.sampling
         block, offset = divmod(self.start, BLOCK)
         rng = self._generator(0, block)
         if cell.truth:

@@ -129,7 +129,7 @@ def check_draws(
     `dependence` is "chains"; or "ensemble" if the chains are one ensemble's walkers; or
     "particles" if each is an SMC run. Options for files: `encoding`, `decimal` and `sheet`.
     """
-    from conjugacy.storage.tables import Reading
+    from conjugacy.reading.sources import Reading
     from conjugacy.validation.draws import paths_in
     from conjugacy.validation.run import check
 
@@ -155,6 +155,7 @@ def fit(
     `model` is a model, or a family's name with its prior among the options:
     `fit("ab.csv", BetaBernoulli(alpha=2, beta=5), column="converted", by="variant")`, or
     `fit("rats.csv", "beta-bernoulli", successes="y", trials="K", learn_prior=True)`.
+    `by` may list several columns, whose groups are then crossed.
     """
     from conjugacy.fitting.request import make_request
     from conjugacy.fitting.run import run_fit

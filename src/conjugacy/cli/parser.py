@@ -47,11 +47,27 @@ STATISTICS = _by_family(
 NOISE = {name for family in FAMILIES.values() for name in likelihood_parameters(family)}
 
 
+class _Once(argparse.Action):
+    """argparse would keep the last of a repeated flag, and drop the others in silence."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if option_string and hasattr(namespace, self.dest):
+            parser.error(f"{option_string} is given more than once, and takes only one value")
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **options)
         # By default a value such as -1,0,1 or -1e-3 would be taken for a flag.
         self._negative_number_matcher = re.compile(r"-\.?\d")
+        self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see {self.prog} --help)\n")
@@ -61,9 +77,22 @@ def numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 
 
+def names(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
+def interval(text: str) -> list[float]:
+    """Two numbers that make one value, so that a second pair does not add to the first."""
+    return numbers(text)
+
+
 def _add(group: Any, kind: Any, helps: Mapping[str, str], metavar: str | None = None) -> None:
+    how = {"type": kind, "metavar": metavar}
+    if kind is bool:
+        how = {"action": "store_true"}
+    elif kind is numbers:
+        how["action"] = "extend"
     for name, text in helps.items():
-        how = {"action": "store_true"} if kind is bool else {"type": kind, "metavar": metavar}
         group.add_argument(flag(name), help=text.replace("%", "%%"), **how)
 
 
@@ -73,8 +102,12 @@ def _add_prior(parser: argparse.ArgumentParser, listed: tuple[str, ...] = ()) ->
     )
     robust = {"robust_weight": "mix in a vague prior with this weight"}
     for name, text in {**PARAMETERS, **robust}.items():
-        several = name in (*listed, "prior_range")
-        _add(group, numbers if several else float, {name: text}, "X,X" if several else "X")
+        if name == "prior_range":
+            _add(group, interval, {name: text}, "X,X")
+        elif name in listed:
+            _add(group, numbers, {name: text}, "X,X")
+        else:
+            _add(group, float, {name: text}, "X")
 
 
 def _add_output(parser: argparse.ArgumentParser, out: str) -> None:
@@ -151,7 +184,11 @@ def _validate(parser: argparse.ArgumentParser) -> None:
         "samplers", nargs="+", metavar="SAMPLER", help=f"{', '.join(SAMPLERS)} or module:function"
     )
     parser.add_argument(
-        "--targets", "--suite", help="default, hard, or targets' names with commas between"
+        "--targets",
+        "--suite",
+        type=names,
+        action="extend",
+        help="default, hard, or targets' names with commas between",
     )
     _add(parser, float, {"tolerance": "in posterior sd (default 0.1)"}, "X")
     _add_run(parser, 16, 2000)
@@ -197,7 +234,13 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="CSV, TSV, Excel, Parquet or Stan JSON")
     parser.add_argument("--model", choices=FAMILIES, required=True)
     columns = parser.add_argument_group("the data")
-    _add(columns, str, {**COLUMNS, "by": "the column that names the groups"}, "COLUMN")
+    _add(columns, str, COLUMNS, "COLUMN")
+    columns.add_argument(
+        "--by",
+        action="append",
+        metavar="COLUMN",
+        help="the column that names the groups; repeat it to cross several",
+    )
     _add(
         columns,
         str,

@@ -1,22 +1,23 @@
 """From a table to each group's sufficient statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from conjugacy.fitting.totals import refuse_totals
 from conjugacy.priors import flags
-from conjugacy.storage import cells
-from conjugacy.storage.table import Table, normal_form
-from conjugacy.storage.tables import Reading, read_table
+from conjugacy.reading import cells
+from conjugacy.reading.sources import Reading, Source, read_table
+from conjugacy.reading.table import Table, listing
 from conjugacy_models.checks import Array
 from conjugacy_models.conjugate import Conjugate
 from conjugacy_models.likelihood import Layout
 
 MAX_GROUPS = 200_000
 
-_TOTAL_LABELS = {"total", "totals", "total:", "grand total", "sum", "all"}
+_CROSS = " / "
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Groups:
     total: Array
     scatter: Array
     """The sum of squares about each group's mean, weighted as `n` is."""
+    inverse_worths: Array
+    """Shape (3, groups): Σ worth⁰, Σ worth⁻¹ and Σ worth⁻², over the rows that have any worth."""
     implied: dict[str, float]
     missing: int
     notes: list[str]
@@ -36,7 +39,7 @@ class Groups:
 def choose_layout(family: type[Conjugate], columns: Mapping[str, str]) -> Layout:
     layouts = family.likelihood_type.layouts
     for layout in layouts:
-        if set(layout.columns) == set(columns):
+        if set(layout.columns) == (set(columns) or {"column"}):
             return layout
     ways = "; or ".join(flags(layout.columns) for layout in layouts)
     raise ValueError(
@@ -45,18 +48,23 @@ def choose_layout(family: type[Conjugate], columns: Mapping[str, str]) -> Layout
 
 
 def read_groups(
-    source: Any,
+    source: Source,
     layout: Layout,
     columns: Mapping[str, str],
-    by: str | None,
+    by: Sequence[str],
     success: str | None,
     reading: Reading,
 ) -> Groups:
-    table = read_table(source, [*columns.values(), *filter(None, [by])], reading)
-    headers = {role: str(table.find(name)) for role, name in columns.items()}
-    values, notes = _read_values(table, layout, headers, success, reading.decimal)
+    table = read_table(source, [*columns.values(), *by], reading, groups=by)
+    notes = []
+    if not columns:
+        columns = {"column": _only_column(table, by)}
+        if table.has_header:
+            notes.append(f"Read the only column, whose header is {columns['column']!r}.")
+    values = _read_values(table, layout, columns, success, reading.decimal, notes)
+    names: list[str] | None
     if by:
-        codes, names = cells.read_names(table, str(table.find(by)))
+        codes, names = _crossed_names(table, by)
     elif layout.row_is_group:
         codes, names = np.arange(table.rows.size), None
     else:
@@ -80,17 +88,14 @@ def read_groups(
             f"Left out {missing:,} of {complete.size:,} rows for a missing value; the first is "
             f"row {table.rows[~complete][0]}."
         )
-    if table.encoding == "Windows-1252" and not all(map(str.isascii, names or [])):
-        notes.append("Read the file as Windows-1252. If names look wrong, pass --encoding.")
-    if table.empty_rows:
-        notes.append(
-            f"Skipped {table.empty_rows:,} empty {'row' if table.empty_rows == 1 else 'rows'}."
-        )
+    notes += _reading_notes(table, names or [])
 
     worth, total = np.broadcast_arrays(*layout.contribution(**values))
     rows, n, totals = (np.bincount(codes, weights, count) for weights in (None, worth, total))
     deviations = total - worth * (totals / np.where(n > 0, n, 1))[codes]
     scatter = np.bincount(codes, deviations**2 / np.where(worth > 0, worth, 1), count)
+    inverse = np.divide(1, worth, out=np.zeros(worth.shape), where=worth > 0)
+    inverse_worths = [np.bincount(codes, w, count) for w in (worth > 0, inverse, inverse**2)]
     used = np.flatnonzero(rows)
     return Groups(
         [str(i + 1) if names is None else names[i] for i in used],
@@ -98,48 +103,109 @@ def read_groups(
         n[used],
         totals[used],
         scatter[used],
+        np.array(inverse_worths)[:, used],
         layout.implied(**values) if layout.implied else {},
         missing,
         notes,
     )
 
 
+def _only_column(table: Table, by: Sequence[str]) -> str:
+    grouping = {position for name in by for position in table.matches(name)}
+    labels = [
+        label.strip() for i, label in enumerate(table.header) if label.strip() and i not in grouping
+    ]
+    if len(labels) != 1:
+        raise ValueError(
+            f"name the data's columns, with --column or the model's other flags: {table.source} "
+            f"has {listing(labels, 40) or 'none'}"
+        )
+    (label,) = labels
+    if table.delimiter and not by:
+        _refuse_doubtful_header(table, label)
+    return label
+
+
+def _refuse_doubtful_header(table: Table, label: str) -> None:
+    """In a text file of one column, only its look tells a header from the first value."""
+    below = [cell.strip().lower() for cell in table.column(label).cells[:1000].to_pylist() if cell]
+    if table.has_header:
+        first = label
+        doubtful = label.lower() in below or {label.lower(), *below} in ({"y", "n"}, {"t", "f"})
+    else:
+        first = "0"  # pandas' name for a column without one
+        doubtful = below[:1] == [first] and {"." in cell for cell in below[1:]} == {True}
+    if doubtful:
+        raise ValueError(
+            f"{table.source} starts with {first!r}, which may be a header or a value. If it is a "
+            "header, pass it as --column; if not, add a header"
+        )
+
+
+def _crossed_names(table: Table, by: Sequence[str]) -> tuple[Array, list[str]]:
+    """A group for each combination that occurs, and −1 for a row that lacks any of its names."""
+    codes, names = cells.read_names(table, by[0])
+    if len(by) > 1:
+        names = [_set_off(name) for name in names]
+    for column in by[1:]:
+        inner_codes, inner = cells.read_names(table, column)
+        named = (codes >= 0) & (inner_codes >= 0)
+        pairs = codes[named].astype(np.int64) * len(inner) + inner_codes[named]
+        codes = np.full(named.size, -1)
+        codes[named], distinct = pd.factorize(pairs)
+        names = [
+            names[pair // len(inner)] + _CROSS + _set_off(inner[pair % len(inner)])
+            for pair in distinct.tolist()
+        ]
+    return codes, names
+
+
+def _set_off(name: str) -> str:
+    """Quoted where it could make two combinations read the same."""
+    return repr(name) if "/" in name.split() else name
+
+
+def _reading_notes(table: Table, names: Sequence[str]) -> list[str]:
+    notes = []
+    code_page = table.encoding and not table.encoding.lower().startswith("utf")
+    if code_page and not all(map(str.isascii, names)):
+        notes.append(f"Read the file as {table.encoding}. If names look wrong, pass --encoding.")
+    for count, one, many in (
+        (table.remarks, "title or comment row", "title or comment rows"),
+        (table.empty_rows, "empty row", "empty rows"),
+    ):
+        if count:
+            notes.append(f"Skipped {count:,} {one if count == 1 else many}.")
+    return notes
+
+
 def _read_values(
     table: Table,
     layout: Layout,
-    headers: Mapping[str, str],
+    columns: Mapping[str, str],
     success: str | None,
     decimal: str | None,
-) -> tuple[dict[str, Array], list[str]]:
-    kinds = {headers[role]: column.kind for role, column in layout.columns.items()}
+    notes: list[str],
+) -> dict[str, Array]:
+    """The checked values by role. What the user should know of them is added to `notes`."""
+    kinds = {columns[role]: column.kind for role, column in layout.columns.items()}
     binary = [name for name, kind in kinds.items() if kind == "binary"]
     if success is not None and not binary:
         raise ValueError("--success is for a column of outcomes, and there is none")
-    read, notes = (
-        cells.read_numbers(table, {n: k for n, k in kinds.items() if n not in binary}, decimal),
-        [],
-    )
+    numeric = {name: kind for name, kind in kinds.items() if name not in binary}
+    read = cells.read_numbers(table, numeric, decimal)
     for name in binary:
         read[name], failures = cells.read_outcomes(table, name, success)
         if failures:
-            listed = ", ".join(map(repr, failures[:10])) + ", …" * (len(failures) > 10)
+            listed = listing(failures, 10)
             notes.append(f"Counted {success!r} as a success, and {listed} as a failure.")
     if layout.at_most:
-        part, whole = (headers[role] for role in layout.at_most)
+        part, whole = (columns[role] for role in layout.at_most)
         if np.any(too_many := read[part] > read[whole]):
             index = int(too_many.argmax())
             roles = " than ".join(layout.at_most)
             raise table.bad_cell(
                 part, index, f"is more {roles} ({read[whole][index]:g} in {whole.strip()!r})"
             )
-    if _TOTAL_LABELS.intersection(map(normal_form, table.last_row)):
-        for name, column in read.items():
-            if (
-                column.size > 2
-                and column[-1]
-                and np.isclose(np.nansum(column[:-1]), column[-1], rtol=1e-3)
-            ):
-                raise table.bad_cell(
-                    name, column.size - 1, "is the total of the rows above: delete that row"
-                )
-    return {role: read[name] for role, name in headers.items()}, notes
+    refuse_totals(table, read)
+    return {role: read[name] for role, name in columns.items()}

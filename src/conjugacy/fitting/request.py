@@ -8,9 +8,9 @@ import numpy as np
 
 from conjugacy import priors
 from conjugacy.fitting.groups import Groups, choose_layout, read_groups
+from conjugacy.reading.sources import Reading
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
-from conjugacy.storage.tables import Reading
 from conjugacy_models import checks
 from conjugacy_models.conjugate import Conjugate
 from conjugacy_models.likelihood import Data, Likelihood
@@ -60,7 +60,8 @@ def make_request(source: Any, model: Model | str, given: dict[str, Any]) -> Requ
     mcmc = None if options.pop("exact_only", False) else mcmc
     roles = {role for layout in family.likelihood_type.layouts for role in layout.columns}
     columns = {role: str(name) for role, name in priors.take(options, roles).items()}
-    by, success = options.pop("by", None), options.pop("success", None)
+    by = _column_names(options.pop("by", []))
+    success = options.pop("success", None)
     reading = Reading(**priors.take(options, Reading._fields))
     noise = priors.take(options, priors.likelihood_parameters(family))
     if unknown := set(options) - {*priors.prior_parameters(family), *priors.PRIOR_OPTIONS}:
@@ -74,7 +75,7 @@ def make_request(source: Any, model: Model | str, given: dict[str, Any]) -> Requ
         raise ValueError(f"--learn-prior takes the prior from the data, so leave out {extra}")
 
     layout = choose_layout(family, columns)
-    groups = read_groups(source, layout, columns, None if by is None else str(by), success, reading)
+    groups = read_groups(source, layout, columns, by, success, reading)
     if clash := set(noise) & set(groups.implied):
         raise ValueError(
             f"the column of standard errors sets the noise, so leave out {priors.flags(clash)}"
@@ -101,7 +102,7 @@ def make_request(source: Any, model: Model | str, given: dict[str, Any]) -> Requ
         else "a DataFrame",
         "family": family.name,
         "columns": columns,
-        "by": by,
+        "by": by if len(by) > 1 else next(iter(by), None),
         "model": chosen and repr(chosen),
         "likelihood": vars(likelihood),
         "noise_from_se": bool(groups.implied),
@@ -111,6 +112,11 @@ def make_request(source: Any, model: Model | str, given: dict[str, Any]) -> Requ
         "mcmc": mcmc and mcmc.describe(),
     }
     return Request(family, likelihood, chosen, groups, mcmc, prob, seed, description)
+
+
+def _column_names(given: object) -> list[str]:
+    names = given if isinstance(given, list | tuple) else [given]
+    return list(dict.fromkeys(str(name) for name in names if name != ""))
 
 
 def _sample_sd(groups: Groups) -> str:

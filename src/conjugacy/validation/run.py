@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from conjugacy.reading.sources import Reading
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.sampling.problem import Run
 from conjugacy.sampling.registry import Sampler
 from conjugacy.storage.folder import digest
-from conjugacy.storage.tables import Reading
 from conjugacy.validation.draws import read_draws
 from conjugacy.validation.evidence import DEPENDENCE, MANY_CHAINS
 from conjugacy.validation.judging import judge_draws, judge_sampler
-from conjugacy.validation.suites import resolve_targets
+from conjugacy.validation.suites import SUITES, resolve_targets, suite
 from conjugacy.validation.tabulating import tabulate
 from conjugacy_models import checks
 from conjugacy_models.distribution import Distribution
@@ -32,6 +32,14 @@ def _told_apart(samplers: list[Sampler]) -> list[Sampler]:
         replace(s, name=f"{s.name} {i + 1}") if s.function and names.count(s.name) > 1 else s
         for i, s in enumerate(distinct)
     ]
+
+
+def _suites_opened(targets: object) -> object:
+    """In a list, a suite's name stands for its targets."""
+    if not isinstance(targets, list):
+        return targets
+    opened = [suite(t) if isinstance(t, str) and t in SUITES else [t] for t in targets]
+    return [target for part in opened for target in part]
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class Validation:
         tolerance = checks.positive("tolerance", tolerance)
         return cls(
             _told_apart([mcmc.sampler for mcmc in runs]),
-            resolve_targets(targets),
+            resolve_targets(_suites_opened(targets)),
             run,
             tolerance,
             checks.seed(seed),

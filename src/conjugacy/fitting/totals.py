@@ -1,0 +1,51 @@
+"""A row of totals would count the data twice. It takes both a label and a sum to make one."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from conjugacy.reading.records import matching
+from conjugacy.reading.table import Table
+from conjugacy_models.checks import Array
+
+_WORDS = "(sub|grand)?total(s|e|es|t)?|sums?|all|overall|combined|pooled|(ins)?gesamt|summe|итого"
+_LABEL = rf"(?i)(^|\PL)({_WORDS})(\PL|$)|合計|合计|总计"
+_ROUNDING = 1e-3
+
+
+def _labelled(table: Table, values: Mapping[str, Array]) -> Array:
+    labelled = np.zeros(table.rows.size, dtype=bool)
+    numeric = {table.matches(name)[0] for name in values}
+    for position in set(range(len(table.header))) - numeric:
+        cells = table.fetch(position).cells
+        if cells.type in (pa.string(), pa.large_string()):
+            labelled |= matching(cells, _LABEL)
+    return labelled
+
+
+def _are_subtotals(column: Array, labelled: Array) -> bool:
+    """Subtotals add up to the data's sum once for each level: by one name, another, and in all."""
+    parts = column[~labelled]
+    repeats = np.nansum(column[labelled]) / (np.nansum(parts) or np.nan)
+    return any(
+        abs(repeats - levels) < 1e-6 and 2 * labelled.sum() <= levels * parts.size + 1
+        for levels in (1, 2, 3)
+    )
+
+
+def refuse_totals(table: Table, values: Mapping[str, Array]) -> None:
+    labelled = _labelled(table, values)
+    if not labelled.any() or labelled.size < 2:
+        return
+    for name, column in values.items():
+        others = np.nansum(column) - column
+        is_total = labelled & np.isclose(column, others, rtol=_ROUNDING, atol=0)
+        if labelled.sum() > 1 or len(values) > 1:  # zeros add up by chance
+            is_total &= column != 0
+        if is_total.any():
+            problem = "is the total of the rows above or below: delete that row"
+            raise table.bad_cell(name, int(is_total.argmax()), problem)
+    if all(_are_subtotals(column, labelled) for column in values.values()):
+        problem = "is a subtotal of other rows: delete the rows of totals"
+        raise table.bad_cell(next(iter(values)), int(labelled.argmax()), problem)

@@ -1,0 +1,71 @@
+"""A table whose columns are fetched on demand, and which can point at a bad cell."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from conjugacy_models.checks import Array
+
+
+class Column(NamedTuple):
+    cells: pa.ChunkedArray
+    """All numbers, or all text."""
+    typed: Array | None = None
+    """Where numbers stand among text: their values, which are never parsed. NaN elsewhere."""
+
+
+def normal_form(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
+def listing(names: Sequence[str], most: int) -> str:
+    shown = ", ".join(map(repr, names[:most]))
+    return f"{shown}, …" if len(names) > most else shown
+
+
+class Table(NamedTuple):
+    source: str
+    header: list[str]
+    rows: Array
+    """The number by which the user would find each row."""
+    fetch: Callable[[int], Column]
+    has_header: bool = True
+    above: Sequence[list[str]] = ()
+    """The records above the header."""
+    remarks: int = 0
+    empty_rows: int = 0
+    delimiter: str = ""
+    encoding: str = ""
+
+    def matches(self, name: str) -> list[int]:
+        """Stan data often have both `n` and `N`, so an exact match comes first."""
+        exact = [i for i, label in enumerate(self.header) if label.strip() == name.strip()]
+        loose = normal_form(name)
+        return exact or [i for i, label in enumerate(self.header) if normal_form(label) == loose]
+
+    def column(self, name: str) -> Column:
+        matches = self.matches(name)
+        if not matches:
+            raise ValueError(self.lacks(name))
+        if len(matches) > 1:
+            raise ValueError(
+                f"{self.source} has {len(matches)} columns named {name!r}: rename all but one"
+            )
+        column = self.fetch(matches[0])
+        if pa.types.is_nested(column.cells.type):
+            raise ValueError(f"{self.source}: column {name!r} holds lists, not single values")
+        return column
+
+    def lacks(self, name: str) -> str:
+        labels = listing([label.strip() for label in self.header if label.strip()], 40)
+        why = "" if self.has_header else "it has no header row, so "
+        return f"{self.source} has no column {name!r}; {why}its columns are {labels or 'none'}"
+
+    def bad_cell(self, name: str, index: int, problem: str) -> ValueError:
+        value = str(self.column(name).cells[int(index)].cast(pa.string()).as_py() or "").strip()
+        shown = value if len(value) <= 60 else value[:60] + "…"
+        return ValueError(
+            f"{self.source}, row {self.rows[index]}, column {name.strip()!r}: {shown!r} {problem}"
+        )

@@ -1,0 +1,156 @@
+"""DataFrames, Parquet, JSON and workbooks. A number in them stays a number."""
+
+import io
+import json
+import re
+import zipfile
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import python_calamine as calamine
+
+from conjugacy.reading.records import Records, find_header, make_table
+from conjugacy.reading.table import Column, Table, normal_form
+
+_UNIFORM = ("string", "floating", "integer", "boolean", "datetime64")
+
+
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, Real | Decimal) and not isinstance(cell, bool | np.timedelta64)
+
+
+def _as_text(cell: object) -> str:
+    """A workbook holds the group 7 as the number 7.0."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
+        return str(int(cell))
+    return cell.value if isinstance(cell, calamine.CellError) else str(cell)
+
+
+def _column(values: pd.Series) -> Column:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
+    try:
+        if pd.api.types.infer_dtype(values) in _UNIFORM:
+            return Column(pa.chunked_array(pa.array(values, from_pandas=True)))
+    except (OverflowError, pa.ArrowException):
+        pass  # such as an integer beyond 64 bits
+    cells = values.astype(object).where(values.notna(), "").tolist()
+    if any(map(pd.api.types.is_list_like, cells)):
+        return Column(pa.chunked_array([pa.nulls(len(cells), pa.list_(pa.null()))]))
+    typed = [float(str(cell)) if _is_number(cell) else np.nan for cell in cells]
+    return Column(pa.chunked_array([map(_as_text, cells)], pa.string()), np.array(typed))
+
+
+def read_frame(source: str, frame: pd.DataFrame) -> Table:
+    """The index counts as columns, since it may name the groups or label a row of totals."""
+    header = [str(label) for label in frame.columns]
+    columns = [column for _, column in frame.items()]
+    for level, name in enumerate(frame.index.names):
+        header.append("" if name is None or str(name) in header else str(name))
+        columns.append(frame.index.get_level_values(level).to_series())
+    return Table(source, header, np.arange(1, len(frame) + 1), lambda i: _column(columns[i]))
+
+
+def read_parquet(path: Path, content: bytes) -> Table:
+    try:
+        frame = pq.read_table(pa.BufferReader(content)).to_pandas(integer_object_nulls=True)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{path} is a damaged Parquet file: {error}") from error
+    return read_frame(str(path), frame)
+
+
+def read_json(path: Path, text: str, wanted: Sequence[str]) -> Table:
+    """Stan's data format, or any of the layouts that pandas writes."""
+    if re.match(r"\s*\{.*\}\s*\n\s*\{", text):  # a record a line
+        text = "[" + ",".join(filter(str.strip, text.split("\n"))) + "]"
+    try:
+        document = json.loads(text)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from None
+    names = {normal_form(name) for name in wanted}
+    match document:
+        case {"columns": [*labels], "data": [*rows]}:
+            frame = pd.DataFrame(rows, document.get("index"), labels, dtype=object)
+        case [*rows] | {"data": [dict(), *_] as rows}:
+            records = [row if isinstance(row, dict) else {"value": row} for row in rows]
+            frame = pd.DataFrame(records, dtype=object)
+        case _ if all(isinstance(value, dict) for value in document.values()):
+            frame = pd.DataFrame(document, dtype=object)
+            if names - {*map(normal_form, frame)} and names <= {*map(normal_form, frame.index)}:
+                frame = frame.T
+        case _:
+            frame = _stan_frame(path, document, wanted)
+    return read_frame(str(path), frame)
+
+
+def _stan_frame(path: Path, variables: dict[str, object], wanted: Sequence[str]) -> pd.DataFrame:
+    """Each array is a column. A single number stands for the same value in every row."""
+    lengths = {name: len(value) for name, value in variables.items() if isinstance(value, list)}
+    loose = {normal_form(name) for name in wanted if name not in variables}
+    chosen = [name for name in variables if name in wanted or normal_form(name) in loose]
+    sizes = {name: lengths[name] for name in chosen or lengths if name in lengths}
+    if chosen and len(set(sizes.values())) > 1:
+        raise ValueError(f"the columns of {path} differ in length: {sizes}")
+    size = max(sizes.values(), default=1)
+    columns = {
+        name: value if lengths.get(name) == size else [value] * size
+        for name, value in variables.items()
+        if wanted or name in lengths
+    }
+    return pd.DataFrame(columns, dtype=object)
+
+
+def read_workbook(
+    path: Path, content: bytes, wanted: Sequence[str], groups: Sequence[str], sheet: str | None
+) -> Table:
+    knows_merges = b"opendocument" not in content[:200]
+    tables = {}
+    try:
+        book = calamine.load_workbook(io.BytesIO(content))
+        if sheet not in (None, *book.sheet_names):
+            raise ValueError(f"{path} has no sheet {sheet!r}; its sheets are {book.sheet_names}")
+        for name in book.sheet_names if sheet is None else [sheet]:
+            cells = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
+            merges = cells.merged_cell_ranges if knows_merges else []
+            if rows := cells.to_python(skip_empty_area=False, preserve_errors=True):
+                grid = np.array(rows, dtype=object)
+                tables[name] = _read_sheet(f"{path} (sheet {name})", grid, merges, wanted, groups)
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path} is not a workbook that can be read: {error}") from error
+    having = [name for name, table in tables.items() if all(map(table.matches, wanted))]
+    if len(having) > 1:
+        raise ValueError(
+            f"the sheets {having} of {path} all have these columns: choose one with --sheet"
+        )
+    if having or len(tables) == 1:
+        return tables[(having or list(tables))[0]]
+    misses = [t.lacks(name) for t in tables.values() for name in wanted if not t.matches(name)]
+    raise ValueError("; ".join(misses) or f"{path} is empty")
+
+
+def _read_sheet(
+    source: str,
+    grid: np.ndarray,
+    merges: Sequence[tuple[tuple[int, int], tuple[int, int]]],
+    wanted: Sequence[str],
+    groups: Sequence[str],
+) -> Table:
+    """A name that is merged down belongs to each of its rows. A measurement counts once."""
+    named = grid.copy()
+    for (top, left), (bottom, _) in merges:
+        if top < grid.shape[0] and left < grid.shape[1]:
+            named[top : bottom + 1, left] = grid[top, left]
+            if isinstance(grid[top, left], str):
+                grid[top : bottom + 1, left] = grid[top, left]
+    text = {str(i): [_as_text(cell) for cell in column] for i, column in enumerate(named.T)}
+    records = Records(pa.table(text), np.arange(1, len(grid) + 1))
+    table = make_table(source, records, find_header(records.head(), wanted))
+    for name in groups:
+        grid[:, table.matches(name)] = named[:, table.matches(name)]
+    return table._replace(fetch=lambda i: _column(pd.Series(grid[table.rows - 1, i], dtype=object)))

@@ -14,25 +14,50 @@ from conjugacy_models.model import Model
 _STEPS = np.array([-40, -16, -8, -4, -2, 0, 2, 4, 8, 16, 40])
 
 
-def prior_predictive_tail(model: Model, data: Data) -> Array:
-    """The lesser of the prior's chances of a statistic this low or this high, to about 1e-9."""
+def _prior_edges(prior: Distribution) -> Array:
+    """Panels that resolve the prior: each is halved until it holds the mass that it should."""
+    edges = np.r_[prior.from_normal(np.arange(-7.0, 8.0)), prior.domain.unconstrain(prior.mode())]
+    edges = np.unique(edges[np.isfinite(edges)])
+
+    def misses_mass(panels: quadrature.Panels) -> Array:
+        below, up_to = scipy.special.ndtr(prior.to_normal(np.array([panels.left, panels.right])))
+        found = panels.values @ quadrature.WEIGHTS * panels.half_width
+        return np.abs(found - (up_to - below)) > 1e-7
+
+    pieces = np.zeros(edges.size - 1, dtype=int), edges[:-1], edges[1:]
+    panels = quadrature.subdivide(lambda _, u: np.exp(prior.log_density(u)), pieces, misses_mass)
+    return np.union1d(panels.left, panels.right)
+
+
+def prior_predictive_tails(model: Model, data: Data) -> tuple[Array, Array]:
+    """The prior's chances of a statistic this low or lower, and of one this high or higher."""
     likelihood, prior = model.likelihood, model.prior
-    prior_edges = np.unique(
-        np.r_[prior.from_normal(np.arange(-7.0, 8.0)), prior.domain.unconstrain(prior.mode())]
-    )
-    prior_edges = prior_edges[np.isfinite(prior_edges)]
+    prior_edges = _prior_edges(prior)
     centre, scale = likelihood.locate(data)
     own = prior.domain.convert(centre[:, None] + scale[:, None] * _STEPS, likelihood.domain)
     shared = np.broadcast_to(prior_edges, (len(own), prior_edges.size))
     edges = np.sort(np.c_[shared, np.clip(own, prior_edges[0], prior_edges[-1])], axis=1)
-    u = quadrature.nodes(edges[:, :-1], edges[:, 1:])
-    weights = np.exp(prior.log_density(u)) * quadrature.WEIGHTS * np.diff(edges)[..., None]
-    n, statistic = (array[:, None, None] for array in data)
+    row, panel = np.nonzero(np.diff(edges) > 0)
+    left, right = edges[row, panel], edges[row, panel + 1]
+    u = quadrature.nodes(left, right)
+    weights = np.exp(prior.log_density(u)) * quadrature.WEIGHTS * (right - left)[:, None]
     theta = prior.domain.constrain(u)
-    at_most = likelihood.tails(Data(n, statistic), theta)[0]
-    at_least = likelihood.tails(Data(n, statistic - likelihood.discrete), theta)[1]
-    tails = [np.sum(weights * tail, axis=(1, 2)) for tail in (at_most, at_least)]
-    return np.minimum(*tails) / weights.sum(axis=(1, 2))
+    n, statistic = data.n[row, None], data.statistic[row, None]
+
+    def average_tail(cut: Array, side: int) -> Array:
+        # A tail is monotone in θ, so only a panel whose ends differ needs its other nodes.
+        ends = likelihood.tails(Data(n, cut), theta[:, [0, -1]])[side]
+        varies = np.ptp(ends, axis=1) > 1e-14 * ends.max(axis=1) + 1e-30
+        tail = np.repeat(ends[:, :1], theta.shape[1], axis=1)
+        tail[varies] = likelihood.tails(Data(n[varies], cut[varies]), theta[varies])[side]
+        return np.bincount(row, np.vecdot(weights, tail)) / np.bincount(row, weights.sum(axis=1))
+
+    return average_tail(statistic, 0), average_tail(statistic - likelihood.discrete, 1)
+
+
+def prior_predictive_tail(model: Model, data: Data) -> Array:
+    """The lesser of the prior's chances of a statistic this low or this high."""
+    return np.minimum(*prior_predictive_tails(model, data))
 
 
 class Difference(NamedTuple):

@@ -1,13 +1,14 @@
 """The two ways to reach the groups' posteriors: under a given prior, or a learned one."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from conjugacy.sampling.convergence import Mcmc, fit_all
-from conjugacy.sampling.diagnostics import Summary, summarise
+from conjugacy.sampling.diagnostics import Summary, rank_rhat, summarise
 from conjugacy.sampling.posterior import fit_data
 from conjugacy.sampling.problem import Problem
 from conjugacy_models import comparisons
@@ -24,6 +25,7 @@ MAX_LEARNED_GROUPS = 20_000
 
 class Sampled(NamedTuple):
     summary: Summary
+    r_hat: Array
     divergences: int
     theta: Array
     """The first groups' draws: (group, chain, draw)."""
@@ -32,6 +34,7 @@ class Sampled(NamedTuple):
 
 class Analysis(Protocol):
     unimodal: bool
+    reference: str
 
     def posterior(self, data: Data) -> Distribution: ...
 
@@ -51,9 +54,28 @@ def pieces(data: Data, size: int = 256) -> Iterator[Data]:
         yield Data(*(array[first : first + size] for array in data))
 
 
+def _worth(model: Model) -> tuple[float | None, str | None]:
+    """The prior's worth in observations, and the method that gave it.
+
+    ELIR is at least the figure by moments, unless the density fails to vanish at an end of θ's
+    range. It then loses its meaning, and can even be negative.
+    """
+    sizes = {}
+    for method in ("elir", "moments"):
+        with suppress(ValueError):  # this prior has no such sample size
+            sizes[method] = model.prior_ess(method)
+    if sizes.get("elir", 0) > 0.99 * sizes.get("moments", 0):
+        return sizes["elir"], "elir"
+    if "moments" in sizes:
+        return sizes["moments"], "moments"
+    return None, None
+
+
 class GivenPrior:
     def __init__(self, model: Model) -> None:
-        self.model, self.unimodal = model, model.unimodal
+        self.model = model
+        self.unimodal = model.unimodal
+        self.reference = model.reference
 
     def posterior(self, data: Data) -> Distribution:
         return self.model.update(data)
@@ -83,13 +105,8 @@ class GivenPrior:
                 "worth": model.strength,
                 "worth_by": "strength",
             }
-        about["centre"] = float(prior.median())
-        for method in ("elir", "moments"):
-            try:
-                return about | {"worth": model.prior_ess(method), "worth_by": method}
-            except ValueError:
-                continue  # this prior has no such sample size
-        return about | {"worth": None, "worth_by": None}
+        worth, method = _worth(model)
+        return about | {"centre": float(prior.median()), "worth": worth, "worth_by": method}
 
     def difference(self, data: Data, prob: float) -> comparisons.Difference:
         first, second = (self.model.update(piece) for piece in pieces(data, 1))
@@ -97,11 +114,14 @@ class GivenPrior:
 
     def sample(self, data: Data, mcmc: Mcmc, rng: np.random.Generator, prob: float) -> Sampled:
         fits = fit_data(self.model, data, mcmc, rng, KEPT_GROUPS, prob)
-        return Sampled(fits.scalar, int(fits.divergences.sum()), fits.kept[..., 0], {})
+        return Sampled(
+            fits.scalar, fits.r_hat[:, 0], int(fits.divergences.sum()), fits.kept[..., 0], {}
+        )
 
 
 class LearnedPrior:
     unimodal = False
+    reference = "quadrature"
 
     def __init__(self, hierarchy: Hierarchy) -> None:
         if hierarchy.data.n.size > MAX_LEARNED_GROUPS:
@@ -136,16 +156,19 @@ class LearnedPrior:
     def about_prior(self) -> dict[str, Any]:
         grid, (location, spread) = self.hierarchy.grid, self._empirical_bayes
 
-        def median(values: Array) -> float:
-            return float(
-                np.quantile(values, 0.5, weights=np.exp(grid.log_weights), method="inverted_cdf")
-            )
+        def quantile(values: Array, level: float) -> float:
+            weights = np.exp(grid.log_weights)
+            return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
 
+        means = self.domain.constrain(grid.location)
+        strengths = self.population.strength(grid.location, grid.spread)
         return {
             "hyperprior": self.population.hyperprior,
-            "reference": "quadrature",
-            "centre": median(self.domain.constrain(grid.location)),
-            "worth": median(self.population.strength(grid.location, grid.spread)),
+            "reference": self.reference,
+            "centre": quantile(means, 0.5),
+            "centre_range": [quantile(means, 0.025), quantile(means, 0.975)],
+            "worth": quantile(strengths, 0.5),
+            "worth_range": [quantile(strengths, 0.025), quantile(strengths, 0.975)],
             "empirical_bayes": {
                 "mean": float(self.domain.constrain(location)),
                 "name": str(self.population.given(location, spread, NO_DATA)) if spread else None,
@@ -162,18 +185,22 @@ class LearnedPrior:
 
     def sample(self, data: Data, mcmc: Mcmc, rng: np.random.Generator, prob: float) -> Sampled:
         """MCMC for the hyperparameters, and then each group's θ given each of their draws."""
-        problem = Problem(self.hierarchy.to_pymc, variables=("scaled_location", "log_spread"))
+        problem = Problem(
+            self.hierarchy.to_pymc, variables=("scaled_location", "log_spread"), unimodal=False
+        )
         fits = fit_all(problem, mcmc, rng, keep=1)
         location, spread, _ = self.hierarchy.unscale(*np.moveaxis(fits.kept[0], -1, 0))
         summaries: list[Summary] = []
+        r_hats: list[Array] = []
         kept: list[Array] = []
         for piece in pieces(data, KEPT_GROUPS):
             each = Data(*(array[:, None, None] for array in piece))
             theta = self.population.given(location, spread, each).rvs(random_state=rng)
             summaries.append(summarise(theta, prob))
+            r_hats.append(rank_rhat(theta))
             kept = kept or [theta]
         summary = Summary(*map(np.concatenate, zip(*summaries, strict=True)))
         if not fits.converged[0]:
             summary = summary._replace(rhat=np.full(data.n.size, np.nan))
         others = {"population_mean": self.domain.constrain(location), "log_spread": np.log(spread)}
-        return Sampled(summary, int(fits.divergences[0]), kept[0], others)
+        return Sampled(summary, np.concatenate(r_hats), int(fits.divergences[0]), kept[0], others)

@@ -12,6 +12,20 @@ from conjugacy.storage.results import settings_of
 _MOST_ROWS = 100
 
 
+def _sensitivity_caption(is_learned: bool, groups: int) -> str:
+    which = ", for the groups that the prior moves most" if groups > 3 else ""
+    if is_learned:
+        return (
+            f"The estimate and interval if the prior were fixed at each strength{which}. The "
+            "learned prior averages over the strengths that its lines span, and gives the table's "
+            "figures."
+        )
+    return (
+        "The estimate and interval under conjugate priors with the same centre and other "
+        f"strengths{which}. The point and its line are the table's figures."
+    )
+
+
 def fit_page(result: xr.DataTree) -> Page:
     settings, count = settings_of(result), result["summary"].sizes["group"]
     blocks: list[Block] = [Bullets(findings(result), answer=True), Heading("Estimates")]
@@ -37,7 +51,6 @@ def fit_page(result: xr.DataTree) -> Page:
             Text(f"The first {_MOST_ROWS} of {count:,} groups. summary.csv has them all.")
         )
     first = " for the first groups" * (count > result["densities"].sizes["plotted"])
-    moved = ", for the groups that the prior moves most" * (count > 3)
     blocks += [
         Table.of(group_table(result, _MOST_ROWS), digits=3),
         Picture.of(
@@ -46,9 +59,7 @@ def fit_page(result: xr.DataTree) -> Page:
         ),
         Heading("Does the prior matter?"),
         Picture.of(
-            figures.plot_sensitivity(result),
-            "The estimate and interval under conjugate priors with the same centre and other "
-            f"strengths{moved}.",
+            figures.plot_sensitivity(result), _sensitivity_caption(settings["learn_prior"], count)
         ),
     ]
     if count <= 2:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conjugacy.sampling.diagnostics import Summary, summarise
+from conjugacy.sampling.diagnostics import Summary, rank_rhat, summarise
 from conjugacy.sampling.problem import Problem, Run
 from conjugacy.sampling.registry import Sampler
 from conjugacy_models import checks
@@ -49,6 +49,8 @@ class Fits(NamedTuple):
     kept: Array
     """The first few fits' draws. A longer run is thinned to the first attempt's length."""
     kept_diverging: Array
+    r_hat: Array
+    """If asked for: ArviZ's R-hat of every fit's draws, thinned as the kept ones are."""
 
     @property
     def converged(self) -> Array:
@@ -61,7 +63,12 @@ class Fits(NamedTuple):
 
 
 def fit_all(
-    problem: Problem, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float = 0.95
+    problem: Problem,
+    mcmc: Mcmc,
+    rng: np.random.Generator,
+    keep: int,
+    prob: float = 0.95,
+    with_r_hat: bool = False,
 ) -> Fits:
     """Each new attempt starts afresh with twice the warm-up and draws.
 
@@ -82,8 +89,11 @@ def fit_all(
             if not attempts.any():
                 table = np.empty((len(Summary._fields), problem.fits, dim))
                 kept = np.empty((*kept_diverging.shape, dim))
+                r_hat = np.full((problem.fits, dim), np.nan)
             each = np.moveaxis(values, -1, 1).reshape(-1, run.chains, run.draws)
             table[:, index] = np.reshape(summarise(each, prob), (len(table), -1, dim))
+            if with_r_hat:
+                r_hat[index] = rank_rhat(each[..., ::longer]).reshape(-1, dim)
             attempts[index], divergences[index] = (
                 attempt + 1,
                 np.count_nonzero(diverging, axis=(1, 2)),
@@ -92,7 +102,7 @@ def fit_all(
             kept[index[chosen]] = values[chosen, :, ::longer]
             grouped = diverging[chosen].reshape(-1, mcmc.chains, mcmc.draws, longer)
             kept_diverging[index[chosen]] = grouped.any(axis=-1)
-        fits = Fits(Summary(*table), attempts, divergences, kept, kept_diverging)
+        fits = Fits(Summary(*table), attempts, divergences, kept, kept_diverging, r_hat)
         pending = np.flatnonzero(~fits.converged | ((divergences > 0) & (attempt <= (dim > 1))))
         if not pending.size:
             break

@@ -4,6 +4,7 @@ ArviZ takes milliseconds a fit, which is many times the cost of the sampling. Th
 "split" R-hat and "mean" ESS, of θ, of its squared deviation and of both tail indicators.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class Summary(NamedTuple):
     ess_upper: Array
     mcse_sd: Array
     rhat: Array
+    """The worst of four split R-hats, which decides convergence. See also `rank_rhat`."""
 
     @property
     def ess(self) -> Array:
@@ -98,14 +100,60 @@ def _autocorrelation_time(centred: Array, within: Array, pooled: Array) -> Array
 
 def rank_normalised(draws: Array) -> tuple[Array, Array]:
     """ArviZ's default R-hat and bulk ESS, without importing it, which would register JAX."""
+    ranks = scipy.stats.rankdata(draws.reshape(len(draws), -1), axis=1)
+    scores = scipy.special.ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(draws.shape)
+    return rank_rhat(draws), rhat_and_ess(scores)[1]
 
-    def scores(series: Array) -> Array:
-        ranks = scipy.stats.rankdata(series.reshape(len(series), -1), axis=1)
-        return scipy.special.ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(series.shape)
 
-    rhat, ess = rhat_and_ess(scores(draws))
-    folded = np.abs(draws - np.median(draws, axis=(1, 2), keepdims=True))
-    return np.fmax(rhat, rhat_and_ess(scores(folded))[0]), ess
+def rank_rhat(draws: Array) -> Array:
+    """What ArviZ calls `r_hat`, for draws of shape (fit, chain, draw), with one sort a fit."""
+    step = max(1, _CACHED_VALUES // draws[0].size)
+    firsts = range(0, len(draws), step)
+    return np.concatenate([_rank_rhat(draws[first : first + step]) for first in firsts])
+
+
+def _rank_rhat(draws: Array) -> Array:
+    fits, _, count = draws.shape
+    length = count // 2
+    if count % 2:
+        draws = np.delete(draws, length, axis=2)
+    pooled = draws.reshape(fits, -1)
+    size = pooled.shape[1]
+    starts = size * np.arange(fits)[:, None]
+    order = np.argsort(pooled, axis=1) + starts
+    ordered = pooled.take(order)
+    half_chain = order // length
+    with np.errstate(invalid="ignore"):  # draws that are not finite end as NaN
+        median = (ordered[:, size // 2 - 1] + ordered[:, size // 2]) / 2
+        folded = np.abs(ordered - median[:, None])
+    # The folded draws fall and then rise, and a stable sort merges two such runs in one pass.
+    refolded = np.argsort(folded, axis=1, kind="stable") + starts
+    bulk = _rhat_of_ranks(ordered, half_chain, length)
+    tail = _rhat_of_ranks(folded.take(refolded), half_chain.take(refolded), length)
+    return np.where(np.isfinite(ordered[:, -1]), np.fmax(bulk, tail), np.nan)
+
+
+@lru_cache(maxsize=1)
+def _normal_scores(size: int) -> Array:
+    """For the ranks 1, 1.5, 2, …, since tied draws share the mean of their ranks."""
+    ranks = 1 + np.arange(2 * size - 1) / 2
+    return scipy.special.ndtri((ranks - 3 / 8) / (size + 1 / 4))
+
+
+def _rhat_of_ranks(ordered: Array, half_chain: Array, length: int) -> Array:
+    """From each fit's sorted draws, and the half chain of each, numbered across all the fits."""
+    fits, size = ordered.shape
+    is_new = np.ones(ordered.shape, dtype=bool)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_new[:, 1:])
+    first = np.flatnonzero(is_new)
+    ties = np.diff(first, append=is_new.size)
+    scores = np.repeat(_normal_scores(size)[2 * (first % size) + ties - 1], ties)
+    means = np.bincount(half_chain.ravel(), scores).reshape(fits, -1) / length
+    scores = scores.reshape(fits, size)
+    biased = np.vecdot(scores, scores) / size - np.mean(means**2, axis=1)
+    within = biased * length / (length - 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.sqrt((biased + means.var(axis=1, ddof=1)) / within)
 
 
 def summarise(draws: Array, prob: float) -> Summary:

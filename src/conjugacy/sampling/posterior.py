@@ -30,6 +30,7 @@ def fit_data(
             rng,
             int(np.sum(index < keep)),
             prob,
+            with_r_hat=True,
         )
         for index in kinds
     ]
@@ -37,13 +38,14 @@ def fit_data(
         return parts[0]
     positions = np.concatenate(kinds)
     order, kept_order = np.argsort(positions), np.argsort(positions[positions < keep])
-    summaries, attempts, divergences, kept, diverging = zip(*parts, strict=True)
+    summaries, attempts, divergences, kept, diverging, r_hat = zip(*parts, strict=True)
     return Fits(
         Summary(*np.concatenate(summaries, axis=1)[:, order]),
         np.concatenate(attempts)[order],
         np.concatenate(divergences)[order],
         np.concatenate(kept)[kept_order],
         np.concatenate(diverging)[kept_order],
+        np.concatenate(r_hat)[order],
     )
 
 
@@ -52,7 +54,7 @@ def sample_posterior(model: Model, x: Any = None, *, seed: int = 1, **options: A
 
     Data are given as for `model.posterior`; lists of `n` or the statistic add a "fit" dimension.
     `sampler`, `chains`, `tune` and `draws` are as for `sweep`. The "fits" group has each fit's
-    mean, its MCSE, R-hat and ESS. A fit that cannot be made to converge raises an error.
+    mean, its MCSE, ArviZ's R-hat and ESS. A fit that cannot be made to converge raises an error.
     """
     mcmc = Mcmc.checked(
         **{k: options.pop(k) for k in ("sampler", "chains", "tune", "draws") if k in options}
@@ -62,13 +64,17 @@ def sample_posterior(model: Model, x: Any = None, *, seed: int = 1, **options: A
     checks.count("fits × chains × draws", data.n.size * mcmc.chains * mcmc.draws, 1, MAX_DRAWS)
     fits = fit_data(model, data, mcmc, fast_generator(checks.seed(seed)), keep=data.n.size)
     found = fits.scalar
-    failed = agreement.failed(
-        found, agreement.gaps(found, model.update(data), 0.95)[1], model.unimodal
-    )
-    if failed.any():
+    scores = agreement.gaps_in_mcse(found, model.update(data), 0.95)
+    failed = agreement.failed(found, scores, model.unimodal)
+    if not found.converged.all():
         raise ValueError(
-            f"{failed.sum()} of {failed.size} fits did not converge, or missed a mode: try more "
-            "draws"
+            f"{np.sum(~found.converged)} of {failed.size} fits did not converge: try more draws"
+        )
+    if failed.any():
+        culprit = "the chains" if model.reference == "closed form" else "one of the two"
+        raise ValueError(
+            f"MCMC and the {model.reference} disagree in {failed.sum()} of {failed.size} fits: "
+            f"{culprit} may have missed a mode. Try more draws or another sampler"
         )
     dims, labels = (
         ("chain", "draw", "fit"),
@@ -79,7 +85,7 @@ def sample_posterior(model: Model, x: Any = None, *, seed: int = 1, **options: A
         "mcse_mean": found.sd / np.sqrt(found.ess_mean),
         "sd": found.sd,
         "mcse_sd": found.mcse_sd,
-        "r_hat": found.rhat,
+        "r_hat": fits.r_hat[:, 0],
         "ess": found.ess,
     }
     groups = {

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
+from conjugacy.reporting.figures.names import short_names
 from conjugacy.reporting.figures.style import OTHER_COLOURS, label_axes, make_grid
 from conjugacy.reporting.figures.sweep import describe_cell, shown_cells
 from conjugacy.storage.results import kind_of
@@ -72,7 +73,7 @@ def _in_our_grid(
         color=list(OTHER_COLOURS),
     )
     plot(tree, plot_collection=collection, backend="matplotlib", **options)
-    for axes, title in zip(grid, draws, strict=True):
+    for axes, title in zip(grid, short_names(draws, 110), strict=True):
         label_axes(axes, title, *labels, width=56)
     return figure
 

@@ -1,32 +1,38 @@
 """Figures of a fit to a user's data."""
 
-import json
-
 import numpy as np
+import pandas as pd
 import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from conjugacy.reporting.figures import style
+from conjugacy.reporting.figures.names import short_names
 from conjugacy.reporting.figures.sweep import posterior_panel
+from conjugacy.reporting.fit_influence import influence
+from conjugacy.reporting.fit_record import FitRecord
 from conjugacy.reporting.numbers import number, percent
-from conjugacy.storage.results import settings_of, summary_table
+from conjugacy_models.checks import Array
 
 MOST_ROWS = 40
 
+_TITLE_LENGTH = 50
 _MEAN, _MLE = style.ESTIMATOR_COLOURS["posterior_mean"], style.ESTIMATOR_COLOURS["mle"]
 
 
 def plot_estimates(result: xr.DataTree) -> Figure:
-    """Each group's exact interval beside its MLE. Of many groups, an even spread by rank."""
-    table = summary_table(result)
+    """Each group's interval beside its MLE. Of many groups, an even spread by rank."""
+    fit = FitRecord(result)
+    table = fit.table
     if len(table) > MOST_ROWS:
         table = table.sort_values("posterior_mean").iloc[
             style.spaced(np.arange(len(table)), MOST_ROWS)
         ]
     figure, (axes,) = style.make_grid(1, 1, 1.1 + 0.2 * len(table))
     figure.set_figwidth(8)
-    y, prob = np.arange(len(table)), percent(settings_of(result)["prob"])
+    y, prob = np.arange(len(table)), percent(fit.prob)
     handles = {
         f"{prob} interval": axes.hlines(
             y, table["lower"], table["upper"], color=_MEAN, linewidth=1.6
@@ -43,7 +49,7 @@ def plot_estimates(result: xr.DataTree) -> Figure:
             markersize=10,
             markeredgewidth=1.5,
         )
-    axes.set_yticks(y, [style.plain(name, 28, 1) for name in table["group"]])
+    axes.set_yticks(y, [style.plain(name, 28, 1) for name in short_names(table["group"], 28)])
     axes.set_ylim(len(table) - 0.4, -0.6)
     style.label_axes(axes, "", "θ", "group")
     style.add_legend(figure, handles)
@@ -52,7 +58,7 @@ def plot_estimates(result: xr.DataTree) -> Figure:
 
 def plot_pooling(result: xr.DataTree) -> Figure:
     """The shrinkage plot: a line from each group's MLE to its posterior mean."""
-    table = summary_table(result).dropna(subset="mle").sort_values("mle")
+    table = FitRecord(result).table.dropna(subset="mle").sort_values("mle")
     table = table.iloc[style.spaced(np.arange(len(table)), 300)]
     figure, (axes,) = style.make_grid(1, 1)
     figure.set_figwidth(8)
@@ -73,42 +79,62 @@ def plot_pooling(result: xr.DataTree) -> Figure:
 
 def plot_densities(result: xr.DataTree) -> Figure:
     """The first groups' exact posteriors, with a given prior and any MCMC draws."""
-    curves, specs = result["densities"].to_dataset(), []
-    for i, name in enumerate(
-        result["summary"].to_dataset()["group"].values[: curves.sizes["plotted"]]
-    ):
+    curves = result["densities"].to_dataset()
+    names = result["summary"].to_dataset()["group"].values[: curves.sizes["plotted"]]
+    specs = []
+    for i, name in enumerate(short_names(names, _TITLE_LENGTH)):
         at = curves.isel(plotted=i)
-        draws = (
-            result["posterior"].to_dataset()["theta"].values[:, :, i]
-            if "posterior" in result
-            else None
-        )
-        prior = [style.Line("prior", at["x"], at["prior"])] if "prior" in at else []
-        specs.append(posterior_panel(name, at["x"].values, at["posterior"].values, draws, prior))
+        draws = None
+        if "posterior" in result:
+            draws = result["posterior"].to_dataset()["theta"].values[:, :, i]
+        others = [style.Line("prior", at["x"], at["prior"])] if "prior" in at else []
+        if "adjusted_densities" in result:
+            wide = result["adjusted_densities"].to_dataset().isel(plotted=i)
+            others = [style.Line("widened for scatter", wide["x"], wide["posterior"])]
+            if "prior" in wide:
+                others.append(style.Line("prior", wide["x"], wide["prior"]))
+        specs.append(posterior_panel(name, at["x"].values, at["posterior"].values, draws, others))
     return style.panels(specs, 2 if len(specs) in (2, 4) else 3)
 
 
 def plot_sensitivity(result: xr.DataTree) -> Figure:
     """Estimate and interval across prior strengths, for the groups that the prior moves most."""
-    found, table = result["sensitivity"].to_dataset(), summary_table(result)
-    moved = np.nan_to_num(np.abs(table["posterior_mean"] - table["mle"]) / table["posterior_sd"])
-    chosen = np.sort(np.argsort(-moved, kind="stable")[:3])
+    fit = FitRecord(result)
+    found = result["sensitivity"].to_dataset()
+    strengths = found["strength"].values
+    moves = np.nan_to_num(influence(fit).move)
+    chosen = np.sort(np.argsort(-moves, kind="stable")[:3])
+    titles = short_names(fit.table["group"][chosen], _TITLE_LENGTH)
     figure, grid = style.make_grid(chosen.size, 3)
-    worth, strengths = json.loads(result.attrs["notes"])["prior"]["worth"], found["strength"].values
-    for axes, i in zip(grid, chosen, strict=True):
+    for axes, i, title in zip(grid, chosen, titles, strict=True):
         at = found.isel(group=i)
+        row = fit.table.iloc[i]
         style.use_log_scale(axes, "x", strengths)
         handles = {
             "posterior_mean": axes.plot(strengths, at["posterior_mean"], color=_MEAN)[0],
             "interval": axes.fill_between(
                 strengths, at["lower"], at["upper"], color="#c9dcec", linewidth=0
             ),
-            "mle": axes.axhline(table["mle"][i], color=_MLE, linestyle="--", linewidth=1.2),
+            "mle": axes.axhline(row["mle"], color=_MLE, linestyle="--", linewidth=1.2),
         }
-        if worth and worth > 0:
-            handles[f"this prior: {number(worth)}"] = axes.axvline(
-                worth, color=style.OTHER_COLOURS[1], linewidth=1
-            )
-        style.label_axes(axes, table["group"][i], "prior strength, in observations", "θ", 34)
+        handles |= _mark_this_fit(axes, fit, row, strengths)
+        style.label_axes(axes, title, "prior strength, in observations", "θ", 34)
     style.add_legend(figure, handles)
     return figure
+
+
+def _mark_this_fit(
+    axes: Axes, fit: FitRecord, row: pd.Series, strengths: Array
+) -> dict[str, Artist]:
+    """The table's figures: at a given prior's worth, or across a learned prior's strengths."""
+    colour = style.OTHER_COLOURS[1]
+    if fit.settings["learn_prior"]:
+        span = np.clip(fit.notes["prior"].get("worth_range", [0, np.inf]), *strengths[[0, -1]])
+        axes.hlines([row["lower"], row["upper"]], *span, color=colour, linestyle=":")
+        line = axes.hlines(row["posterior_mean"], *span, color=colour)
+        return {"learned prior: estimate and interval": line}
+    if not fit.worth:
+        return {}
+    axes.vlines(fit.worth, row["lower"], row["upper"], color=colour)
+    point = axes.plot(fit.worth, row["posterior_mean"], "o", color=colour, markersize=4)[0]
+    return {f"this prior, worth {number(fit.worth)}": point}

@@ -1,0 +1,143 @@
+"""Whether data are at odds with the prior: in one group, or over many."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from conjugacy_models.checks import Array
+from conjugacy_models.comparisons import prior_predictive_tails
+from conjugacy_models.distribution import interval_score
+from conjugacy_models.likelihood import Data
+from conjugacy_models.model import Model
+
+_GRID_SCORES = np.linspace(-6, 6, 401)
+_REFINEMENTS = 4
+_SIMULATED_VALUES = 2_000_000
+_LARGEST_RESIDUAL = 4.0
+
+
+def surprise(model: Model, n: float, statistic: float) -> float:
+    """The prior's probability of a statistic no more probable than this one (Box 1980).
+
+    >>> from conjugacy_models import BetaBernoulli
+    >>> surprise(BetaBernoulli(alpha=1, beta=1), n=10_000, statistic=100)
+    1.0
+    """
+    likelihood = model.likelihood
+
+    def log_density(points: Array) -> Array:
+        return model.log_evidence(Data(np.full(points.shape, float(n)), points))
+
+    def possible(points: Array) -> Array:
+        return np.unique(np.round(points) if likelihood.discrete else points)
+
+    # A count's log probability is what is left of terms as large as n·log n.
+    rounding = 1e-7 + 1e-13 * n if likelihood.discrete else 1e-12
+    line = log_density(np.array([float(statistic)]))[0] + rounding
+    points = possible(np.r_[_spanning_statistics(model, n), statistic])
+    is_rare = log_density(points) <= line
+    for _ in range(_REFINEMENTS):
+        change = np.flatnonzero(np.diff(is_rare))
+        if not change.size:
+            return 1.0
+        points = possible(np.linspace(points[change], points[change + 1], 17))
+        is_rare = log_density(points) <= line
+
+    change = np.flatnonzero(np.diff(is_rare))
+    if not change.size:
+        return 1.0
+    at_most = prior_predictive_tails(model, Data(np.full(change.size, n), points[change]))[0]
+    stretches = np.diff(np.r_[0, at_most, 1])
+    return float(np.clip(stretches[np.r_[is_rare[change], is_rare[-1]]].sum(), 0, 1))
+
+
+def _spanning_statistics(model: Model, n: float) -> Array:
+    """Statistics that are dense where the prior is, and that cross its gaps and the noise."""
+    likelihood = model.likelihood
+    theta = model.prior.quantile_at(_GRID_SCORES)
+    low, high = likelihood.window(n, theta)
+    expected = n * theta if likelihood.discrete else theta
+    points = np.r_[expected, np.linspace(low[0], high[-1], 101)]
+    return points[np.isfinite(points)]
+
+
+def log_evidence_over_flat(model: Model, data: Data) -> Array:
+    """How much better the prior predicts each group than a flat prior of the same width does.
+
+    The flat prior is as wide as the prior's central 95%. It is flat in θ or, like a very vague
+    Beta or Gamma, in θ's logit or log: whichever the prior does better against.
+    """
+    likelihood, domain = model.likelihood, model.likelihood.domain
+    score = interval_score(0.95)
+    ends = domain.convert(model.prior.from_normal(np.array([-score, score])), model.prior.domain)
+    # The likelihood's integral over θ.
+    log_area = np.zeros(data.n.shape)
+    if likelihood.discrete:
+        log_area = -np.log(data.n + 1 if all(domain.bounded) else data.n)
+    stretch = domain.log_jacobian(likelihood.locate(data)[0])
+    with np.errstate(divide="ignore"):  # a very weak prior's range can round to nothing
+        log_width = np.maximum(np.log(domain.distance(*ends)), np.log(np.ptp(ends)) + stretch)
+    return model.log_evidence(data) - log_area + log_width
+
+
+def is_vague_for(model: Model, data: Data) -> bool:
+    """Whether the prior merely covers these groups, and so makes no claim about their total."""
+    likelihood, prior = model.likelihood, model.prior
+    domain = likelihood.domain
+    width = float(prior.width())
+    if width >= 0.8 * (domain.upper - domain.lower):
+        return True
+    if any(domain.bounded) and prior.ppf(0.025) < 1e-8 * prior.isf(0.025):
+        return True
+    mle = likelihood.mle(data)
+    noise = np.median(likelihood.unit_variance(mle.mean()) / data.n)
+    return bool(width / 4 > 3 * np.sqrt(max(mle.var(ddof=1), noise)))
+
+
+class JointCheck(NamedTuple):
+    """Of all the groups together, against what the prior predicts."""
+
+    shift_p: float
+    """The probability of estimates so far to one side, two-sided."""
+    higher: bool
+    spread_p: float
+    """The probability of estimates so far from the prior's centre, on either side."""
+
+
+def joint_check(model: Model, data: Data) -> JointCheck:
+    """Against sets of groups simulated from the prior. The same data give the same answer."""
+    likelihood, prior = model.likelihood, model.prior
+    order = np.argsort(data.n)
+    n = data.n[order]
+    centre = prior.median()
+    scale = np.sqrt((prior.width(0.68) / 2) ** 2 + likelihood.unit_variance(centre) / n)
+
+    def shift_and_spread(statistic: Array) -> Array:
+        residuals = (likelihood.mle(Data(n, statistic)) - centre) / scale
+        # Clipping keeps a heavy tail or one odd group from deciding for all.
+        residuals = np.clip(residuals, -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
+        return np.array([residuals.sum(axis=-1), np.sum(residuals**2, axis=-1)])
+
+    rng = np.random.default_rng(0)
+    replicates = int(np.clip(_SIMULATED_VALUES // n.size, 40, 4000))
+    # Interpolating between quantiles is far cheaper than solving for one at each draw.
+    drawn = np.interp(
+        rng.standard_normal((replicates, n.size)), _GRID_SCORES, prior.from_normal(_GRID_SCORES)
+    )
+    theta = prior.domain.constrain(drawn)
+    if likelihood.discrete:
+        theta = np.minimum(theta, 1e18 / n)  # the largest count that NumPy draws
+    shifts, spreads = shift_and_spread(likelihood.simulate(rng, n, theta))
+    shift, spread = shift_and_spread(data.statistic[order])
+    above = _upper_tail(shift, shifts)
+    below = _upper_tail(-shift, -shifts)
+    return JointCheck(min(1.0, 2 * min(above, below)), above < below, _upper_tail(spread, spreads))
+
+
+def _upper_tail(value: float, simulated: Array) -> float:
+    """The share at least this large. Student's t takes over beyond the simulation's reach."""
+    share = float(np.mean(simulated >= value - 1e-9))
+    sd = max(float(simulated.std(ddof=1)), 1e-9)
+    beyond = scipy.special.stdtr(simulated.size - 1, (simulated.mean() - value) / sd)
+    return max(share, float(beyond))

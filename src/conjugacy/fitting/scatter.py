@@ -1,0 +1,160 @@
+"""Whether a group's rows scatter more than one shared θ allows, and what they are then worth."""
+
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+import scipy
+
+from conjugacy.fitting.groups import Groups
+from conjugacy_models.checks import Array
+from conjugacy_models.distribution import interval_score
+from conjugacy_models.likelihood import Data, Likelihood
+
+LEVEL = 0.005
+MATERIAL = 1.1
+"""A dispersion below this would widen an interval by under 5%."""
+
+_LEVEL_ONCE_FOUND = 0.1
+
+
+class Pearson(NamedTuple):
+    """Pearson's statistic for each group, and its cumulants if the rows share one θ."""
+
+    statistic: Array
+    degrees: Array
+    variance: Array
+    third_cumulant: Array
+    step: Array
+    """The spacing of the statistic's possible values, which matters where events are rare."""
+
+    @property
+    def dispersion(self) -> Array:
+        return self.statistic / np.where(self.degrees > 0, self.degrees, np.nan)
+
+    def pooled(self, chosen: Array) -> "Pearson":
+        sums = Pearson(*(column[chosen].sum() for column in self))
+        return sums._replace(step=self.step[chosen].min())
+
+    def upper_tail(self) -> Array:
+        """From the Gamma distribution with these three cumulants, which is χ² for Normal data."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scale = self.third_cumulant / (2 * self.variance)
+            shape = self.variance / scale**2
+            excess = self.statistic - self.step / 2 - self.degrees
+            return scipy.special.gammaincc(shape, np.maximum(shape + excess / scale, 0))
+
+    def discount(self, prob: float) -> Array:
+        """The dispersion, raised for its own uncertainty as Student's t raises an interval."""
+        t = scipy.special.stdtrit(self.degrees, (1 + prob) / 2)
+        return self.dispersion * (t / interval_score(prob)) ** 2
+
+
+class ScatterNotes(TypedDict):
+    excess: bool
+    widened_groups: int
+    group: str | None
+    """The group that `dispersion` and `p` describe, or None where they are pooled."""
+    dispersion: float
+    p: float
+
+
+class Scatter(NamedTuple):
+    dispersion: Array
+    discount: Array
+    """What each group's data are divided by: 1 where there is no excess."""
+    notes: ScatterNotes | None
+
+
+def pearson(groups: Groups, likelihood: Likelihood) -> Pearson:
+    unit_variance = likelihood.unit_variance(groups.total / np.where(groups.n > 0, groups.n, 1))
+    rows = groups.rows
+    inverse = rows**2 / np.where(groups.n > 0, groups.n, 1)
+    inverse_squared = inverse**2 / rows
+    measurable = (rows > 1) & (unit_variance > 0)
+    events = groups.total
+    if all(likelihood.domain.bounded):
+        measurable &= groups.n > rows  # single outcomes always scatter just as the model says
+        events = np.minimum(events, groups.n - events)
+    degrees = np.where(measurable, rows - 1, 0)
+    statistic = np.where(measurable, groups.scatter / np.where(measurable, unit_variance, 1), 0)
+    if not likelihood.discrete:
+        return Pearson(statistic, degrees, 2 * degrees, 8 * degrees, np.zeros(degrees.shape))
+
+    # Given their total, rare events are multinomial, with these cumulants (Haldane 1937).
+    # Successes that are not rare vary less, so there the test errs on the safe side.
+    events = np.where(measurable, events, np.inf)
+    first = groups.n * inverse
+    second = groups.n**2 * inverse_squared
+    variance = 2 * degrees + (first - rows**2 - 2 * rows + 2) / events
+    third = (
+        8 * degrees
+        + (22 * first - 18 * rows**2 - 36 * rows + 32) / events
+        + (second - (3 * rows + 22) * first + 2 * rows**3 + 18 * rows**2 + 28 * rows - 24)
+        / events**2
+    )
+    variance = np.maximum(variance, degrees)  # one or two events leave next to none
+    third = np.maximum(third, 2 * variance**2 / np.maximum(degrees, 1))
+    return Pearson(statistic, degrees, variance, third, 2 * rows / events)
+
+
+def check_scatter(groups: Groups, likelihood: Likelihood, prob: float) -> Scatter:
+    """A group that stands out has its own dispersion. The others share a pooled one."""
+    each = pearson(groups, likelihood)
+    measured = each.degrees > 0
+    discount = np.ones(measured.shape)
+    if not measured.any():
+        return Scatter(each.dispersion, discount, None)
+
+    level = LEVEL if measured.sum() == 1 else LEVEL / 2
+    p = each.upper_tail()
+    stands_out = (p < level / measured.sum()) & (each.dispersion > MATERIAL)
+    discount[stands_out] = each.discount(prob)[stands_out]
+    others = measured & ~stands_out
+    pooled = each.pooled(others if others.any() else measured)
+    pooled_level = _LEVEL_ONCE_FOUND if stands_out.any() else level
+    if pooled.upper_tail() < pooled_level and pooled.dispersion > MATERIAL:
+        discount[~stands_out] = pooled.discount(prob)
+
+    notes: ScatterNotes = {
+        "excess": bool(np.any(discount > 1)),
+        "widened_groups": int(np.sum(discount > 1)),
+        "group": None,
+        "dispersion": float(pooled.dispersion),
+        "p": float(pooled.upper_tail()),
+    }
+    if stands_out.any():
+        worst = np.where(stands_out, each.dispersion, 0).argmax()
+        notes["group"] = groups.names[worst]
+        notes["dispersion"] = float(each.dispersion[worst])
+        notes["p"] = float(p[worst])
+    return Scatter(each.dispersion, discount, notes)
+
+
+def discounted(groups: Groups, likelihood: Likelihood, discount: Array) -> Data:
+    """The same estimates from fewer observations: a quasi-likelihood (Wedderburn 1974)."""
+    return likelihood.from_total(groups.n / discount, groups.total / discount)
+
+
+class NoiseNotes(TypedDict):
+    degrees: int
+    sample_sd: float
+    stated_sd: float
+    p: float
+
+
+def check_noise(groups: Groups, likelihood: Likelihood) -> tuple[Array, NoiseNotes]:
+    """Two-sided probabilities of Normal rows' scatter: for each group, and pooled."""
+    each = pearson(groups, likelihood)
+    pooled = each.pooled(each.degrees > 0)
+
+    def two_sided(found: Pearson) -> Array:
+        degrees = np.where(found.degrees > 0, found.degrees, np.nan)
+        return 2 * np.minimum(scipy.special.chdtr(degrees, found.statistic), found.upper_tail())
+
+    stated_sd = float(np.sqrt(likelihood.unit_variance(0.0)))
+    return two_sided(each), {
+        "degrees": int(pooled.degrees),
+        "sample_sd": stated_sd * float(np.sqrt(pooled.dispersion)),
+        "stated_sd": stated_sd,
+        "p": float(two_sided(pooled)),
+    }

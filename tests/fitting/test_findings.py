@@ -223,7 +223,7 @@ def test_whether_the_noise_sd_fits(rows, p, verdict, widened):
     assert ("SCATTER" in text) == widened
 
 
-@pytest.mark.parametrize(("model", "theta"), [(beta(1, 1), 0.3), (gamma(1, 1), 0.002)], ids=str)
+@pytest.mark.parametrize(("model", "theta"), [(beta(1, 1), 0.3), (gamma(1, 1), 2.0)], ids=str)
 def test_rows_that_share_theta_seldom_scatter(model, theta):
     rng = np.random.default_rng(0)
     alarms, runs = 0, 40

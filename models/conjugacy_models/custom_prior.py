@@ -1,57 +1,61 @@
 """Any prior that PyMC can state, with reference values by quadrature of its density."""
 
+import hashlib
+import uuid
 from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from conjugacy_models.checks import Array
 from conjugacy_models.conjugate import Conjugate
+from conjugacy_models.distribution import Distribution
 from conjugacy_models.likelihood import Data, Likelihood
-from conjugacy_models.mixture import check_weight
+from conjugacy_models.mixture import MAX_COMPONENTS, Mixture, check_weight
 from conjugacy_models.model import Model
+from conjugacy_models.normal_normal import NormalLikelihood, NormalNormal
 from conjugacy_models.numerical_distribution import NumericalDistribution
+from conjugacy_models.prior_search import SCAN, Survey, survey
 
 if TYPE_CHECKING:
     import pymc as pm
 
+    from conjugacy_models.pymc_parts import Part
     from conjugacy_models.pymc_prior import Density
 
 _LIKELIHOOD_STEPS = np.array([-40, -16, -8, -5, -3, -1.5, 0, 1.5, 3, 5, 8, 16, 40])
+_PRECISE = 1e-8
+_USABLE = 1e-3
+
+
+@dataclass(frozen=True)
+class _Stated:
+    """What one run of `build` made. It equals only its own copies, such as those in workers."""
+
+    model: "pm.Model" = field(compare=False)
+    parts: "list[Part]" = field(compare=False)
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 class _Prepared(NamedTuple):
     density: "Density"
-    prior: NumericalDistribution
-    edges: Array
+    survey: Survey
 
 
-_PREPARED: dict[str, _Prepared] = {}
-"""By digest, so that a worker compiles once however often it is sent the prior."""
+@lru_cache(maxsize=64)
+def _prepare(stated: _Stated) -> _Prepared:
+    """Cached, so that a worker does this once however often it is sent the prior."""
+    from conjugacy_models.pymc_prior import read_density
+
+    density = read_density(stated.model)
+    return _Prepared(density, survey(density.log_density, density.domain, stated.parts))
 
 
-def _prepare(model: "pm.Model") -> _Prepared:
-    from conjugacy_models.pymc_prior import compile_density
-
-    density = compile_density(model)
-    reach = 3.0 ** np.arange(-25, 38)
-    search = np.r_[density.start - reach, density.start + reach, -reach, reach]
-    prior = NumericalDistribution(
-        density.domain, lambda _, u: density.log_density(u), search[None], np.array(0)
-    )
-    mass = np.exp(prior.log_normaliser())
-    if not abs(mass - 1) < 1e-6:
-        raise ValueError(
-            f"the prior's density must integrate to 1 from {density.domain.lower:g} to "
-            f"{density.domain.upper:g}, got {mass:.7g}. It is improper, or has mass outside that "
-            "range (wrap it in pm.Truncated), or has a spike too narrow for quadrature to find"
-        )
-    bulk = prior.from_normal(np.array([-5, -3.5, -2, -1, 0, 1, 2, 3.5, 5]))
-    tails = (bulk[5] - bulk[3]) * 6.0 ** np.arange(1, 23)
-    peak = density.domain.unconstrain(prior.mode())  # where a Laplace prior has its kink
-    edges = np.r_[bulk, bulk[4] - tails, bulk[4] + tails, peak]
-    return _Prepared(density, prior, edges[np.isfinite(edges)])
+def _is_precise(distribution: NumericalDistribution) -> bool:
+    return bool(np.all(distribution.error() < _PRECISE))
 
 
 class CustomPrior(Model):
@@ -63,30 +67,41 @@ class CustomPrior(Model):
     reference = "quadrature"
 
     _source: Conjugate
-    _pymc: "pm.Model"
-    _digest: str
-    _name: str
+    _beyond_quadrature: bool
+    _stated: _Stated
 
-    def __init__(self, *, build: Callable[[], Any], likelihood: Conjugate) -> None:
-        from conjugacy_models import pymc_prior
+    def __init__(self, *, build: Callable[[], object], likelihood: Conjugate) -> None:
+        from conjugacy_models.pymc_prior import build_model
 
         if not isinstance(likelihood, Conjugate):
             raise ValueError(f"likelihood must be a conjugate model, got {likelihood!r}")
-        model = pymc_prior.build_model(build, likelihood.likelihood.domain)
-        digest, name = pymc_prior.digest(model), pymc_prior.describe(model)
-        vars(self).update(_source=likelihood, _pymc=model, _digest=digest, _name=name)
-        own, allowed = self.prior.domain, self.likelihood.domain
-        if own.lower < allowed.lower or own.upper > allowed.upper:
-            raise ValueError(
-                f"{name} runs from {own.lower:g} to {own.upper:g}, but this likelihood needs θ "
-                f"between {allowed.lower:g} and {allowed.upper:g}: wrap it in pm.Truncated"
-            )
+        model, parts = build_model(build, likelihood.likelihood.domain)
+        vars(self).update(_source=likelihood, _stated=_Stated(model, parts))
+        vars(self)["_beyond_quadrature"] = not self._integrates_to_one()
+
+    def _integrates_to_one(self) -> bool:
+        """Whether quadrature resolves the prior. If not, refuse unless a closed form takes over."""
+        prior = self._prepared.survey.prior
+        with np.errstate(over="ignore"):
+            mass = float(np.exp(prior.log_normaliser()))
+        if abs(mass - 1) < _PRECISE and _is_precise(prior):
+            return True
+        if self._closed_form:
+            return False
+        if abs(mass - 1) < 1e-6:
+            return True
+        raise ValueError(
+            f"the prior's density must integrate to 1 from {prior.domain.lower:g} to "
+            f"{prior.domain.upper:g}, got {mass:.7g}. It is improper, or has invalid parameters, "
+            "or has mass outside that range (wrap it in pm.Truncated), or has a spike too narrow "
+            "for quadrature to find"
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("a CustomPrior cannot be changed")
 
     def __repr__(self) -> str:
-        return f"CustomPrior({self._name}, {self.likelihood})"
+        return f"CustomPrior({self.prior_name}, {self.likelihood})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, CustomPrior) and other.fingerprint == self.fingerprint
@@ -96,9 +111,37 @@ class CustomPrior(Model):
 
     @property
     def _prepared(self) -> _Prepared:
-        if self._digest not in _PREPARED:
-            _PREPARED[self._digest] = _prepare(self._pymc)
-        return _PREPARED[self._digest]
+        return _prepare(self._stated)
+
+    @property
+    def _closed_form(self) -> Mixture | None:
+        """The same model as a mixture of Normals, for where floats are too coarse to integrate."""
+        parts, likelihood = self._stated.parts, self.likelihood
+        if not isinstance(likelihood, NormalLikelihood) or len(parts) > MAX_COMPONENTS:
+            return None
+        if not all(part.is_normal for part in parts) or any(self._prepared.density.domain.bounded):
+            return None
+        components = [
+            NormalNormal(prior_mean=part.centre, prior_sd=part.scale, noise_sd=likelihood.noise_sd)
+            for part in parts
+        ]
+        return Mixture(components=components, weights=[part.weight for part in parts])
+
+    @cached_property
+    def _graph_digest(self) -> str | None:
+        from conjugacy_models.pymc_prior import digest
+
+        return digest(self._stated.model)
+
+    @cached_property
+    def _digest(self) -> str:
+        """A hash of the graph or, where that hides code or a table, of the density's values."""
+        if self._graph_digest:
+            return self._graph_digest
+        density, found = self._prepared
+        # Nine digits, since the last few depend on the processor.
+        values = [f"{value:.9g}" for value in density.log_density(np.r_[SCAN, found.edges])]
+        return hashlib.sha256(f"{density.domain} {values}".encode()).hexdigest()[:20]
 
     @property
     def likelihood(self) -> Likelihood:
@@ -110,53 +153,92 @@ class CustomPrior(Model):
 
     @property
     def prior_name(self) -> str:
-        return self._name
+        from conjugacy_models.pymc_parts import describe
+
+        parts = self._stated.parts
+        if all(part.fully_named for part in parts):
+            return describe(parts)
+        return f"{describe(parts)} [{self._digest[:6]}]"
 
     @property
     def fingerprint(self) -> str:
         return f"{self._digest} with {self.likelihood}"
 
     @property
-    def prior(self) -> NumericalDistribution:
-        return self._prepared.prior
+    def prior(self) -> Distribution:
+        if self._beyond_quadrature and (closed_form := self._closed_form):
+            return closed_form.prior
+        return self._prepared.survey.prior
 
     def with_likelihood(self, likelihood: Likelihood) -> Self:
         changed = copy(self)
         vars(changed)["_source"] = self._source.with_likelihood(likelihood)
         return changed
 
-    def update(self, data: Data) -> NumericalDistribution:
+    def update(self, data: Data) -> Distribution:
+        posterior = self._solve(data)
+        return posterior.update(data) if isinstance(posterior, Mixture) else posterior
+
+    def _solve(self, data: Data) -> NumericalDistribution | Mixture:
+        """The posteriors by quadrature or, if that is imprecise, the closed form that has them."""
+        if self._beyond_quadrature and (closed_form := self._closed_form):
+            return closed_form
+        posterior = self._integrate(data)
+        if _is_precise(posterior):
+            return posterior
+        if closed_form := self._closed_form:
+            return closed_form
+        # Averages over outcomes give one n for many statistics. Under a heavy-tailed truth they
+        # reach data this extreme, which then have no weight.
+        is_observed = np.shape(data.n) == np.shape(data.statistic)
+        if is_observed and not np.all(posterior.error() < _USABLE):
+            raise ValueError(
+                f"quadrature cannot resolve the posterior under {self.prior_name}: the data are "
+                "millions of standard errors from the prior, or it is too narrow for floats"
+            )
+        return posterior
+
+    def _integrate(self, data: Data) -> NumericalDistribution:
         n, statistic = np.broadcast_arrays(*data)
         # Counts repeat, and each distinct data set needs one quadrature.
         distinct, rows = np.unique(n + 1j * statistic, return_inverse=True)
         each = Data(distinct.real, distinct.imag)
-        density, likelihood = self._prepared.density, self.likelihood
+        density, found = self._prepared
+        likelihood = self.likelihood
 
-        def log_kernel(row: Array, u: Array) -> Array:
+        def log_likelihood(row: Array, u: Array) -> Array:
             converted = likelihood.domain.convert(u, density.domain)
+            # The edges run out to where θ rounds to an end, and 0 × inf is not a number.
+            converted = np.nan_to_num(converted, posinf=1e100, neginf=-1e100)
             given = Data(each.n[row], each.statistic[row])
-            with np.errstate(over="ignore", invalid="ignore"):  # the edges run out to θ = ±inf
-                kernel = np.where(given.n > 0, likelihood.log_kernel(converted, given), 0)
-            return density.log_density(u) + kernel
+            with np.errstate(over="ignore", invalid="ignore"):
+                kernel = likelihood.log_kernel(converted, given)
+            return np.where(given.n > 0, np.fmax(kernel, -np.inf), 0)
 
         return NumericalDistribution(
-            density.domain, log_kernel, self._edges(each), rows.reshape(n.shape)
+            density.domain,
+            [lambda _, u: density.log_density(u), log_likelihood],
+            self._edges(each),
+            rows.reshape(n.shape),
+            found.landmarks,
         )
 
     def _edges(self, data: Data) -> Array:
         """Where the prior changes, and where each likelihood does."""
-        prior_edges, likelihood = self._prepared.edges, self.likelihood
+        prior_edges, likelihood = self._prepared.survey.edges, self.likelihood
         centre, scale = likelihood.locate(data)
         around = centre[:, None] + scale[:, None] * _LIKELIHOOD_STEPS
-        around = self.prior.domain.convert(around, likelihood.domain)
+        around = self._prepared.density.domain.convert(around, likelihood.domain)
         around = np.where(np.isfinite(around), around, prior_edges[0])
         return np.c_[np.broadcast_to(prior_edges, (len(around), prior_edges.size)), around]
 
     def log_predictive(self, seen: Data, future: Data) -> Array:
         # Bayes' rule at any one θ: p(future | seen) = p(future | θ) p(θ | seen) / p(θ | both).
         likelihood = self.likelihood
-        both = self.update(likelihood.pool(seen, future))
-        u = both.from_normal(0.0)
+        both = self._solve(likelihood.pool(seen, future))
+        if isinstance(both, Mixture):
+            return both.log_predictive(seen, future)
+        u = both.densest()
         before = self.update(seen) if np.any(seen.n) else self.prior
         kernel = likelihood.log_kernel(likelihood.domain.convert(u, both.domain), future)
         return (
@@ -170,34 +252,50 @@ class CustomPrior(Model):
 
         weight = check_weight(weight)
         centre = float(self.prior.median())
+        if not any(self.prior.domain.bounded) and abs(centre) < 1e-12 * self.prior.width(0.5):
+            centre = 0.0  # the rest is rounding, which would show in the name
         vague = self._source.from_strength(centre, 1, **vars(self.likelihood)).vague()
         parts = [unnamed_distribution(self.pymc_prior()), vague.prior.pymc(*vague.prior.parameters)]
-        robust = CustomPrior(
+        return CustomPrior(
             build=lambda: pm.Mixture("theta", [1 - weight, weight], parts, default_transform=None),
             likelihood=self._source,
         )
-        vars(robust)["_name"] = f"{1 - weight:.6g} {self._name} + {weight:.6g} {vague.prior_name}"
-        return robust
 
     def elir(self) -> float:
         """−∫ p(θ)·Var(x | θ) d(score), summed on a fine grid so that a kink counts too."""
-        prior = self.prior
-        u = np.unique(prior.from_normal(np.linspace(-6, 6, 24_001)))
-        theta, log_pdf = (
-            prior.domain.constrain(u),
-            prior.log_density(u) - prior.domain.log_jacobian(u),
-        )
-        score = np.diff(log_pdf) / prior.domain.distance(u[:-1], u[1:])
-        terms = -np.diff(score) * (np.exp(log_pdf) * self.likelihood.unit_variance(theta))[1:-1]
-        outermost = abs(terms[:1000].sum()) + abs(terms[-1000:].sum())
+        if self._beyond_quadrature and (closed_form := self._closed_form):
+            return closed_form.elir()
+        prior = self._prepared.survey.prior
+        u = prior.from_normal(np.linspace(-6, 6, 24_001))
+        inner = u[[1000, -1000]]
+        landmarks = prior.landmarks()
+        if landmarks.size:  # quantiles step over light components, and the valleys between them
+            inner = np.r_[inner, landmarks[np.abs(prior.to_normal(landmarks)) < 7.5]]
+            grid = prior.grid(at_least=100_000)
+            u = grid[(grid >= min(u[0], inner.min())) & (grid <= max(u[-1], inner.max()))]
+        if all(prior.domain.bounded):  # PyMC's density loses its digits as θ nears the upper end
+            last = max(18, float(prior.from_normal(0.0)) + 8)
+            u, inner = u[u <= last], np.minimum(inner, last - 3)
+        u = np.unique(u)
+        theta = prior.domain.constrain(u)
+        log_pdf = prior.log_density(u) - prior.domain.log_jacobian(u)
+        with np.errstate(all="ignore"):
+            score = np.diff(log_pdf) / prior.domain.distance(u[:-1], u[1:])
+            terms = -np.diff(score) * (np.exp(log_pdf) * self.likelihood.unit_variance(theta))[1:-1]
+        terms[log_pdf[1:-1] < -200] = 0
+        if not np.isfinite(terms).all():  # the density falls to nothing within its range
+            return np.inf
+        left_tail, right_tail = terms[u[1:-1] < inner.min()], terms[u[1:-1] > inner.max()]
+        outermost = abs(left_tail.sum()) + abs(right_tail.sum())
         return np.inf if outermost > 0.01 * max(abs(terms.sum()), 1) else float(terms.sum())
 
     @property
     def pymc_structure(self) -> str:
-        return self.fingerprint
+        # Equal values at the probes do not prove two functions equal, so those share nothing.
+        return f"{self._graph_digest or self._stated.token} with {self.likelihood}"
 
     def pymc_inputs(self) -> dict[str, Any]:
         return {}
 
     def pymc_prior(self) -> "pm.Model":
-        return self._pymc.copy()
+        return self._stated.model.copy()

@@ -102,12 +102,21 @@ class Distribution(ABC):
         shape = np.shape(self.mean()) if size is None else size
         return self.quantile_at(np.random.default_rng(random_state).standard_normal(shape))
 
+    def landmarks(self) -> Array:
+        """Values of `u` across each peak of a single distribution that may have several.
+
+        Evenly spaced quantiles step over a light component, so integrals look here too.
+        """
+        return np.empty(0)
+
     def average(self, function: quadrature.Integrand) -> Array:
         """E[function(u)] under a single distribution, by quadrature over normal scores."""
         edges = np.linspace(-8.0, 8.0, 9)
         if any(self.domain.bounded):
             # A very weak prior crosses its whole interior within a sliver of the scores.
             edges = np.r_[edges, np.clip(self.to_normal(np.linspace(-30, 30, 7)), -8, 8)]
+        if (landmarks := self.landmarks()).size:
+            edges = np.r_[edges, np.clip(self.to_normal(landmarks), -8, 8)]
         return quadrature.integrate(
             lambda z: function(self.from_normal(z)) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi),
             edges,

@@ -123,7 +123,15 @@ class Likelihood(ABC):
     def spanning_edges(self, n: float, source: Distribution, reach: int = 8) -> Array:
         """Statistics that span the outcomes when θ is within `reach` normal scores of a source."""
         low, high = self.window(n, source.quantile_at(np.arange(-reach, reach + 1.0)))
-        return np.r_[low[: reach + 1], (low + high) / 2, high[reach:]]
+        edges = [*low[: reach + 1], *(low + high) / 2, *high[reach:]]
+        low, high = self.window(n, source.domain.constrain(np.sort(source.landmarks())))
+        covered = -np.inf
+        for start, end in zip(low, high, strict=True):
+            middle = (start + end) / 2
+            if covered < middle < np.inf:  # landmarks within one window need no edges of their own
+                edges += [start, np.round(middle) if self.discrete else middle, end]
+                covered = (middle + end) / 2
+        return np.array(edges)
 
     def total(self, function: quadrature.Integrand, edges: Array) -> Array:
         """Sum or integrate over the statistic."""

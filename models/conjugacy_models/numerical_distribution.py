@@ -1,7 +1,7 @@
 """Distributions known only through a log density, by one-dimensional quadrature."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -18,16 +18,40 @@ type LogKernel = Callable[[Array, Array], Array]
 """The unnormalised log densities of the distributions numbered `row`, at `u`."""
 
 _NEGLIGIBLE = 200.0
+_WORTH_FINDING = 60.0  # a peak this far below the highest, in logs, can still move the variance
+_EDGES_AT_ONCE = 20_000
 _FAR = 1e4  # θ has reached its bound to rounding
 
 
-def _resolve(log_kernel: LogKernel, edges: Array) -> tuple[Panels, Array]:
-    """Panels of density relative to each row's peak, and the log of that peak."""
-    count = len(edges)
-    at_edges = log_kernel(np.arange(count)[:, None], edges)
-    higher_end = np.maximum(at_edges[:, :-1], at_edges[:, 1:])
-    matters = higher_end >= at_edges.max(axis=1, keepdims=True) - _NEGLIGIBLE
-    row, column = np.nonzero(matters & (np.diff(edges) > 0))
+class _Resolved(NamedTuple):
+    panels: Panels
+    """Of density relative to each row's peak, in order."""
+    log_peak: Array
+
+
+def _pieces_that_matter(
+    factors: Sequence[LogKernel], rows: Array, edges: Array
+) -> tuple[Array, Array, Array]:
+    """Drop each gap between edges in which the density is sure to be negligible.
+
+    No factor peaks between two edges, but their product can: between a prior and data that
+    conflict, it is highest where both are small.
+    """
+    at_edges = np.array([factor(rows[:, None], edges) for factor in factors])
+    with np.errstate(over="ignore"):
+        at_most = np.maximum(at_edges[..., :-1], at_edges[..., 1:]).sum(axis=0)
+        highest = at_edges.sum(axis=0).max(axis=1, keepdims=True)
+    row, column = np.nonzero((at_most >= highest - _NEGLIGIBLE) & (np.diff(edges) > 0))
+    return row, edges[row, column], edges[row, column + 1]
+
+
+def _log_kernel(factors: Sequence[LogKernel], row: Array, u: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.asarray(sum(factor(row, u) for factor in factors))
+
+
+def _resolve(factors: Sequence[LogKernel], rows: Array, edges: Array) -> _Resolved:
+    count = rows.size
 
     def relative(panels: Panels) -> tuple[Array, Array]:
         peak = np.full(count, -1e300)
@@ -35,25 +59,70 @@ def _resolve(log_kernel: LogKernel, edges: Array) -> tuple[Panels, Array]:
         return np.exp(panels.values - peak[panels.row, None]), peak
 
     def too_rough(panels: Panels) -> Array:
+        row = panels.row
         density, peak = relative(panels)
-        mass = np.bincount(panels.row, density @ WEIGHTS * panels.half_width, count)
+        mass = density @ WEIGHTS * panels.half_width
+        total = np.bincount(row, mass, count)
+        error = quadrature.error_bound(panels._replace(values=density))
         # A large log density carries rounding noise that no refinement removes.
-        tolerance = np.maximum(1e-10, 1e-15 * np.abs(peak)) * mass
-        return quadrature.error_bound(panels._replace(values=density)) > tolerance[panels.row]
+        noise = 1e-15 * np.abs(peak)
+        tolerance = np.maximum(1e-10, noise) * total
+        rough = error * _leverage(panels, mass, total) > tolerance[row]
 
-    pieces = row, edges[row, column], edges[row, column + 1]
-    panels = quadrature.subdivide(lambda i, u: log_kernel(i[:, None], u), pieces, too_rough)
+        ceiling = quadrature.ceiling(panels)
+        unseen = ceiling > panels.values.max(axis=1) + 2 + 100 * noise[row]
+        divisible = panels.half_width > 64 * np.spacing(np.abs(panels.left))
+        return rough | (unseen & divisible & (ceiling > peak[row] - _WORTH_FINDING))
+
+    panels = quadrature.subdivide(
+        lambda i, u: _log_kernel(factors, rows[i, None], u),
+        _pieces_that_matter(factors, rows, np.sort(edges, axis=1)),
+        too_rough,
+    )
     density, peak = relative(panels)
+    panels = panels._replace(row=rows[panels.row], values=density)
     order = np.lexsort((panels.left, panels.row))
-    return Panels(*(array[order] for array in (*panels[:3], density))), peak
+    return _Resolved(Panels(*(array[order] for array in panels)), peak)
+
+
+def _resolve_in_batches(factors: Sequence[LogKernel], edges: Array) -> _Resolved:
+    rows = np.arange(len(edges))
+    batches = np.array_split(rows, min(rows.size, 1 + edges.size // _EDGES_AT_ONCE))
+    panels, peaks = zip(*(_resolve(factors, batch, edges[batch]) for batch in batches), strict=True)
+    return _Resolved(Panels(*map(np.concatenate, zip(*panels, strict=True))), np.concatenate(peaks))
+
+
+def _leverage(panels: Panels, mass: Array, total: Array) -> Array:
+    """How much more an error in each panel counts in the variance than in the total mass."""
+    row, middle = panels.row, panels.left + panels.half_width
+    with np.errstate(all="ignore"):
+        share = mass / total[row]
+        mean = np.bincount(row, share * middle, total.size)[row]
+        variance = np.bincount(row, share * ((middle - mean) ** 2 + panels.half_width**2))[row]
+        distance = np.maximum(np.abs(middle - mean) - panels.half_width, 0)
+        return np.fmax(1, distance**2 / variance / 100)
 
 
 class NumericalDistribution(Distribution):
-    """One distribution for each row of `edges`; `rows` lays them out in any shape."""
+    """One distribution for each row of `edges`; `rows` lays them out in any shape.
 
-    def __init__(self, domain: Support, log_kernel: LogKernel, edges: Array, rows: Array) -> None:
-        self.domain, self._log_kernel, self._rows = domain, log_kernel, rows
-        panels, peak = _resolve(log_kernel, np.sort(edges, axis=1))
+    The log density is the sum of `factors`, and the edges must include each factor's peaks.
+    """
+
+    def __init__(
+        self,
+        domain: Support,
+        factors: Sequence[LogKernel],
+        edges: Array,
+        rows: Array,
+        landmarks: Array,
+    ) -> None:
+        self.domain = domain
+        self._factors = factors
+        self._rows = rows
+        self._landmarks = landmarks
+        panels, peak = _resolve_in_batches(factors, edges)
+        self._log_peak = peak
         mass = panels.values @ WEIGHTS * panels.half_width
         total = np.bincount(panels.row, mass, len(edges))
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -71,6 +140,39 @@ class NumericalDistribution(Distribution):
 
     def log_normaliser(self) -> Array:
         return self._log_total[self._rows]
+
+    def error(self) -> Array:
+        """The relative error to expect in a probability, from rough panels and from rounding."""
+        panels = self._panels
+        with np.errstate(invalid="ignore"):
+            roughness = np.maximum(quadrature.error_bound(panels), 0)
+            misplaced = np.spacing(np.abs(panels.left)) * np.ptp(panels.values, axis=1)
+        in_panels = np.bincount(panels.row, roughness + misplaced, self._first.size)
+        return (in_panels + np.spacing(np.abs(self._log_peak)))[self._rows]
+
+    def densest(self) -> Array:
+        """A value of `u` at which the density is near its highest."""
+        panels = self._panels
+        panel = np.lexsort((-panels.values.max(axis=1), panels.row))[self._first]
+        nodes = quadrature.nodes(panels.left[panel], panels.right[panel])
+        return nodes[np.arange(panel.size), panels.values[panel].argmax(axis=1)][self._rows]
+
+    def grid(self, at_least: int = 0) -> Array:
+        """Increasing values of `u` that follow the detail of a single distribution."""
+        panels = self._panels
+        points_a_panel = max(16, at_least // panels.row.size + 1)
+        return np.unique(np.linspace(panels.left, panels.right, points_a_panel, endpoint=False))
+
+    def landmarks(self) -> Array:
+        import scipy.signal
+
+        # The data move the prior's peaks, and a table of densities declares none.
+        points = self.grid()
+        heights = np.maximum(self.log_density(points), -1e300)
+        tops, _ = scipy.signal.find_peaks(heights, prominence=0.1)
+        tops = tops[heights[tops] > heights.max() - _WORTH_FINDING]
+        given = self._landmarks[(self._landmarks >= points[0]) & (self._landmarks <= points[-1])]
+        return np.r_[given, points[tops]] if tops.size > 1 else given
 
     def _find_panel(self, rows: Array, starts_below: Callable[[Array], Array]) -> Array:
         first = self._first[rows]
@@ -111,7 +213,10 @@ class NumericalDistribution(Distribution):
         return np.where(np.isfinite(z), u, z).reshape(shape)
 
     def log_density(self, u: Any) -> Array:
-        return self._log_kernel(self._rows, np.asarray(u, dtype=float)) - self.log_normaliser()
+        return (
+            _log_kernel(self._factors, self._rows, np.asarray(u, dtype=float))
+            - self.log_normaliser()
+        )
 
     def log_density_slope(self, u: Any) -> Array:
         step = 1e-5 * (self.from_normal(0.5) - self.from_normal(-0.5))
@@ -144,24 +249,52 @@ class NumericalDistribution(Distribution):
         mean = self._moment(lambda theta: theta, np.nan)[self._panels.row, None]
         return self._moment(lambda theta: (theta - mean) ** 2, np.inf)[self._rows]
 
-    def mode(self) -> Array:
-        panels, rows = self._panels, np.arange(self._first.size)
+    def _log_height(self, row: Array, u: Array) -> Array:
+        """The unnormalised log density on θ's own scale."""
+        return _log_kernel(self._factors, row, u) - self.domain.log_jacobian(u)
 
-        def height(i: Array, u: Array) -> Array:
-            return self._log_kernel(i, u) - self.domain.log_jacobian(u)
-
-        nodes = quadrature.nodes(panels.left, panels.right)[:, 1:]
+    def _highest_peak(self) -> tuple[Array, Array]:
+        """Climb from each node that may be beside its row's highest point; give `u` and height."""
+        panels, count = self._panels, self._first.size
+        nodes = quadrature.nodes(panels.left, panels.right)[:, 1:].ravel()
+        row = np.repeat(panels.row, panels.values.shape[1] - 1)
         with np.errstate(divide="ignore"):
-            heights = np.log(panels.values[:, 1:]) - self.domain.log_jacobian(nodes)
-        panel = np.lexsort((-heights.max(axis=1), panels.row))[self._first]
-        best = panel * nodes.shape[1] + heights[panel].argmax(axis=1)
-        first, last = self._first * nodes.shape[1], (self._first + self._count) * nodes.shape[1] - 1
-        low, high = nodes.flat[np.maximum(best - 1, first)], nodes.flat[np.minimum(best + 1, last)]
-        step = 1e-4 * (high - low)
-        u = bisect(lambda x: height(rows, x + step) > height(rows, x - step), low, high, False)
-        peak, mode = height(rows, u), self.domain.constrain(u)
+            heights = np.log(panels.values[:, 1:].ravel()) - self.domain.log_jacobian(nodes)
+        highest = np.full(count, -np.inf)
+        np.maximum.at(highest, row, heights)
+        near = np.flatnonzero(heights >= highest[row] - 0.5)
+        before = np.maximum(near - 1, np.searchsorted(row, row[near]))
+        after = np.minimum(near + 1, np.searchsorted(row, row[near], "right") - 1)
+        is_top = heights[near] > np.maximum(heights[before], heights[after]) + 1e-12
+        is_top |= heights[near] == highest[row[near]]
+        row, node = row[near[is_top]], nodes[near[is_top]]
+        low, high = nodes[before[is_top]], nodes[after[is_top]]
+
+        # The step at which a central difference loses as much to rounding as to curvature.
+        rounding = np.spacing(np.maximum(np.abs(self._log_peak[row]), 1))
+        step = np.minimum(30 * np.cbrt(rounding), 0.25) * (high - low)
+        u = bisect(
+            lambda x: self._log_height(row, x + step) > self._log_height(row, x - step),
+            low,
+            high,
+            whole=False,
+        )
+        # At a kink or a jump, the node itself is the top.
+        climbed, at_node = self._log_height(row, u), self._log_height(row, node)
+        node_wins = at_node > climbed + 1e-13 * np.maximum(np.abs(at_node), 1)
+        u, height = np.where(node_wins, node, u), np.maximum(climbed, at_node)
+
+        highest = np.full(count, -np.inf)
+        np.maximum.at(highest, row, height)
+        tied = np.flatnonzero(height >= highest[row] - 1e-12)
+        least = tied[np.searchsorted(row[tied], np.arange(count))]
+        return u[least], height[least]
+
+    def mode(self) -> Array:
+        u, peak = self._highest_peak()
+        rows, mode = np.arange(u.size), self.domain.constrain(u)
         at_ends = [
-            bounded & (height(rows, np.full(rows.size, side * _FAR)) >= peak - 1e-9)
+            bounded & (self._log_height(rows, np.full(rows.size, side * _FAR)) >= peak - 1e-9)
             for side, bounded in zip((-1, 1), self.domain.bounded, strict=True)
         ]
         mode = np.select([at_ends[0] & at_ends[1], *at_ends], [np.nan, *self.support()], mode)

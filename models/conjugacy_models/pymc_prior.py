@@ -1,36 +1,57 @@
 """Reading a prior that a user wrote in PyMC: its support, its density, and what rules it out."""
 
 import hashlib
-import threading
+import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.dist_math import SplineWrapper
+from pymc.distributions.mixture import MixtureTransformWarning
+from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
 from pymc.model.transform.conditioning import change_value_transforms
 from pymc.model.transform.optimization import freeze_dims_and_data
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.basic import Constant
+from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.tensor.sharedvar import TensorSharedVariable
+from pytensor.tensor.symbolic import TensorSymbolicOp
+from pytensor.tensor.variable import TensorVariable
 
 from conjugacy_models.checks import Array
+from conjugacy_models.graph_evaluation import as_function
+from conjugacy_models.pymc_parts import Part, read_parts, transform_range
 from conjugacy_models.support import REAL_LINE, Support
+
+# These keep the density's digits where θ rounds to an end of its range.
+_REWRITES = ("canonicalize", "stabilize", "specialize", "local_check_parameter_to_ninf_switch")
+_NEEDLESS_REWRITES = ("cxx_only",)  # one of them runs the C compiler to look for BLAS
+_POINTS_AT_ONCE = 8192  # a mixture's arrays are as many times larger as it has components
+
+
+class PriorModel(NamedTuple):
+    model: pm.Model
+    parts: list[Part]
 
 
 class Density(NamedTuple):
     domain: Support
     log_density: Callable[[Array], Array]
     """On the unconstrained scale of `domain`, Jacobian included."""
-    start: float
 
 
-def build_model(build: Callable[[], Any], domain: Support) -> pm.Model:
+def build_model(build: Callable[[], object], allowed: Support) -> PriorModel:
     """Run the user's lines once, so that later changes to their variables change nothing."""
     if not callable(build):
         raise ValueError(f"build must be a function that creates 'theta', got {build!r}")
-    with pm.Model(model=None) as model:
+    with pm.Model(model=None) as model, warnings.catch_warnings():
+        warnings.simplefilter("ignore", MixtureTransformWarning)  # one is chosen below
         build()
     names = [variable.name for variable in model.free_RVs]
     if names != ["theta"]:
@@ -45,18 +66,62 @@ def build_model(build: Callable[[], Any], domain: Support) -> pm.Model:
         raise ValueError("build must make 'theta' a single number, got a vector")
     if not model["theta"].dtype.startswith("float"):
         raise ValueError("build must give 'theta' a continuous distribution, got a discrete one")
-    if model.rvs_to_transforms[model["theta"]] is None and any(domain.bounded):
-        # Such as pm.LogitNormal. If it has mass outside, the density then fails to sum to 1.
-        bounds = [end if np.isfinite(end) else None for end in (domain.lower, domain.upper)]
-        model = change_value_transforms(
-            model, {"theta": pm.distributions.transforms.Interval(*bounds)}
+    model = _freeze(model)
+    parts = read_parts(model["theta"])
+    return PriorModel(_confine(model, parts, allowed), parts)
+
+
+def _freeze(model: pm.Model) -> pm.Model:
+    """A copy in which every number that could be set later is a constant."""
+    model = freeze_dims_and_data(model)
+    if not any(isinstance(leaf, TensorSharedVariable) for leaf in graph_inputs(model.free_RVs)):
+        return model
+    graph, _ = fgraph_from_model(model)
+    shared = [leaf for leaf in graph.inputs if isinstance(leaf, TensorSharedVariable)]
+    graph.replace_all([(leaf, pt.constant(leaf.get_value())) for leaf in shared])
+    return model_from_fgraph(graph)
+
+
+def _hull(ranges: list[Support]) -> Support:
+    return Support(min(each.lower for each in ranges), max(each.upper for each in ranges))
+
+
+def _confine(model: pm.Model, parts: list[Part], allowed: Support) -> pm.Model:
+    """Transform θ onto the range that the prior and the likelihood share.
+
+    PyMC's own transform can be wider, as for pm.LogitNormal or a Gamma truncated above. If the
+    prior has mass outside the shared range, its density then fails to integrate to 1.
+    """
+    theta = model["theta"]
+    transformed = transform_range(model.rvs_to_transforms[theta], theta)
+    own = _hull([part.support for part in parts])
+    shared = own.within(_hull(transformed)).within(allowed)
+    if transformed == [shared]:
+        return model
+    if not shared.lower < shared.upper:
+        raise ValueError(
+            f"the prior runs from {own.lower:g} to {own.upper:g}, but this likelihood needs θ "
+            f"between {allowed.lower:g} and {allowed.upper:g}"
         )
-    return freeze_dims_and_data(model)
+    bounds = [end if np.isfinite(end) else None for end in (shared.lower, shared.upper)]
+    return change_value_transforms(model, {"theta": pm.distributions.transforms.Interval(*bounds)})
 
 
-def digest(model: pm.Model) -> str:
-    """A hash of the log density's graph and constants, which any edit to the prior changes."""
+def _hides_detail(op: Op) -> bool:
+    """Whether an operation holds code or numbers that its printed form leaves out."""
+    op = getattr(op, "core_op", op)
+    op = getattr(op, "scalar_op", op)
+    if isinstance(op, TensorSymbolicOp):
+        return False
+    from_library = type(op).__module__.startswith(("pytensor.", "pymc."))
+    return not from_library or isinstance(op, FromFunctionOp | SplineWrapper | HasInnerGraph)
+
+
+def digest(model: pm.Model) -> str | None:
+    """A hash of the log density's graph and constants, or None if they do not determine it."""
     graph = model.logp()
+    if any(_hides_detail(node.op) for node in toposort([graph])):
+        return None
     hashed = hashlib.sha256(pytensor.dprint(graph, file="str").encode())
     for leaf in graph_inputs([graph]):
         if isinstance(leaf, Constant):
@@ -64,36 +129,40 @@ def digest(model: pm.Model) -> str:
     return hashed.hexdigest()[:20]
 
 
-def describe(model: pm.Model) -> str:
-    return pm.printing.str_for_dist(model["theta"]).removeprefix("theta ~ ")
-
-
-def unnamed_distribution(model: pm.Model) -> Any:
+def unnamed_distribution(model: pm.Model) -> TensorVariable:
     theta = model["theta"].owner.clone().outputs[model["theta"].index]
     theta.name = None
     return theta
 
 
-def compile_density(model: pm.Model) -> Density:
+def _read_transform(model: pm.Model) -> tuple[Support, int]:
+    """θ's range, and the sign that turns PyMC's unconstrained value into `u`."""
     (value,) = model.value_vars
     (theta,) = model.replace_rvs_by_values([model["theta"]])
-    points = pt.dvector("u")
-    log_density, constrained = vectorize_graph([model.logp(), theta], {value: points})
-    evaluate = pm.compile([points], pt.broadcast_arrays(log_density, points)[0])
+    constrain = as_function([value], [theta])
     probes = np.array([-np.inf, -2.0, -0.5, 1.0, 3.0, np.inf])
-    with np.errstate(all="ignore"):
-        mapped = pm.compile([points], constrained, mode="FAST_COMPILE")(probes)
+    mapped = np.array([constrain(np.asarray(probe))[0] for probe in probes])
     sign = 1 if mapped[1] < mapped[2] else -1
     ends = np.where(np.isnan(mapped[[0, -1]]), [-sign * np.inf, sign * np.inf], mapped[[0, -1]])
     domain = Support(*ends[::sign].tolist()) if np.isfinite(ends).any() else REAL_LINE
     if not np.allclose(domain.constrain(sign * probes[1:-1]), mapped[1:-1], rtol=1e-9):
         raise ValueError("'theta' must keep PyMC's usual transform: none, log, logit or interval")
-    one_at_a_time = threading.Lock()  # a compiled PyTensor function reuses its buffers
+    return domain, sign
+
+
+def read_density(model: pm.Model) -> Density:
+    domain, sign = _read_transform(model)
+    (value,) = model.value_vars
+    points = pt.dvector("u")
+    stable = rewrite_graph(model.logp(), include=_REWRITES, exclude=_NEEDLESS_REWRITES)
+    evaluate = as_function([points], [vectorize_graph(stable, {value: points})])
 
     def on_any_shape(u: Array) -> Array:
-        with one_at_a_time:
-            values = np.array(evaluate(sign * np.ravel(u).astype(float)))
+        flat = sign * np.ravel(u).astype(float)
+        values = np.empty(flat.size)
+        for start in range(0, flat.size, _POINTS_AT_ONCE):
+            chunk = slice(start, start + _POINTS_AT_ONCE)
+            (values[chunk],) = evaluate(flat[chunk])
         return np.where(values < np.inf, values, -np.inf).reshape(np.shape(u))
 
-    start = float(model.initial_point()[value.name])
-    return Density(domain, on_any_shape, sign * start if np.isfinite(start) else 0.0)
+    return Density(domain, on_any_shape)

@@ -24,7 +24,9 @@ WEIGHTS = TO_ANTIDERIVATIVE.sum(axis=0)
 
 _TOLERANCE = 1e-10
 _MAX_DEPTH = 50
-_MAX_PANELS = 400  # rounding noise in an integrand looks rough at every scale
+# Rounding noise in an integrand looks rough at every scale, so the panels are rationed.
+_SPARE_PANELS = 400
+_PANELS_A_PIECE = 4
 _MAX_TERMS = 10_001
 
 
@@ -52,6 +54,20 @@ def error_bound(panels: Panels) -> Array:
     return last_terms * panels.half_width - 4 * rounding
 
 
+def ceiling(panels: Panels) -> Array:
+    """The most that a concave function could reach between a panel's nodes.
+
+    Such a function lies below each chord's continuation past its ends.
+    """
+    values, gaps = panels.values, np.diff(NODES)
+    with np.errstate(invalid="ignore", over="ignore"):
+        slopes = np.diff(values) / gaps
+        onwards = values[:, 1:-1] + slopes[:, :-1] * gaps[1:]
+        backwards = values[:, 1:-1] - slopes[:, 1:] * gaps[:-1]
+    continued = np.maximum(onwards, backwards)
+    return np.where(continued < np.inf, continued, -np.inf).max(axis=1)
+
+
 def subdivide(
     evaluate: Callable[[Array, Array], Array],
     pieces: tuple[Array, Array, Array],
@@ -60,8 +76,9 @@ def subdivide(
     """Halve the (row, left, right) pieces until none is too rough."""
     row, left, right = pieces
     panels = Panels(row, left, right, evaluate(row, nodes(left, right)))
+    ration = _SPARE_PANELS + _PANELS_A_PIECE * np.bincount(row)
     for _ in range(_MAX_DEPTH):
-        split = too_rough(panels) & (np.bincount(panels.row)[panels.row] < _MAX_PANELS)
+        split = too_rough(panels) & (np.bincount(panels.row) < ration)[panels.row]
         if not split.any():
             break
         middle = (panels.left + panels.half_width)[split]

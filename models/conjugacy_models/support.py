@@ -23,6 +23,9 @@ class Support:
     def bounded(self) -> tuple[bool, bool]:
         return self.lower > -np.inf, self.upper < np.inf
 
+    def within(self, other: "Support") -> "Support":
+        return Support(max(self.lower, other.lower), min(self.upper, other.upper))
+
     def constrain(self, u: Any) -> Array:
         with np.errstate(over="ignore"):
             match self.bounded:

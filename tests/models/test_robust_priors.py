@@ -83,10 +83,8 @@ def test_a_custom_prior_matches_the_closed_forms(build, base, theta):
     model = CustomPrior(build=build, likelihood=source)
     for where in ({"n": 15, "theta": theta}, {"n": 15}, {"n": 10**6, "theta": theta}):
         for estimator in ESTIMATORS:
-            # A mode is found by comparing heights, which costs half the digits.
-            tolerance = 1e-3 if estimator == "map" else 1e-7
             found, expected = (m.risk(estimator, **where) for m in (model, base))
-            assert float(found.mse) == pytest.approx(float(expected.mse), rel=tolerance, abs=0)
+            assert float(found.mse) == pytest.approx(float(expected.mse), rel=1e-7, abs=0)
         assert float(model.coverage(**where)) == pytest.approx(
             float(base.coverage(**where)), abs=1e-7
         )

@@ -239,6 +239,17 @@ def test_code_pages(names, encoding, repeats, path):
     assert list(read_text(path, text, encoding, column="y", by="site")) == names.split()
 
 
+def test_a_column_of_row_numbers_may_be_headed_by_a_hash(path):
+    assert read_text(path, "#,y\n1,n\n2,y\n3,y", model=FLAT, column="y") == {"all": (3, 2)}
+
+
+def test_names_that_look_the_same_are_one_group_and_near_misses_are_pointed_out():
+    frame = pd.DataFrame({"g": ["Z\u00fcrich", "Zu\u0308rich", "Bern", "BERN"], "y": 1})
+    result = fit(frame, FLAT, column="y", by="g", exact_only=True)
+    assert result["summary"]["n"].values.tolist() == [2, 1, 1]
+    assert "separate groups: 'Bern', 'BERN'" in result.notes
+
+
 def test_groups_are_crossed(path):
     path.write_text("segment,variant,y\nA,old,1\nA,new,0\nB,old,0\nA,old,1\nB,,1\n")
     result = fit(path, FLAT, column="y", by=["segment", "variant"], exact_only=True)

@@ -1,5 +1,6 @@
 """From a table to each group's sufficient statistics."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from conjugacy.fitting.totals import refuse_totals
 from conjugacy.priors import flags
 from conjugacy.reading import cells
 from conjugacy.reading.sources import Reading, Source, read_table
-from conjugacy.reading.table import Table, listing
+from conjugacy.reading.table import Table, listing, normal_form
 from conjugacy_models.checks import Array
 from conjugacy_models.conjugate import Conjugate
 from conjugacy_models.likelihood import Layout
@@ -170,6 +171,11 @@ def _reading_notes(table: Table, names: Sequence[str]) -> list[str]:
     code_page = table.encoding and not table.encoding.lower().startswith("utf")
     if code_page and not all(map(str.isascii, names)):
         notes.append(f"Read the file as {table.encoding}. If names look wrong, pass --encoding.")
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[normal_form(name).rstrip(".")].append(name)
+    if alike := next((found for found in spellings.values() if len(found) > 1), None):
+        notes.append(f"Names that differ only slightly are separate groups: {listing(alike, 5)}.")
     for count, one, many in (
         (table.remarks, "title or comment row", "title or comment rows"),
         (table.empty_rows, "empty row", "empty rows"),

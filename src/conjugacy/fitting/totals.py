@@ -40,7 +40,8 @@ def refuse_totals(table: Table, values: Mapping[str, Array]) -> None:
         return
     for name, column in values.items():
         others = np.nansum(column) - column
-        is_total = labelled & np.isclose(column, others, rtol=_ROUNDING, atol=0)
+        noise = 1e-12 * np.nansum(np.abs(column))  # for values that cancel
+        is_total = labelled & np.isclose(column, others, rtol=_ROUNDING, atol=noise)
         if labelled.sum() > 1 or len(values) > 1:  # zeros add up by chance
             is_total &= column != 0
         if is_total.any():

@@ -1,8 +1,10 @@
 """From a table's cells to numbers, outcomes and names. Missing values become NaN."""
 
 from collections.abc import Mapping
+from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -134,7 +136,11 @@ def _outcome(label: str) -> float | None:
 def read_names(table: Table, name: str) -> tuple[Array, list[str]]:
     """A code for each row, −1 where the cell is empty, and the names in order of appearance."""
     text = _trimmed(table.column(name).cells)
-    return _encode(pc.if_else(pc.equal(text, ""), None, text))
+    codes, spellings = _encode(pc.if_else(pc.equal(text, ""), None, text))
+    # An accent may be stored with its letter or after it, and looks the same either way.
+    same, _ = pd.factorize(np.array([normalize("NFC", s) for s in spellings], dtype=object))
+    names = [spellings[i] for i in np.unique(same, return_index=True)[1]]
+    return np.r_[same, -1].astype(np.int32)[codes], names
 
 
 def _encode(text: pa.ChunkedArray) -> tuple[Array, list[str]]:

@@ -17,7 +17,7 @@ HEAD = 500
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,\s'’]*(e[-+]?\d+)?", re.IGNORECASE)
 _VALUE = re.compile(rf"{_NUMBER.pattern}|true|false|yes|no|#?n/?a|nan|null|-?inf", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
-_REMARK_AMONG_NAMES = r"^\s*#+\s+\D"  # "#1" and "#red" are names
+_REMARK_AMONG_NAMES = r"^\s*#+($|\s+\D)"  # "#1" and "#red" are names
 _REMARK_AMONG_NUMBERS = r"^\s*#($|[^\dA-Z]|[A-Z][a-z])"  # "#DIV/0!" is a bad value
 
 
@@ -74,9 +74,13 @@ def find_header(head: list[list[str]], wanted: Sequence[str]) -> Header:
     naming = [i for i, record in enumerate(head) if names and names <= {*map(normal_form, record)}]
     if all(map(_VALUE.fullmatch, names)):  # such names also occur among the data
         naming = [i for i in naming if i <= first_full and _may_be_labels(filled(head[i]))]
+
+    def doubt(i: int) -> tuple[bool, bool, bool]:
+        """A row of data, a remark or a title in one cell may hold the names too."""
+        return _is_data(head[i]), i not in fullness, filled(head[i]) == head[i][:1]
+
     if naming:
-        # A remark, or a title in one cell, may mention the names before the header does.
-        at = min(naming, key=lambda i: (i not in fullness, filled(head[i]) == head[i][:1]))
+        at = min(naming, key=doubt)
     elif not _is_data(head[first_full]):
         at = first_full
     elif first_full > min(fullness):
@@ -134,6 +138,6 @@ def make_table(source: str, records: Records, header: Header) -> Table:
         fetch,
         has_header=header.number > 0,
         above=above,
-        remarks=titles + np.count_nonzero(below & remark),
-        empty_rows=np.count_nonzero(among_rows & ~below),
+        remarks=titles + int(np.sum(below & remark)),
+        empty_rows=int(np.sum(among_rows & ~below)),
     )

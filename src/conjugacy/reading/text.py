@@ -41,7 +41,9 @@ def _unpadded(text: pa.LargeStringScalar, delimiter: str) -> pa.Buffer:
         text = pc.replace_substring_regex(text, r"[ \t]+", " ")
         return pc.replace_substring_regex(text, r" ?(^|[\r\n]|$) ?", r"\1").as_buffer()
     padded_quote = rf'([{delimiter}]) +("[^"]|""[{delimiter}\r\n])'
-    return pc.replace_substring_regex(text, padded_quote, r"\1\2").as_buffer()
+    if pc.match_substring_regex(text, padded_quote).as_py():  # else spare the copy
+        text = pc.replace_substring_regex(text, padded_quote, r"\1\2")
+    return text.as_buffer()
 
 
 def _split(content: pa.Buffer, delimiter: str, width: int) -> Records:
@@ -94,8 +96,8 @@ def _try_delimiter(start: pa.LargeStringScalar, delimiter: str, wanted: Sequence
 
 def _has_row_names(rows: list[list[str]]) -> bool:
     """R and pandas print a number before each row, and give that column no name."""
-    numbered = all(row[0].isdigit() for row in rows) and len({row[0] for row in rows}) == len(rows)
-    return numbered and any(row[-1].strip() for row in rows)
+    numberings = ([str(first + i) for i in range(len(rows))] for first in (0, 1))
+    return [row[0] for row in rows] in numberings and any(row[-1].strip() for row in rows)
 
 
 def _swallowed_rows(records: Records, dialect: _Dialect) -> np.ndarray:

@@ -75,7 +75,9 @@ def read_json(path: Path, text: str, wanted: Sequence[str]) -> Table:
         raise ValueError(f"{path} is not valid JSON: {error}") from None
     names = {normal_form(name) for name in wanted}
     match document:
-        case {"columns": [*labels], "data": [*rows]}:
+        case {"columns": [*labels], "data": [*rows]} if all(
+            isinstance(row, list) and len(row) == len(labels) for row in rows
+        ):
             frame = pd.DataFrame(rows, document.get("index"), labels, dtype=object)
         case [*rows] | {"data": [dict(), *_] as rows}:
             records = [row if isinstance(row, dict) else {"value": row} for row in rows]

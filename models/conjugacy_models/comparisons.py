@@ -42,17 +42,20 @@ def prior_predictive_tails(model: Model, data: Data) -> tuple[Array, Array]:
     u = quadrature.nodes(left, right)
     weights = np.exp(prior.log_density(u)) * quadrature.WEIGHTS * (right - left)[:, None]
     theta = prior.domain.constrain(u)
-    n, statistic = data.n[row, None], data.statistic[row, None]
+    each = Data(data.n[row, None], data.statistic[row, None])
 
-    def average_tail(cut: Array, side: int) -> Array:
-        # A tail is monotone in θ, so only a panel whose ends differ needs its other nodes.
-        ends = likelihood.tails(Data(n, cut), theta[:, [0, -1]])[side]
-        varies = np.ptp(ends, axis=1) > 1e-14 * ends.max(axis=1) + 1e-30
-        tail = np.repeat(ends[:, :1], theta.shape[1], axis=1)
-        tail[varies] = likelihood.tails(Data(n[varies], cut[varies]), theta[varies])[side]
-        return np.bincount(row, np.vecdot(weights, tail)) / np.bincount(row, weights.sum(axis=1))
-
-    return average_tail(statistic, 0), average_tail(statistic - likelihood.discrete, 1)
+    # A tail is monotone in θ, so only a panel whose ends differ needs its other nodes.
+    at_ends = np.array(likelihood.tails(each, theta[:, [0, -1]]))
+    varies = np.ptp(at_ends[0], axis=1) > 1e-13
+    tails = np.repeat(at_ends.mean(axis=-1, keepdims=True), theta.shape[1], axis=-1)
+    tails[:, varies] = likelihood.tails(Data(*(a[varies] for a in each)), theta[varies])
+    at_most, at_least = tails
+    if likelihood.discrete:
+        log_kernel = likelihood.log_kernel(likelihood.domain.convert(u, prior.domain), each)
+        at_least += np.exp(log_kernel + likelihood.log_constant(each))
+    mass = np.bincount(row, weights.sum(axis=1))
+    low, high = (np.bincount(row, np.vecdot(weights, tail)) / mass for tail in (at_most, at_least))
+    return low, high
 
 
 def prior_predictive_tail(model: Model, data: Data) -> Array:

@@ -62,6 +62,13 @@ def _spanning_statistics(model: Model, n: float) -> Array:
     return points[np.isfinite(points)]
 
 
+def _central_range(model: Model) -> Array:
+    """The prior's central 95%, on the likelihood's unconstrained scale."""
+    score = interval_score(0.95)
+    ends = model.prior.from_normal(np.array([-score, score]))
+    return model.likelihood.domain.convert(ends, model.prior.domain)
+
+
 def log_evidence_over_flat(model: Model, data: Data) -> Array:
     """How much better the prior predicts each group than a flat prior of the same width does.
 
@@ -69,8 +76,7 @@ def log_evidence_over_flat(model: Model, data: Data) -> Array:
     Beta or Gamma, in θ's logit or log: whichever the prior does better against.
     """
     likelihood, domain = model.likelihood, model.likelihood.domain
-    score = interval_score(0.95)
-    ends = domain.convert(model.prior.from_normal(np.array([-score, score])), model.prior.domain)
+    ends = _central_range(model)
     # The likelihood's integral over θ.
     log_area = np.zeros(data.n.shape)
     if likelihood.discrete:
@@ -88,7 +94,7 @@ def is_vague_for(model: Model, data: Data) -> bool:
     width = float(prior.width())
     if width >= 0.8 * (domain.upper - domain.lower):
         return True
-    if any(domain.bounded) and prior.ppf(0.025) < 1e-8 * prior.isf(0.025):
+    if any(domain.bounded) and np.ptp(_central_range(model)) > np.log(1e8):
         return True
     mle = likelihood.mle(data)
     noise = np.median(likelihood.unit_variance(mle.mean()) / data.n)

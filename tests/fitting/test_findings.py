@@ -71,7 +71,8 @@ SPIKES = Mixture(components=[normal(-3, 0.1), normal(3, 0.1)], weights=[0.5, 0.5
         (normal(0, 1.1), 0.0, 1, "matters:"),
         (normal(0, 0.59), 0.0, 1, "matters:"),
         (normal(0, 0.57), 0.0, 1, "dominates:"),
-        (normal(0, 10), 60.0, 1, "matters:"),
+        (normal(0, 10), 380.0, 1, "matters:"),
+        (normal(0, 10), 410.0, 1, "dominates:"),
         # Each moves by under 0.2 sd, but towards the other.
         (normal(0, 10), [-17.0, 17.0], 1, "matters a little:"),
         (normal(0, 10), [17.0, 17.0], 1, "hardly matters:"),
@@ -93,6 +94,7 @@ def test_whether_the_prior_matters(model, k, n, verdict):
         (beta(300, 700), 10, 10, True),
         (gamma(0.001, 0.001), 50, 10, False),
         (gamma(1, 0.001), 0, 10, False),
+        (gamma(1e-6, 1e-6), [0, 0, 0], 10, False),
         (gamma(20, 10), 90, 10, True),
         (gamma(20, 10), 25, 10, False),
         (normal(0, 3), 2.55 * 10**0.5, 1, False),
@@ -223,7 +225,7 @@ def test_whether_the_noise_sd_fits(rows, p, verdict, widened):
     assert ("SCATTER" in text) == widened
 
 
-@pytest.mark.parametrize(("model", "theta"), [(beta(1, 1), 0.3), (gamma(1, 1), 2.0)], ids=str)
+@pytest.mark.parametrize(("model", "theta"), [(beta(1, 1), 0.3), (gamma(1, 1), 0.002)], ids=str)
 def test_rows_that_share_theta_seldom_scatter(model, theta):
     rng = np.random.default_rng(0)
     alarms, runs = 0, 40
@@ -241,7 +243,7 @@ def test_a_learned_prior_tells_one_story():
     text, table = " ".join(findings(result)), summary_table(result)
     assert "worth" not in text
     least, most = json.loads(result.notes)["prior"]["worth_range"]
-    assert f"strength between {least:.2g} and " in text
+    assert f"strength between about {least:.2g} and " in text
     assert np.all(least / (least + frame["n"]) < table["shrinkage"])
     assert np.all(table["shrinkage"] < most / (most + frame["n"]))
     for axes in figures.plot_sensitivity(result).axes:

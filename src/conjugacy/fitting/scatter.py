@@ -67,9 +67,7 @@ class Scatter(NamedTuple):
 
 def pearson(groups: Groups, likelihood: Likelihood) -> Pearson:
     unit_variance = likelihood.unit_variance(groups.total / np.where(groups.n > 0, groups.n, 1))
-    rows = groups.rows
-    inverse = rows**2 / np.where(groups.n > 0, groups.n, 1)
-    inverse_squared = inverse**2 / rows
+    rows, inverse, inverse_squared = groups.inverse_worths
     measurable = (rows > 1) & (unit_variance > 0)
     events = groups.total
     if all(likelihood.domain.bounded):

@@ -74,14 +74,16 @@ def _observations(fit: FitRecord, count: float) -> str:
     return plural(count, "observation") + unit
 
 
+def _between(lower: float, upper: float) -> str:
+    scale = (upper - lower) / 4
+    if scale < 0.01 * max(abs(lower), abs(upper)):  # three digits would not tell them apart
+        return f"between {to_scale(lower, scale)} and {to_scale(upper, scale)}"
+    return f"between {number(lower)} and {number(upper)}"
+
+
 def _given_prior(fit: FitRecord) -> str:
     prior = fit.notes["prior"]
-    lower, upper = prior["range"]
-    scale = (upper - lower) / 4
-    ends = number(lower), number(upper)
-    if scale < 0.01 * max(abs(lower), abs(upper)):  # three digits would not tell them apart
-        ends = to_scale(lower, scale), to_scale(upper, scale)
-    sentence = f"The prior, {prior['name']}, puts 95% between {ends[0]} and {ends[1]}"
+    sentence = f"The prior, {prior['name']}, puts 95% {_between(*prior['range'])}"
     if fit.worth:
         method = _WORTH_METHODS[prior["worth_by"]]
         sentence += f" and is worth {_observations(fit, fit.worth)}{method}"
@@ -97,13 +99,10 @@ def _learned_prior(fit: FitRecord) -> str:
     prior = fit.notes["prior"]
     sentence = f"The prior is learned from the groups, with the hyperprior {prior['hyperprior']}. "
     if "worth_range" in prior:
-        low, high = prior["centre_range"]
-        least, most = prior["worth_range"]
-        scale = min(high - low, abs(low)) if low > 0 else high - low
+        least, most = (float(f"{end:.2g}") for end in prior["worth_range"])
         sentence += (
-            f"It stays uncertain: its mean is between {to_scale(low, scale)} and "
-            f"{to_scale(high, scale)}, and its strength between {number(least, 2)} and "
-            f"{_observations(fit, float(f'{most:.2g}'))} (95% intervals). "
+            f"It stays uncertain: its mean is {_between(*prior['centre_range'])}, and its strength "
+            f"between about {number(least)} and {_observations(fit, most)} (95% intervals). "
         )
     sentence += (
         "The estimates and intervals average over the priors that fit the groups, and their mean "

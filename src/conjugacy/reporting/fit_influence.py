@@ -21,14 +21,15 @@ _NO_STRENGTH = 1e-30
 
 
 class Influence(NamedTuple):
-    """One value a group, and NaN for a group without data."""
+    """One value a group, and no move for a group without data."""
 
     flat_lower: Array
     flat_upper: Array
     from_flat: Array
     """The largest move of the mean or an end of the interval."""
     from_mle: Array
-    width_ratio: Array
+    dominated: Array
+    """Whether the interval is under half as wide as the flat prior's, or wholly outside it."""
 
     @property
     def move(self) -> Array:
@@ -51,12 +52,14 @@ def influence(fit: FitRecord) -> Influence:
     flat_lower, flat_upper = flat.interval(fit.prob)
     mean, lower, upper = table[["posterior_mean", "lower", "upper"]].to_numpy().T
     moves = np.abs([mean - flat.mean(), lower - flat_lower, upper - flat_upper])
+    is_narrow = upper - lower < _DOMINANT_WIDTH * (flat_upper - flat_lower)
+    is_apart = (upper < flat_lower) | (lower > flat_upper)
     return Influence(
         flat_lower,
         flat_upper,
         from_flat=moves.max(axis=0) / sd,
         from_mle=np.abs(mean - table["mle"].to_numpy()) / sd,
-        width_ratio=(upper - lower) / np.where(sd > 0, flat_upper - flat_lower, np.nan),
+        dominated=(is_narrow | is_apart) & (fit.data.n > 0),
     )
 
 
@@ -84,8 +87,9 @@ def prior_matters(fit: FitRecord) -> list[str]:
         return ["The prior dominates: there are no data."]
     found = influence(fit)
     comparison_move, comparison = _comparison_under_flat(fit)
-    dominated = found.width_ratio < _DOMINANT_WIDTH
-    worst = np.nanargmin(found.width_ratio) if dominated.any() else np.nanargmax(found.move)
+    dominated = found.dominated
+    candidates = dominated if dominated.any() else fit.data.n > 0
+    worst = np.where(candidates, found.move, -1).argmax()
     move = max(np.nanmax(found.move), comparison_move)
     weight = table["shrinkage"][fit.data.n > 0].max()
     if dominated.any():
@@ -101,7 +105,7 @@ def prior_matters(fit: FitRecord) -> list[str]:
 
     row = table.iloc[worst]
     scale = min(row["posterior_sd"], (found.flat_upper - found.flat_lower)[worst] / 4)
-    where = f"for group {row['group']}, where it matters most, " if len(table) > 1 else ""
+    where = f"for group {row['group']} " if len(table) > 1 else ""
     sentence = (
         f"The prior {verdict}: {where}the interval is {to_scale(row['lower'], scale)} to "
         f"{to_scale(row['upper'], scale)}, against {to_scale(found.flat_lower[worst], scale)} to "

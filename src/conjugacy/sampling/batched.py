@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from conjugacy.sampling.hmc_kernel import JUMPS, LEAPFROGS, Noise, Tuning, hmc_kernel
+from conjugacy.sampling.jax_setup import set_up_jax
 from conjugacy.sampling.problem import Draws, Problem, Run
 from conjugacy_models.checks import Array
 
@@ -25,6 +26,7 @@ def _width(fits: int) -> int:
 
 
 def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
+    set_up_jax()
     # Reruns keep to one width however few fits need them.
     width = 16 if run.attempt and problem.inputs else _width(problem.fits)
     parts = []

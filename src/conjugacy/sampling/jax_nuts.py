@@ -10,6 +10,7 @@ import numpy as np
 
 from conjugacy.sampling.compiled import once_per_structure
 from conjugacy.sampling.jax_density import jax_density
+from conjugacy.sampling.jax_setup import set_up_jax
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
 
 type Chain = Callable[[Callable[[Any], Any], Any, Any, int, int], tuple[Any, Any]]
@@ -65,6 +66,7 @@ def _side_by_side(chain: Chain) -> Sample:
         return jax.jit(fit, static_argnums=1)
 
     def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
+        set_up_jax()
         fit = compile_fit(problem)
         return Draws.stack([fit(row, run, jax.random.key(new_seed(rng))) for row in problem.rows()])
 

@@ -1,25 +1,36 @@
 """nutpie, compiled once and handed each fit's data."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import nutpie
+import pymc as pm
 
-from conjugacy.sampling.compiled import once_per_structure
+from conjugacy.sampling.compiled import once_per_structure, using_pytensor
 from conjugacy.sampling.problem import Draws, Problem, Run, new_seed
 from conjugacy.sampling.pymc_samplers import read_trace
 
 
+class _Compiled(NamedTuple):
+    model: pm.Model
+    code: Any
+
+
 @once_per_structure
-def _compile(problem: Problem) -> Any:
-    return nutpie.compile_pymc_model(problem.build(), freeze_model=False)
+def _compile(problem: Problem) -> _Compiled:
+    model = problem.build()
+    return _Compiled(model, nutpie.compile_pymc_model(model, freeze_model=False))
 
 
 def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
-    compiled, fits = _compile(problem), []
+    compiled = _compile(problem)
+    fits = []
     for row in problem.rows():
+        # `with_data` reaches only the density. Starting points are computed from the PyMC model.
+        with using_pytensor():
+            pm.set_data(row, model=compiled.model)
         trace = nutpie.sample(
-            compiled.with_data(**row),
+            compiled.code.with_data(**row),
             chains=run.chains,
             tune=run.tune,
             draws=run.draws,
@@ -27,8 +38,5 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
             save_warmup=False,
             progress_bar=False,
         )
-        drawn = trace["posterior"][problem.variables[0]].values
-        if drawn.shape[1] != run.draws or np.isnan(drawn[:, -1]).any():
-            raise KeyboardInterrupt  # nutpie swallows Ctrl-C, and returns what it has
         fits.append(read_trace(trace, problem, run))
     return Draws.stack(fits)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from conjugacy.sampling.compiled import using_pytensor
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
 from conjugacy_models.checks import Array
 
@@ -34,15 +35,14 @@ def read_trace(trace: Any, problem: Problem, run: Run) -> tuple[Array, Array | N
         for name in problem.variables
     ]
     stats = trace.get("sample_stats", {})
-    return np.concatenate(columns, axis=-1), stats[
-        "diverging"
-    ].values if "diverging" in stats else None
+    diverging = stats["diverging"].values if "diverging" in stats else None
+    return np.concatenate(columns, axis=-1), diverging
 
 
 def _one_at_a_time(fit: Fit) -> Sample:
     def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
         fits = []
-        with _quietly(), problem.build():
+        with _quietly(), using_pytensor(), problem.build():
             for row in problem.rows():
                 pm.set_data(row)
                 fits.append(read_trace(fit(run, new_seed(rng)), problem, run))
@@ -53,7 +53,7 @@ def _one_at_a_time(fit: Fit) -> Sample:
 
 def _mcmc(run: Run, seed: int, **method: Any) -> Any:
     # One process: forking is unsafe once JAX has loaded, and workers are spread over fits.
-    trace = pm.sample(
+    return pm.sample(
         run.draws,
         tune=run.tune,
         chains=run.chains,
@@ -63,9 +63,6 @@ def _mcmc(run: Run, seed: int, **method: Any) -> Any:
         compute_convergence_checks=False,
         **method,
     )
-    if [trace["posterior"].sizes[dim] for dim in ("chain", "draw")] != [run.chains, run.draws]:
-        raise KeyboardInterrupt  # pm.sample swallows Ctrl-C, and returns what it has
-    return trace
 
 
 def _stepping(step: Callable[[], Any], tune_factor: int = 1) -> Sample:
@@ -76,14 +73,22 @@ def _stepping(step: Callable[[], Any], tune_factor: int = 1) -> Sample:
 
 def _smc(run: Run, seed: int) -> Any:
     """Each chain is an independent run, and its draws are that run's particles."""
-    return pm.sample_smc(
-        run.draws,
-        chains=run.chains,
-        cores=1,
-        random_seed=seed,
-        progressbar=False,
-        compute_convergence_checks=False,
-    )
+    warnings.filterwarnings("ignore", "Numba will use object mode")  # until `_quietly` ends
+    try:
+        return pm.sample_smc(
+            run.draws,
+            chains=run.chains,
+            cores=1,
+            random_seed=seed,
+            progressbar=False,
+            compute_convergence_checks=False,
+        )
+    except NotImplementedError as error:
+        raise ValueError(
+            "pymc-smc starts from draws of the prior, and this model's prior gives none: it is "
+            "flat, as a learned prior's hyperprior is, or it has only a density. Choose another "
+            "sampler, such as batched or pymc-nuts"
+        ) from error
 
 
 def _advi(run: Run, seed: int) -> Any:

@@ -16,7 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conjugacy.sampling.problem import Draws, Problem, Run, new_seed
+from conjugacy.sampling.imports import load_jax
+from conjugacy.sampling.interrupts import stopping_at_ctrl_c
+from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
 
 
 class Entry(NamedTuple):
@@ -95,13 +97,13 @@ class Sampler:
         return hashlib.sha256(cloudpickle.dumps(self.function) + source).hexdigest()
 
     def sample(self, problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
-        with nullcontext() if self.entry.threads else _ONE_AT_A_TIME:
+        turn = nullcontext() if self.entry.threads else _ONE_AT_A_TIME
+        with turn, stopping_at_ctrl_c():
             return self._sample(problem, run, rng)
 
     def _sample(self, problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
         if self.function is None:
-            module, name = self.entry.function.split(":")
-            return getattr(import_module(f"conjugacy.sampling.{module}"), name)(problem, run, rng)
+            return _registered(self.entry)(problem, run, rng)
         fits = []
         for target in problem.targets():
             drawn = self.function(target, chains=run.chains, draws=run.draws, seed=new_seed(rng))
@@ -116,6 +118,12 @@ class Sampler:
 
 class WrongShapeError(ValueError):
     pass
+
+
+def _registered(entry: Entry) -> Sample:
+    module, name = entry.function.split(":")
+    load_jax()
+    return getattr(import_module(f"conjugacy.sampling.{module}"), name)
 
 
 def _import_function(path: str) -> Callable[..., Any]:

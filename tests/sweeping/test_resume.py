@@ -13,7 +13,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from conjugacy import BetaBernoulli, CustomPrior, summary_table, sweep
-from conjugacy.sweeping.execution import local_workers
+from conjugacy.sweeping.pools import local_workers
 
 FLAGS = "sweep --model beta-bernoulli --n 5,20 --strength 8 --theta 0.4 --replications 4000"
 

@@ -10,6 +10,7 @@ from conjugacy import api, priors
 from conjugacy.cli import terminal
 from conjugacy.cli.parser import NOISE, PARAMETERS, STATISTICS
 from conjugacy.reporting import fit_findings, sweep_findings, validation_report
+from conjugacy.reporting.numbers import digits_to_tell_apart
 from conjugacy.reporting.page import HTML_FILE
 from conjugacy.storage.results import summary_table
 from conjugacy_models.conjugate import Conjugate
@@ -47,9 +48,12 @@ def _robust_priors(
         if strengths
         else [model]
     )
+    digits = max(
+        digits_to_tell_apart([base.strength for base in bases], 6), digits_to_tell_apart(weights, 6)
+    )
     return [
         (
-            f"strength {base.strength:g}, robust weight {weight:g}",
+            f"strength {base.strength:.{digits}g}, robust weight {weight:.{digits}g}",
             base.robustify(weight) if weight else base,
         )
         for base in bases
@@ -58,7 +62,7 @@ def _robust_priors(
 
 
 def sweep(options: Options) -> int:
-    from conjugacy.sweeping import execution
+    from conjugacy.sweeping import pools
     from conjugacy.sweeping.plan import NamedModels, default_thetas
 
     names = [options.pop("model")] if "model" in options else _DEFAULT_FAMILIES
@@ -95,12 +99,10 @@ def sweep(options: Options) -> int:
     }
     with ExitStack() as stack:
         if "workers" in options:
-            options["executor"] = stack.enter_context(
-                execution.local_workers(options.pop("workers"))
-            )
+            options["executor"] = stack.enter_context(pools.local_workers(options.pop("workers")))
         if "scheduler" in options:
             options["executor"] = stack.enter_context(
-                execution.dask_cluster(options.pop("scheduler"))
+                pools.dask_cluster(options.pop("scheduler"), terminal.notify)
             )
         result = api.sweep(models, progress=stack.enter_context(terminal.progress_bar()), **options)  # type: ignore[arg-type]
     terminal.show(

@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, CancelledError
 from typing import NoReturn
 
 from conjugacy.cli.parser import make_parser
+from conjugacy.reporting.streams import spell_out_missing_symbols
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -24,27 +25,32 @@ def _keep_compiled_code() -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
+    spell_out_missing_symbols()
     options = vars(make_parser().parse_args(arguments))
-    name, options["command"] = options["command"], shlex.join(["conjugacy", *arguments])
-    saved = " Finished work is saved: run the same command to carry on." * (name == "sweep")
+    name = options["command"]
+    options["command"] = shlex.join(["conjugacy", *arguments])
+    saved = " Finished work is saved: run the same command to carry on." if name == "sweep" else ""
     try:
         from conjugacy.cli import commands
 
         return getattr(commands, name)(options)
     except ValueError as error:
-        message, status = f"error: {error}", 2
+        return _stop(f"error: {error}", 2)
     except OSError as error:
-        full = error.errno in _NO_ROOM
-        message, status = f"error: {error}.{saved * full}", 4 if full else 2
+        if error.errno in _NO_ROOM or isinstance(error, ConnectionAbortedError):
+            return _stop(f"error: {error}.{saved}", 4)
+        return _stop(f"error: {error}.", 2)
     except (BrokenExecutor, CancelledError):
-        message, status = f"error: a worker died.{saved}", 4
+        return _stop(f"error: a worker died.{saved}", 4)
     except KeyboardInterrupt:
-        message, status = f"Interrupted.{saved}", 130
+        return _stop(f"Interrupted.{saved}", 130)
+
+
+def _stop(message: str, status: int) -> int:
     print(message, file=sys.stderr)
     return status
 
 
 def main() -> NoReturn:
     _keep_compiled_code()
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

@@ -12,6 +12,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from conjugacy.reporting.page import Table
+from conjugacy.reporting.streams import as_printed
 
 _FIRST_ESTIMATE, _LATER_ESTIMATES = 3, 30  # seconds
 
@@ -35,16 +36,26 @@ def say(lines: Iterable[str], bullet: str = "") -> None:
         console.print(bullet + _printable(line), soft_wrap=not console.is_terminal)
 
 
+def notify(line: str) -> None:
+    """On standard error, beside the progress."""
+    _console(stderr=True).print(_printable(line), soft_wrap=True)
+
+
 def show(frame: pd.DataFrame, title: str | None = None) -> None:
+    console = _console()
+
+    def shown(text: str) -> Text:  # spelled out first, so that the columns still line up
+        return Text(as_printed(_printable(text), console.encoding))
+
     cells = Table.of(frame, digits=3)
     table = RichTable(
         box=box.SIMPLE_HEAD, title=title, title_justify="left", pad_edge=False, padding=(0, 1, 0, 0)
     )
     for name, numeric in zip(cells.header, cells.numeric, strict=True):
-        table.add_column(name, justify="right" if numeric else "left", overflow="fold")
+        table.add_column(shown(name), justify="right" if numeric else "left", overflow="fold")
     for row in cells.rows:
-        table.add_row(*(Text(_printable(cell)) for cell in row))
-    _console().print(table)
+        table.add_row(*map(shown, row))
+    console.print(table)
 
 
 @contextmanager

@@ -1,7 +1,11 @@
 """Numbers for reading."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
+
+_TYPED_DIGITS = 7
+_ALL_DIGITS = 17  # these tell any two doubles apart
 
 
 def number(value: Any, digits: int = 3) -> str:
@@ -12,7 +16,35 @@ def number(value: Any, digits: int = 3) -> str:
         return "∞" if value > 0 else "−∞"
     if abs(value) < 1e12 and (value.is_integer() or abs(value) >= 10 ** (digits - 1)):
         return f"{value + 0.0:,.0f}".replace("-", "−")
-    return f"{value:.{digits}g}".replace("-", "−")
+    return f"{value:,.{digits}g}".replace("-", "−")
+
+
+def digits_to_tell_apart(values: Iterable[float], least: int = 3) -> int:
+    """The fewest significant digits at which different values read differently."""
+    distinct = {float(value) for value in values if not math.isnan(value)}
+    for digits in range(least, _ALL_DIGITS):
+        if len({f"{value:.{digits}g}" for value in distinct}) == len(distinct):
+            return digits
+    return _ALL_DIGITS
+
+
+def labels(values: Iterable[float]) -> dict[float, str]:
+    """A different label for each setting. One that is short enough to have been typed is whole.
+
+    >>> list(labels([250, 250.2, 1 / 3]).values())
+    ['250', '250.2', '0.3333']
+    """
+    distinct = dict.fromkeys(float(value) for value in values if not math.isnan(value))
+
+    def label(value: float, digits: int) -> str:
+        typed = float(f"{value:.{_TYPED_DIGITS}g}") == value
+        return number(value, _TYPED_DIGITS if typed else digits)
+
+    for digits in range(digits_to_tell_apart(distinct), _ALL_DIGITS + 1):
+        found = {value: label(value, digits) for value in distinct}
+        if len(set(found.values())) == len(found):
+            break
+    return found
 
 
 def to_scale(value: float, scale: float) -> str:
@@ -26,11 +58,20 @@ def to_scale(value: float, scale: float) -> str:
 
 
 def with_error(value: float, error: float) -> str:
-    return "–" if math.isnan(value) else f"{to_scale(value, error)} ± {to_scale(error, error)}"
+    if math.isnan(value):
+        return "–"
+    if error < 1e-14 * abs(value):  # rounding, where every replication is the same
+        error = 0
+    return f"{to_scale(value, error)} ± {to_scale(error, error)}"
 
 
 def percent(share: float) -> str:
     return f"{number(100 * share)}%"
+
+
+def level(prob: float) -> str:
+    """An interval's probability as it was given: 0.9999 is not 100%."""
+    return f"{100 * prob:.14g}%"
 
 
 def percent_range(shares: Any) -> str:

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ from conjugacy.reporting.page import (
     Table,
     Text,
 )
-from conjugacy.storage.folder import open_folder
+from conjugacy.reporting.streams import spell_out_missing_symbols
+from conjugacy.storage.folder import Folder, open_folder
 from conjugacy.storage.results import library_versions
 
 
@@ -39,7 +40,9 @@ class Study:
     """
 
     def __init__(self, question: str, args: Sequence[str] | None = None) -> None:
-        self.question, self._script = question, Path(sys.argv[0])
+        spell_out_missing_symbols()
+        self.question = question
+        self._script = Path(sys.argv[0])
         self._parser = parser = argparse.ArgumentParser(description=question)
         parser.add_argument(
             "--out",
@@ -62,7 +65,7 @@ class Study:
         self._claims: list[claims.Claim] = []
         self._in_folder(lambda folder: folder.claim([question], [HTML_FILE, MARKDOWN_FILE]))
 
-    def _in_folder(self, action: Any) -> None:
+    def _in_folder(self, action: Callable[[Folder], object]) -> None:
         try:
             with open_folder(self.out, self.overwrite) as folder:
                 action(folder)
@@ -75,11 +78,11 @@ class Study:
 
     def section(self, heading: str, text: str = "", formula: str = "") -> None:
         """Start a section, with any plain text and any formula in TeX."""
-        self._blocks += [
-            Heading(heading),
-            *[Text(text)] * bool(text),
-            *[Formula(formula)] * bool(formula),
-        ]
+        self._blocks.append(Heading(heading))
+        if text:
+            self._blocks.append(Text(text))
+        if formula:
+            self._blocks.append(Formula(formula))
 
     def figure(self, figure: Figure | Sequence[Panel], alt: str, columns: int = 2) -> None:
         """Add any Matplotlib figure, or a list of `plots.Panel`s to draw."""
@@ -164,7 +167,9 @@ class Study:
                 Table.of(claims.claims_table(self._claims)),
             ]
         script = Path(self._script.resolve().parent.name, self._script.name).as_posix()
-        command = f"python {script} --seed {self.seed}" + " --quick" * self.quick
+        command = f"python {script} --seed {self.seed}"
+        if self.quick:
+            command += " --quick"
         versions = ", ".join(
             f"{name} {library_versions()[name]}" for name in ("conjugacy", "pymc", "arviz", "numpy")
         )

@@ -1,23 +1,17 @@
 """Run tasks on an executor, saving each as it ends and skipping those already saved."""
 
-import multiprocessing
 import os
 import pickle
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
-from contextlib import contextmanager
 from typing import Protocol
 
 import cloudpickle
 
-from conjugacy.sampling.registry import require_extra
 from conjugacy.storage.folder import digest
 from conjugacy.storage.results import library_versions
 from conjugacy.storage.work import Arrays, SavedWork
-from conjugacy_models import checks
 
 _AHEAD = 256  # tasks in hand at once, which bounds memory
 
@@ -96,44 +90,3 @@ def _run_pickled(task: bytes) -> Arrays:
 
 def available_cores() -> int:
     return getattr(os, "process_cpu_count", os.cpu_count)() or 1
-
-
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed outright."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def local_workers(workers: int) -> Iterator[futures.Executor]:
-    workers = checks.count("workers", workers, 1, 256)
-    spawn = multiprocessing.get_context("spawn")  # JAX is unsafe under fork
-    others = set(multiprocessing.active_children())
-    with futures.ProcessPoolExecutor(workers, spawn, _follow_parent) as pool:
-        try:
-            yield pool
-        finally:  # finished work is saved, so nothing is gained by waiting for the rest
-            for process in set(multiprocessing.active_children()) - others:
-                process.kill()
-
-
-@contextmanager
-def dask_cluster(address: str) -> Iterator[futures.Executor]:
-    require_extra("dask", "distributed")
-    from distributed import Client, KilledWorker
-
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ValueError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-    with client:
-        try:
-            yield client.get_executor(pure=False)
-        except KilledWorker as error:  # Dask retries a task, and gives up after several deaths
-            raise futures.BrokenExecutor from error

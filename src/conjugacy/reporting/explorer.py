@@ -7,10 +7,12 @@ from bokeh.models import ColumnDataSource, CustomJS, Select, Slider, Span
 from bokeh.plotting import figure
 from bokeh.resources import Resources
 
+from conjugacy.reporting.cell_names import CellNames
 from conjugacy.reporting.figures.style import ESTIMATOR_COLOURS, ESTIMATOR_NAMES, GREY
 from conjugacy.reporting.figures.sweep import MEASURE_NAMES
-from conjugacy.reporting.numbers import number
+from conjugacy.reporting.numbers import digits_to_tell_apart, number
 from conjugacy.reporting.page import Widgets
+from conjugacy_models.checks import Array
 
 _DASHES = {
     "mle": "dashed",
@@ -35,23 +37,25 @@ theta_mark.location = thetas[p][theta.value];
 n_mark.location = sizes[n.value];
 n.title = "sample size n = " + sizes[n.value];
 strength.title = "prior strength m = " + strengths[p][strength.value];
-theta.title = "true θ = " + Number(thetas[p][theta.value].toPrecision(4));
+theta.title = "true θ = " + theta_labels[p][theta.value];
 """
 
 
 def explorer(result: xr.DataTree) -> Widgets:
     curves = result["curves"].to_dataset()
-    labels = [
+    priors = [
         f"{m}: {p}" for m, p in zip(curves["model"].values, curves["prior"].values, strict=True)
     ]
-    names, sizes = list(dict.fromkeys(labels)), np.unique(curves["n"]).tolist()
+    names, sizes = list(dict.fromkeys(priors)), np.unique(curves["n"]).tolist()
     columns = [f"{e} {m}" for e in curves["estimator"].values for m in curves["measure"].values]
     values = curves["value"].values.reshape(
         len(names), -1, len(sizes), len(columns), curves.sizes["point"]
     )
     thetas = curves["theta"].values.reshape(len(names), -1, curves.sizes["point"])[:, 0]
+    cell_names = CellNames(result)
+    theta_labels = [_theta_labels(row) for row in thetas]
     strengths = [
-        [number(m) for m in row]
+        [cell_names.value("strength", m) for m in row]
         for row in curves["strength"].values.reshape(values.shape[:3])[:, :, 0]
     ]
     m, i, t = values.shape[1] // 2, (len(sizes) - 1) // 2, thetas.shape[1] // 2
@@ -64,7 +68,7 @@ def explorer(result: xr.DataTree) -> Widgets:
         "prior": Select(title="prior", options=names, value=names[0], sizing_mode="stretch_width"),
         "n": slider(f"sample size n = {sizes[i]}", len(sizes), i),
         "strength": slider(f"prior strength m = {strengths[0][m]}", values.shape[1], m),
-        "theta": slider(f"true θ = {thetas[0, t]:.4g}", thetas.shape[1], t),
+        "theta": slider(f"true θ = {theta_labels[0][t]}", thetas.shape[1], t),
     }
     sources = {
         "along_theta": ColumnDataSource(
@@ -83,6 +87,7 @@ def explorer(result: xr.DataTree) -> Widgets:
         "sizes": sizes,
         "strengths": strengths,
         "thetas": thetas.tolist(),
+        "theta_labels": theta_labels,
         "columns": columns,
     }
     show = CustomJS(
@@ -107,6 +112,11 @@ def explorer(result: xr.DataTree) -> Widgets:
     key = {ESTIMATOR_NAMES[name]: colour for name, colour in ESTIMATOR_COLOURS.items()}
     wrapped = [f"<div>{div}</div>" for div in divs]
     return Widgets(key, [wrapped[: len(controls)], wrapped[len(controls) :]], library + script)
+
+
+def _theta_labels(thetas: Array) -> list[str]:
+    digits = digits_to_tell_apart(thetas, 4)
+    return [number(theta, digits) for theta in thetas]
 
 
 def _plot(source: ColumnDataSource, mark: Span, measure: str, xlabel: str, log_x: bool) -> figure:

@@ -3,16 +3,18 @@
 import pandas as pd
 import xarray as xr
 
+from conjugacy.reporting.cell_names import AXES, CellNames, prior_title
 from conjugacy.reporting.chains_section import chains_section
 from conjugacy.reporting.explorer import explorer
 from conjugacy.reporting.figures import sweep as figures
-from conjugacy.reporting.numbers import percent
+from conjugacy.reporting.numbers import level
 from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
 from conjugacy.reporting.provenance import provenance
-from conjugacy.reporting.sweep_findings import findings, prior_title, risk_table
+from conjugacy.reporting.sweep_findings import findings, risk_table
 from conjugacy.storage.results import CELL_COLUMNS, settings_of, summary_table
 
 _MOST_PRIORS = 3
+_MOST_COMPARED = 8
 
 _MEANINGS = {
     "bias": "Bias: the mean of estimate − θ",
@@ -48,13 +50,13 @@ def sweep_page(result: xr.DataTree) -> Page:
                 "The posterior mean's bias, risk and coverage against the true θ, a line for "
                 "each prior at its greatest strength."
             )
-            blocks += [
-                Heading(f"{model}: the priors compared"),
-                Picture.of(figures.plot_priors(result, model=model), alt),
-            ]
+            compared = figures.plot_priors(result, model=model, priors=names[:_MOST_COMPARED])
+            blocks += [Heading(f"{model}: the priors compared"), Picture.of(compared, alt)]
+        if len(names) > _MOST_PRIORS:
+            blocks.append(Text(_what_is_drawn(len(names))))
         for name in names[:_MOST_PRIORS]:
             own = rows[rows["prior"] == name]
-            blocks += _prior_section(result, model, name, own, percent(settings["prob"]))
+            blocks += _prior_section(result, model, name, own, level(settings["prob"]))
     if "curves" in result:
         about = (
             "Exact values. The upper curves follow n and the strength, and the lower ones θ and "
@@ -66,17 +68,23 @@ def sweep_page(result: xr.DataTree) -> Page:
     return Page("Shrinkage, bias and risk", [*blocks, *provenance(result)])
 
 
+def _what_is_drawn(priors: int) -> str:
+    compared = "all" if priors <= _MOST_COMPARED else f"the first {_MOST_COMPARED}"
+    return (
+        f"Of the {priors:,} priors, {compared} are compared above, and the first {_MOST_PRIORS} "
+        "have figures of their own below. summary.csv has them all."
+    )
+
+
 def _prior_section(
     result: xr.DataTree, model: str, prior: str, rows: pd.DataFrame, prob: str
 ) -> list[Block]:
     blocks: list[Block] = [Heading(prior_title(model, prior))]
     same = len(figures.distinct_estimators(rows)) < rows["estimator"].nunique()
-    blocks.append(
-        Text(
-            "Lines are exact, and points are estimates."
-            + " The MAP and the posterior median equal the posterior mean." * same
-        )
-    )
+    about = "Lines are exact, and points are estimates."
+    if same:
+        about += " An estimator that is not drawn equals the posterior mean."
+    blocks.append(Text(about))
     if rows["strength"].notna().any():
         alt = "Shrinkage λ = m / (m + n): the posterior mean's weight on the prior mean."
         blocks.append(Picture.of(figures.plot_shrinkage(result, model=model, prior=prior), alt))
@@ -93,6 +101,8 @@ def _prior_section(
 def _mcmc_section(result: xr.DataTree, prob: float) -> list[Block]:
     found = result["diagnostics"].to_dataset().to_dataframe()
     hardest = found.sort_values(["failed_fits", "max_rhat"], ascending=False).head(8).reset_index()
+    cell_names = CellNames(result)
+    hardest = hardest.assign(**{axis: cell_names.column(hardest, axis) for axis in AXES})
     names = {
         "failed_fits": "failed",
         "rerun_fits": "run longer",
@@ -100,6 +110,7 @@ def _mcmc_section(result: xr.DataTree, prob: float) -> list[Block]:
         "max_rhat": "worst R-hat",
         "min_ess": "least ESS",
         "max_mean_gap_in_sd": "worst mean, in sd",
+        "max_sd_gap_in_sd": "worst sd, in sd",
     }
     cell = [
         "cell",

@@ -1,7 +1,9 @@
 """One style for every figure, and the line-and-point drawing that most of them share."""
 
+import os
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
-from conjugacy.reporting.numbers import number
+from conjugacy.reporting.numbers import digits_to_tell_apart, labels
 
 # Okabe and Ito's palette for the estimators, and Paul Tol's muted one for everything else.
 ESTIMATOR_COLOURS = {
@@ -37,6 +39,9 @@ OTHER_COLOURS = (
     "#117733",
 )
 GREY = "#8a939c"
+
+MOST_LOOKS = 32
+"""Of lines that differ in colour or in dashes."""
 
 _DASHES = ("-", (0, (5, 1.5)), (0, (1.5, 1.2)), (0, (6, 1.5, 1.5, 1.5)))
 _ESTIMATOR_DASHES = {
@@ -86,6 +91,8 @@ class Panel(NamedTuple):
     log: str = ""
     """The axes to put on a log scale: "x", "y" or "xy"."""
     ylim: tuple[float, float] | None = None
+    heading: str = ""
+    """A name to stand above the title."""
 
 
 class NotebookFigure(Figure):
@@ -103,6 +110,29 @@ def plain(text: Any, width: int = 40, lines: int = 2) -> str:
     if wrapped == "…":  # one long word
         wrapped = str(text)[: width - 1] + "…"
     return wrapped.replace("$", r"\$")
+
+
+def plain_names(names: Iterable[str], width: int = 40, lines: int = 2) -> dict[str, str]:
+    """As `plain`, but names that differ still do once they are shortened."""
+    shown = {name: plain(name, width, lines) for name in names}
+    for alike in _shown_alike(shown):
+        shared = os.path.commonprefix(alike)  # noqa: RUF071  (these are not paths)
+        start = width // 3
+        last_word = max(shared.rfind(" "), len(shared) - start)
+        if last_word > start:  # leave out the middle of what they share
+            for name in alike:
+                shown[name] = plain(f"{name[:start]}…{name[last_word:]}", width, lines)
+    for alike in _shown_alike(shown):
+        for count, name in enumerate(alike, start=1):
+            shown[name] += f" [{count}]"
+    return shown
+
+
+def _shown_alike(shown: Mapping[str, str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for name, label in shown.items():
+        groups[label].append(name)
+    return [names for names in groups.values() if len(names) > 1]
 
 
 def style_axes(axes: Axes) -> None:
@@ -132,19 +162,38 @@ def make_grid(count: int, columns: int, height: float = 2.9) -> tuple[Figure, li
 
 
 def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
-    labels = [plain(ESTIMATOR_NAMES.get(label, label), 45) for label in handles]
-    if labels:
-        inches = [0.6 + 0.07 * max(map(len, label.split("\n"))) for label in labels]
+    shown = plain_names(handles, 45)
+    names = [ESTIMATOR_NAMES.get(label, shown[label]) for label in handles]
+    if names:
+        inches = [0.6 + 0.07 * max(map(len, name.split("\n"))) for name in names]
         fits = sum(inches) < figure.get_figwidth()
-        columns = len(labels) if fits else max(1, int(figure.get_figwidth() / max(inches)))
+        columns = len(names) if fits else max(1, int(figure.get_figwidth() / max(inches)))
+        text_lines = sum(name.count("\n") + 1 for name in names) / columns
+        figure.set_figheight(figure.get_figheight() + 0.2 * max(0, text_lines - 3))
         figure.legend(
             list(handles.values()),
-            labels,
+            names,
             loc="outside lower center",
             ncols=columns,
             frameon=False,
             fontsize=9,
         )
+
+
+class _PlainTicks(ticker.Formatter):
+    """Each tick has the digits that tell it from the others."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return self.format_ticks([x])[0]
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        small = labels(value for value in values if value < 1e5)
+        decimals = digits_to_tell_apart(values) - 1
+        return [
+            small.get(value)
+            or np.format_float_scientific(value, decimals, trim="-", exp_digits=1).replace("+", "")
+            for value in values
+        ]
 
 
 def use_log_scale(axes: Axes, name: str, values: Any) -> None:
@@ -154,21 +203,22 @@ def use_log_scale(axes: Axes, name: str, values: Any) -> None:
     positive = values[values > 0]
     if not positive.size or (name == "y" and positive.size < values.size):
         return
-    set_scale = getattr(axes, f"set_{name}scale")
-    if positive.size < values.size:
-        set_scale("symlog", linthresh=positive[0], linscale=0.5)
-    elif name == "y" and positive[-1] < 4 * positive[0]:
-        return
-    else:
-        set_scale("log")
     decades = np.log10(positive[-1] / positive[0])
-    if (
+    at_values = (
         name == "x"
         and values.size <= 7
         and np.all(np.diff(np.log10(positive)) > decades / 8)
         and values[-1] < 1e4
         and positive[0] >= 0.01
-    ):
+    )
+    set_scale = getattr(axes, f"set_{name}scale")
+    if positive.size < values.size:
+        set_scale("symlog", linthresh=positive[0], linscale=0.5)
+    elif positive[-1] < 4 * positive[0] and not at_values and (name == "y" or values.size > 1):
+        return  # so short a range may hold no round number for a tick
+    else:
+        set_scale("log")
+    if at_values or values.size == 1:
         axis.set_major_locator(ticker.FixedLocator(values.tolist()))
     elif positive.size < values.size:
         powers = np.arange(
@@ -183,9 +233,7 @@ def use_log_scale(axes: Axes, name: str, values: Any) -> None:
         )
     else:
         axis.set_major_locator(ticker.LogLocator(numticks=4 if name == "x" and decades > 5 else 6))
-    axis.set_major_formatter(
-        lambda value, _: f"{value:.0e}".replace("+0", "") if value >= 1e5 else number(value)
-    )
+    axis.set_major_formatter(_PlainTicks())
     axis.set_minor_locator(ticker.NullLocator())
 
 
@@ -195,19 +243,29 @@ def _look(label: str, others: list[str]) -> dict[str, Any]:
     index = others.index(label)
     return {
         "color": OTHER_COLOURS[index % len(OTHER_COLOURS)],
-        "linestyle": _DASHES[index % len(_DASHES)],
+        "linestyle": _DASHES[(index + index // len(OTHER_COLOURS)) % len(_DASHES)],
     }
 
 
-def panels(specs: Sequence[Panel], columns: int = 2) -> Figure:
-    """A figure of panels with one legend. Estimators keep their own colours throughout."""
-    figure, grid = make_grid(len(specs), columns, 2.9 if columns < 4 else 2.5)
-    labels = dict.fromkeys(
-        layer.label for spec in specs for layer in spec.layers if isinstance(layer, Line | Points)
+def panels(specs: Sequence[Panel | None], columns: int = 2) -> Figure:
+    """A figure of panels with one legend. Estimators keep their own colours throughout.
+
+    `None` leaves a place empty.
+    """
+    drawn = [spec for spec in specs if spec]
+    width = 120 // max(2, min(columns, len(specs))) - 4
+    headings = plain_names((spec.heading for spec in drawn if spec.heading), width - 5, 3)
+    height = 2.9 if columns < 4 else 2.5
+    figure, grid = make_grid(len(specs), columns, height + 0.35 if headings else height)
+    names = dict.fromkeys(
+        layer.label for spec in drawn for layer in spec.layers if isinstance(layer, Line | Points)
     )
-    others = [label for label in labels if label not in ESTIMATOR_COLOURS]
-    handles: dict[str, Any] = {label: Line2D([], [], **_look(label, others)) for label in labels}
+    others = [label for label in names if label not in ESTIMATOR_COLOURS]
+    handles: dict[str, Any] = {label: Line2D([], [], **_look(label, others)) for label in names}
     for axes, spec in zip(grid, specs, strict=True):
+        if spec is None:
+            axes.remove()
+            continue
         curves = [layer for layer in spec.layers if isinstance(layer, Line | Points)]
         for name in spec.log if curves else "":
             use_log_scale(
@@ -215,9 +273,11 @@ def panels(specs: Sequence[Panel], columns: int = 2) -> Figure:
             )
         for layer in spec.layers:
             handles |= _draw(axes, layer, others)
-        label_axes(
-            axes, spec.title, spec.xlabel, spec.ylabel, 120 // max(2, min(columns, len(specs))) - 4
-        )
+        label_axes(axes, spec.title, spec.xlabel, spec.ylabel, width)
+        if columns > 3:
+            axes.title.set_fontsize(9)
+        if spec.heading:
+            axes.title.set_text(f"{headings[spec.heading]}\n{axes.get_title()}".strip())
         if spec.ylim:
             axes.set_ylim(spec.ylim)
     add_legend(figure, handles)

@@ -1,14 +1,26 @@
-"""Figures of a sweep. `model` and `prior` choose among its priors, and default to the first."""
+"""Figures of a sweep. `model` and `prior` choose among its priors; by default all are drawn."""
 
-from typing import Any
+from collections.abc import Iterable
+from textwrap import shorten
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from conjugacy.reporting.figures.style import Histogram, Level, Line, Panel, Points, panels, spaced
-from conjugacy.reporting.numbers import number
+from conjugacy.reporting.cell_names import CellNames, prior_title
+from conjugacy.reporting.figures.style import (
+    MOST_LOOKS,
+    Histogram,
+    Level,
+    Line,
+    Panel,
+    Points,
+    panels,
+    spaced,
+)
+from conjugacy.reporting.numbers import labels
 from conjugacy.storage.results import settings_of, summary_table
 from conjugacy_models import checks
 
@@ -22,15 +34,39 @@ MEASURE_NAMES = {
 _AXIS_NAMES = {"n": "sample size n", "strength": "prior strength m"}
 
 
-def _rows(result: xr.DataTree | pd.DataFrame, model: str | None, prior: str | None) -> pd.DataFrame:
-    rows = result if isinstance(result, pd.DataFrame) else summary_table(result)
-    for column, wanted in (("model", model), ("prior", prior)):
-        options = rows[column].unique().tolist()
-        rows = rows[
-            rows[column]
-            == (options[0] if wanted is None else checks.choice(column, wanted, options))
-        ]
+class _Prior(NamedTuple):
+    heading: str
+    """Its name, or nothing if it is the sweep's only prior."""
+    rows: pd.DataFrame
+
+
+def _chosen(rows: pd.DataFrame, model: str | None, priors: Iterable[str] | None) -> pd.DataFrame:
+    if model is not None:
+        rows = rows[rows["model"] == checks.choice("model", model, rows["model"].unique().tolist())]
+    if priors is not None:
+        options = rows["prior"].unique().tolist()
+        rows = rows[rows["prior"].isin([checks.choice("prior", name, options) for name in priors])]
+    if (count := rows.groupby(["model", "prior"]).ngroups) > MOST_LOOKS:
+        raise ValueError(
+            f"a figure holds at most {MOST_LOOKS} priors, and this one would have {count:,}: "
+            "choose a model or a prior"
+        )
     return rows
+
+
+def _priors(result: xr.DataTree, model: str | None, prior: str | None) -> list[_Prior]:
+    rows = _chosen(summary_table(result), model, None if prior is None else [prior])
+    several = len(settings_of(result)["models"]) > 1
+    return [
+        _Prior(prior_title(*name) if several else "", own)
+        for name, own in rows.groupby(["model", "prior"], sort=False)
+    ]
+
+
+def _in_rows(rows: list[list[Panel]]) -> Figure:
+    columns = max(map(len, rows))
+    padded = [spec for row in rows for spec in [*row, *[None] * (columns - len(row))]]
+    return panels(padded, columns)
 
 
 def distinct_estimators(rows: pd.DataFrame) -> list[str]:
@@ -50,10 +86,11 @@ def distinct_estimators(rows: pd.DataFrame) -> list[str]:
 def layers(rows: pd.DataFrame, x: str, by: str) -> list[Any]:
     """From rows of a sweep's summary: exact values as lines and estimates as points."""
     drawn: list[Any] = []
+    values = labels(value for value in rows[by].unique() if not isinstance(value, str))
     for (label, method), part in rows.sort_values(x, kind="stable").groupby(
         [by, "method"], sort=False
     ):
-        name = label if isinstance(label, str) else f"{by} = {number(label)}"
+        name = label if isinstance(label, str) else f"{by} = {values[label]}"
         if method == "exact":
             drawn.append(Line(name, part[x], part["value"]))
         else:  # a long row of points would hide the lines
@@ -68,11 +105,12 @@ def _middle(values: pd.Series, position: float) -> float:
 
 
 def _panel(
-    rows: pd.DataFrame, measure: str, axes: tuple[str, str], title: str, prob: float
+    rows: pd.DataFrame, measure: str, title: str, prob: float, x: str, by: str = "estimator"
 ) -> Panel:
-    x, by = axes
     reference = {"bias": [Level(0)], "coverage": [Level(prob)]}.get(measure, [])
-    log = "x" * (x != "theta") + "y" * (measure in ("variance", "mse"))
+    log = "" if x == "theta" else "x"
+    if measure in ("variance", "mse"):
+        log += "y"
     return Panel(
         title,
         _AXIS_NAMES.get(x, "true θ"),
@@ -87,82 +125,104 @@ def plot_measure(
 ) -> Figure:
     """One measure against n and against strength, at up to three θ and with θ drawn.
 
-    With only one n and one strength, it is drawn against θ.
+    With only one n and one strength, it is drawn against θ. Each prior has its own rows.
     """
     checks.choice("measure", measure, MEASURE_NAMES)
-    rows, settings = _rows(result, model, prior), settings_of(result)
+    return _in_rows(
+        [
+            [spec._replace(heading=each.heading) for spec in row]
+            for each in _priors(result, model, prior)
+            for row in _measure_panels(result, each.rows, measure)
+        ]
+    )
+
+
+def _measure_panels(result: xr.DataTree, rows: pd.DataFrame, measure: str) -> list[list[Panel]]:
+    settings = settings_of(result)
+    names = CellNames(result)
+    prob = settings["prob"]
     rows = rows[(rows["measure"] == measure) & rows["estimator"].isin(distinct_estimators(rows))]
+    fixed = rows["protocol"] == "fixed"
+    drawn_title = f"θ from the {'truth' if settings['truth'] else 'prior'}"
     cases = {
-        f"θ = {number(theta)}": rows["theta"] == theta
+        f"θ = {names.value('theta', theta)}": rows["theta"] == theta
         for theta in spaced(rows["theta"].dropna(), 3)
     }
-    cases[f"θ from the {'truth' if settings['truth'] else 'prior'}"] = rows["protocol"] == "prior"
-    strength, n = _middle(rows["strength"], 0.6), _middle(rows["n"], 0.4)
-    if rows["n"].nunique() == 1 and rows["strength"].nunique() < 2 and len(cases) > 2:
-        along_theta = (
-            rows[rows["protocol"] == "fixed"],
-            measure,
-            ("theta", "estimator"),
-            f"n = {number(n)}",
-        )
-        drawn, chosen = cases.popitem()
-        prob = settings["prob"]
-        return panels(
-            [
-                _panel(*along_theta, prob),
-                _panel(rows[chosen], measure, ("n", "estimator"), drawn, prob),
-            ]
-        )
-    slices = []
-    if rows["n"].nunique() > 1 or rows["strength"].nunique() < 2:
-        held = "" if np.isnan(strength) else f", m = {number(strength)}"
-        slices.append(("n", held, rows["strength"].isna() | (rows["strength"] == strength)))
-    if rows["strength"].nunique() > 1:
-        slices.append(("strength", f", n = {number(n)}", rows["n"] == n))
-    specs = [
-        _panel(rows[chosen & in_slice], measure, (x, "estimator"), case + held, settings["prob"])
-        for x, held, in_slice in slices
-        for case, chosen in cases.items()
-    ]
-    return panels(specs, len(cases))
+    cases[drawn_title] = ~fixed
+
+    def along(x: str, chosen: pd.Series, held: str) -> list[Panel]:
+        return [
+            _panel(rows[chosen & in_case], measure, case + held, prob, x)
+            for case, in_case in cases.items()
+        ]
+
+    n = _middle(rows["n"], 0.4)
+    n_title = f"n = {names.value('n', n)}"
+    several_n = rows["n"].nunique() > 1
+    several_strengths = rows["strength"].nunique() > 1
+    if not several_n and not several_strengths and len(cases) > 2:
+        along_theta = _panel(rows[fixed], measure, n_title, prob, "theta")
+        return [[along_theta, _panel(rows[~fixed], measure, drawn_title, prob, "n")]]
+    figure_rows = []
+    if several_n or not several_strengths:
+        strength = _middle(rows["strength"], 0.6)
+        held = "" if np.isnan(strength) else f", m = {names.value('strength', strength)}"
+        at_strength = rows["strength"].isna() | (rows["strength"] == strength)
+        figure_rows.append(along("n", at_strength, held))
+    if several_strengths:
+        figure_rows.append(along("strength", rows["n"] == n, f", {n_title}"))
+    return figure_rows
 
 
 def plot_shrinkage(
     result: xr.DataTree, *, model: str | None = None, prior: str | None = None
 ) -> Figure:
-    """The weight on the prior mean, against n and against strength."""
-    rows = _rows(result, model, prior).query("measure == 'shrinkage' and protocol == 'prior'")
-    if rows.empty:
+    """The weight on the prior mean, against n and against strength, for each prior that has one."""
+    figure_rows = []
+    for each in _priors(result, model, prior):
+        rows = each.rows.query("measure == 'shrinkage' and protocol == 'prior'")
+        if len(rows):
+            figure_rows.append(_shrinkage_panels(rows, each.heading))
+    if not figure_rows:
         raise ValueError("this prior has no fixed shrinkage: it depends on the data")
-    figures = []
+    return _in_rows(figure_rows)
+
+
+def _shrinkage_panels(rows: pd.DataFrame, heading: str) -> list[Panel]:
+    specs = []
     for x, by in (("n", "strength"), ("strength", "n")):
         if rows[x].nunique() > 1 or (x == "n" and rows[by].nunique() == 1):
             lines = layers(rows[rows[by].isin(spaced(rows[by], 4))].sort_values(by), x, by)
-            figures.append(Panel("", _AXIS_NAMES[x], "shrinkage λ", lines, "x", (-0.02, 1.02)))
-    return panels(figures)
+            specs.append(
+                Panel("", _AXIS_NAMES[x], "shrinkage λ", lines, "x", (-0.02, 1.02), heading)
+            )
+    return specs
 
 
-def plot_priors(result: xr.DataTree, *, model: str | None = None) -> Figure:
-    """The posterior mean's bias, risk and coverage against θ, for up to eight priors."""
-    rows = summary_table(result).query("protocol == 'fixed' and estimator == 'posterior_mean'")
-    rows = rows[rows["model"] == _rows(rows, model, None)["model"].iloc[0]]
-    rows = rows[
-        rows["strength"].isna()
-        | (rows["strength"] == rows.groupby("prior")["strength"].transform("max"))
-    ]
-    rows = rows[rows["prior"].isin(rows["prior"].unique()[:8])]
-    prob = settings_of(result)["prob"]
-    specs = [
-        _panel(
-            rows[(rows["n"] == n) & (rows["measure"] == measure)],
-            measure,
-            ("theta", "prior"),
-            f"n = {number(n)}",
-            prob,
-        )
-        for n in spaced(rows["n"], 2)
-        for measure in ("bias", "mse", "coverage")
-    ]
+def plot_priors(
+    result: xr.DataTree, *, model: str | None = None, priors: Iterable[str] | None = None
+) -> Figure:
+    """The posterior mean's bias, risk and coverage against θ: a line for each prior.
+
+    A prior with several strengths is drawn at its greatest. Each family has its own rows.
+    """
+    rows = _chosen(summary_table(result), model, priors)
+    rows = rows.query("protocol == 'fixed' and estimator == 'posterior_mean'")
+    names = CellNames(result)
+    strengths = rows.groupby(["model", "prior"])["strength"]
+    with_strength = rows["prior"] + ", m = " + pd.Series(names.column(rows, "strength"), rows.index)
+    rows = rows.assign(prior=rows["prior"].mask(strengths.transform("nunique") > 1, with_strength))
+    rows = rows[rows["strength"].isna() | (rows["strength"] == strengths.transform("max"))]
+    settings = settings_of(result)
+    several_families = len({entry["family"] for entry in settings["models"]}) > 1
+    specs = []
+    for family, own in rows.groupby("model", sort=False):
+        for n in spaced(own["n"], 2):
+            title = f"n = {names.value('n', n)}"
+            for measure in ("bias", "mse", "coverage"):
+                shown = own[(own["n"] == n) & (own["measure"] == measure)]
+                spec = _panel(shown, measure, title, settings["prob"], "theta", "prior")
+                specs.append(spec._replace(heading=family if several_families else ""))
     return panels(specs, 3)
 
 
@@ -183,8 +243,12 @@ def shown_cells(result: xr.DataTree) -> list[int]:
 
 def describe_cell(result: xr.DataTree, cell: int) -> str:
     at = result["kept_fits"].to_dataset().isel(cell=cell)
-    strength = "" if np.isnan(at["strength"]) else f", m = {number(at['strength'])}"
-    return f"cell {cell}: {at['model'].item()}, n = {number(at['n'])}{strength}"
+    names = CellNames(result)
+    title = shorten(prior_title(at["model"].item(), at["prior"].item()), 45, placeholder="…")
+    description = f"cell {cell}: {title}, n = {names.value('n', float(at['n']))}"
+    if np.isnan(at["strength"]):
+        return description
+    return f"{description}, m = {names.value('strength', float(at['strength']))}"
 
 
 def plot_posteriors(result: xr.DataTree, cells: list[int] | None = None) -> Figure:

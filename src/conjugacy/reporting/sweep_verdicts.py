@@ -1,0 +1,146 @@
+"""The rules behind a sweep's verdicts. docs/sweep-findings.md states them for readers."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+import xarray as xr
+
+from conjugacy.sampling.agreement import QUANTITIES
+from conjugacy_models.checks import Array
+
+FALSE_ALARM = 0.001
+"""For each of the two verdicts, over a whole sweep. Each verdict's tests share it equally."""
+
+ROUNDING = 1e-9
+"""Figures whose relative difference is less than this are equal."""
+
+_THETA_ROUNDING = 1e-15
+_RATE_ACCURACY = 1e-6  # of an exact coverage that comes from quadrature
+_NOTHING_SEEN = 1e6  # a shortfall in variance at which every replication gave the same error
+_USUAL_MISSES = 0.1  # of figures beyond their 95% limits, with room for approximate limits
+_MCSE_SLACK = 1.5  # an MCSE is itself an estimate, from an estimated ESS
+_NEGLIGIBLE_SD = 0.001
+
+
+class Contest(NamedTuple):
+    """By cell. Where the MLE does not exist, all three are false."""
+
+    wins: Array
+    ties: Array
+    losses: Array
+
+
+def against_mle(risk: Array, mle_risk: Array) -> Contest:
+    ties = np.isclose(risk, mle_risk, rtol=ROUNDING, atol=0)
+    return Contest((risk < mle_risk) & ~ties, ties, (risk > mle_risk) & ~ties)
+
+
+class SimulationVerdict(NamedTuple):
+    figures: int
+    """Those of bias, variance and risk that have Monte Carlo error."""
+    within_two_mcse: int
+    usual_share: float
+    """Within 2 MCSE: 95%, or less with few replications."""
+    agrees: bool
+    worst: dict[str, int | str]
+    """The cell, estimator and measure that chance explains least."""
+
+
+def judge_simulation(summary: xr.Dataset, replications: int) -> SimulationVerdict:
+    figures = summary.sel(measure=["bias", "variance", "mse"])
+    gap = abs(figures["simulated"] - figures["exact"])
+    rounding = _rounding(figures)
+    random = np.isfinite(gap) & (figures["simulated_mcse"] > rounding)
+    within_two = random & (gap < 2 * figures["simulated_mcse"])
+
+    scores = (gap / (_cautious_mcse(figures, replications) + rounding)).where(np.isfinite(gap))
+    chances = scores.copy(data=2 * scipy.special.stdtr(replications - 1, -scores.values))
+    chances = _by_measure(
+        **{str(name): chances.sel(measure=name, drop=True) for name in chances["measure"].values},
+        coverage=_coverage_chances(summary, replications),
+    )
+    one_is_far = chances.min() < FALSE_ALARM / 2 / max(1, int(chances.count()))
+
+    # Cells are independent, so a small error that many share shows in the count of near misses.
+    misses = (chances < 0.05).sum("cell")
+    as_many = scipy.stats.binom.sf(misses - 1, chances.count("cell"), _USUAL_MISSES)
+    many_are_off = as_many.min() < FALSE_ALARM / 2 / as_many.size
+
+    worst = chances.isel(chances.fillna(1).argmin(...))
+    return SimulationVerdict(
+        figures=int(random.sum()),
+        within_two_mcse=int(within_two.sum()),
+        usual_share=1 - 2 * scipy.special.stdtr(replications - 1, -2),
+        agrees=not (one_is_far or many_are_off),
+        worst={dim: worst[dim].item() for dim in ("cell", "estimator", "measure")},
+    )
+
+
+def _by_measure(**parts: xr.DataArray) -> xr.DataArray:
+    return xr.Dataset(parts).to_dataarray("measure")
+
+
+def _rounding(figures: xr.Dataset) -> xr.DataArray:
+    """How far rounding can move each figure. That is all its error where the data cannot vary."""
+    size = np.sqrt(figures["exact"].sel(measure="mse", drop=True))
+    of_error = ROUNDING * size + _THETA_ROUNDING * abs(figures["theta"].fillna(0))
+    of_square = of_error * (2 * size + of_error)
+    return _by_measure(bias=of_error, variance=of_square, mse=of_square) + np.finfo(float).tiny
+
+
+def _cautious_mcse(figures: xr.Dataset, replications: int) -> xr.DataArray:
+    """A simulation that happens to miss the rare, large errors also understates its own MCSE.
+
+    So it is scaled up by the shortfall in variance, and is at least what Normal errors would give.
+    """
+    exact = figures["exact"].to_dataset("measure")
+    variance = exact["variance"].clip(min=0)
+    if_normal = _by_measure(
+        bias=variance,
+        variance=2 * variance**2,
+        mse=2 * variance**2 + 4 * exact["bias"] ** 2 * variance,
+    )
+    seen = figures["simulated"].sel(measure="variance", drop=True)
+    shortfall = (variance / seen).fillna(1).clip(min=1)
+    scale = _by_measure(bias=xr.ones_like(shortfall), variance=shortfall, mse=shortfall)
+    scaled = (figures["simulated_mcse"] * scale).where(scale < _NOTHING_SEEN, np.inf)
+    return scaled.clip(min=(if_normal / replications) ** 0.5)
+
+
+def _coverage_chances(summary: xr.Dataset, replications: int) -> xr.DataArray:
+    """Two-sided, from the binomial count of intervals that hold θ."""
+    coverage = summary.sel(measure="coverage", drop=True)
+    covered = np.round(coverage["simulated"].values * replications)
+    rate = coverage["exact"].values.clip(_RATE_ACCURACY, 1 - _RATE_ACCURACY)
+    count = scipy.stats.binom(replications, rate)
+    return coverage["exact"].copy(data=2 * np.minimum(count.cdf(covered), count.sf(covered - 1)))
+
+
+def mcmc_disagreements(diagnostics: xr.Dataset, replications: int) -> xr.DataArray:
+    """By cell and quantity: whether MCMC is further from the reference than chance explains."""
+
+    def column(pattern: str) -> xr.DataArray:
+        columns = {name: diagnostics[pattern.format(name)] for name in QUANTITIES}
+        return xr.Dataset(columns).to_dataarray("quantity")
+
+    # Draws that round to an end of θ's range can be many MCSE off, yet right to every digit.
+    matters = column("max_{}_gap_in_sd") > _NEGLIGIBLE_SD
+    typical = column("rms_{}_gap_in_mcse").where(matters)
+    cells = diagnostics.sizes["cell"]
+    share = FALSE_ALARM / 3 / len(QUANTITIES)
+
+    one_fit = column("max_{}_gap_in_mcse") > rms_limit(1, share / (cells * replications))
+    one_cell = typical > rms_limit(replications, share / cells)
+    found = (one_fit & matters) | one_cell
+
+    # What remains may be off a little everywhere.
+    rest = typical.where(~found)
+    fits = rest.count("cell").values.clip(min=1) * replications
+    all_cells = (rest**2).mean("cell") ** 0.5 > rms_limit(fits, share)
+    return found | (all_cells & (rest > _MCSE_SLACK))
+
+
+def rms_limit(fits: int | Array, chance: float) -> Array:
+    """The root mean square gap, in MCSE, that so many fits exceed with at most this chance."""
+    return _MCSE_SLACK * np.sqrt(scipy.special.chdtri(fits, chance) / fits)

@@ -10,7 +10,7 @@ from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.conjugate import Conjugate, SweepDefaults, parameter
 from conjugacy_models.distribution import Parametric, score_of_tails
-from conjugacy_models.hierarchy import Population
+from conjugacy_models.hierarchy import Placed, Pool, Population
 from conjugacy_models.likelihood import Column, Data, Layout, Likelihood
 from conjugacy_models.numerics import log_rising, minus_product
 from conjugacy_models.risk import Linear
@@ -205,6 +205,15 @@ class BetaPopulation(Population):
 
     def log_marginal(self, location: Any, spread: Any, data: Data, xp: Any = np) -> Any:
         return _log_sequence_probability(*self._shapes(location, spread, xp), data, xp)
+
+    def scatter(self, location: Array, spread: Array) -> Array:
+        return 2 * np.cosh(location / 2) * spread
+
+    def place(self, score: Any, mean: Any, spread: Any, pool: Pool, xp: Any = np) -> Placed:
+        # However large the spread, each group is still worth one trial.
+        trials = pool.worth * (1 + spread**2)
+        sd = 1 / xp.sqrt(trials * mean * (1 - mean) + 0.5)
+        return Placed(xp.log(mean) - xp.log1p(-mean) + sd * score, sd)
 
     def given(self, location: Array, spread: Array, data: Data) -> Beta:
         return _update(*self._shapes(location, spread), data)

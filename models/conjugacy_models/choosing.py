@@ -14,6 +14,9 @@ from conjugacy_models.model import Model
 
 MAX_N = 10**7
 
+_OUTCOMES_AT_ONCE = 10_000
+_SCORES = np.linspace(-9, 9, 145)
+
 
 class Choice(NamedTuple):
     """The chosen strength or weight, the model that has it, and how its posterior mean does."""
@@ -70,6 +73,8 @@ class _Goal(NamedTuple):
     criterion: str
     min_coverage: float
     prob: float
+    near_prior: Array
+    """θ values around the prior's centre, where a narrow prior makes narrow peaks of risk."""
 
     @classmethod
     def checked(
@@ -82,25 +87,29 @@ class _Goal(NamedTuple):
         checks.require(0 <= floor < 1, "min_coverage", "at least 0 and below 1", floor)
         criterion = checks.choice("criterion", criterion, ("worst", "average"))
         n = checks.count("n", n, 1, MAX_N)
-        return cls(n, ends[0], ends[1], criterion, floor, checks.probability("prob", prob))
+        prob = checks.probability("prob", prob)
+        centre = model.prior.median()
+        noise = np.sqrt(model.likelihood.unit_variance(centre) / n)
+        scale = np.hypot(noise, model.prior.width(0.68) / 2)
+        near_prior = np.unique(np.clip(centre + scale * np.linspace(-10, 10, 21), *ends))
+        return cls(n, ends[0], ends[1], criterion, floor, prob, near_prior)
 
     def search(self, build: Callable[[float], Model], candidates: Array) -> Choice:
         """Zoom in on a grid: the coverage of counts is a saw-tooth that misleads optimisers."""
         score = self.worst_mse if self.criterion == "worst" else self.average_mse
+        known: dict[float, float] = {}
         for _ in range(9):
             models = [build(x) for x in candidates]
-            ranked = np.argsort([score(model) for model in models], kind="stable")
-            allowed = (
-                i
-                for i in ranked
-                if not self.min_coverage or self.least_coverage(models[i]) >= self.min_coverage
-            )
-            best = next(allowed, None)
+            for x, model in zip(candidates, models, strict=True):
+                if x not in known:
+                    known[x] = score(model)
+            ranked = np.argsort([known[x] for x in candidates], kind="stable")
+            best = next((i for i in ranked if self._covers_enough(models[i])), None)
             if best is None:
-                most = max(self.least_coverage(model) for model in models)
                 raise ValueError(
                     f"no choice reaches min_coverage={self.min_coverage:g} at every θ from "
-                    f"{self.low:g} to {self.high:g}; the best reaches {most:.4f}"
+                    f"{self.low:g} to {self.high:g}; the best reaches "
+                    f"{self._best_coverage(models):.4f}"
                 )
             value, model = float(candidates[best]), models[best]
             around = candidates[[max(best - 1, 0), min(best + 1, candidates.size - 1)]]
@@ -109,33 +118,108 @@ class _Goal(NamedTuple):
         return Choice(value, model, *scores)
 
     def _mse(self, model: Model, thetas: Array) -> Array:
-        return risk.risk_at(model, "posterior_mean", np.array([self.n]), thetas).mse[0]
+        mse = np.full(thetas.size, np.nan)
+        if not model.linear_form("posterior_mean"):
+            mse = _mse_if_smooth(model, self.n, thetas)
+        if np.any(rest := np.isnan(mse)):
+            found = risk.risk_at(model, "posterior_mean", np.array([self.n]), thetas[rest])
+            mse[rest] = found.mse[0]
+        return mse
 
     def _greatest(self, function: Callable[[Array], Array]) -> float:
-        coarse = np.linspace(self.low, self.high, 101)
-        peak = int(function(coarse).argmax())
-        return function(np.linspace(coarse[max(peak - 1, 0)], coarse[min(peak + 1, 100)], 41)).max()
+        coarse = np.union1d(np.linspace(self.low, self.high, 101), self.near_prior)
+        heights = function(coarse)
+        # At the best choice, several peaks are often nearly level.
+        peaks = np.flatnonzero(heights == scipy.ndimage.maximum_filter1d(heights, 3))
+        highest = peaks[np.argsort(heights[peaks])[-3:]]
+        before = coarse[np.maximum(highest - 1, 0)]
+        after = coarse[np.minimum(highest + 1, coarse.size - 1)]
+        return max(heights.max(), function(np.linspace(before, after, 41).ravel()).max())
 
     def worst_mse(self, model: Model) -> float:
         return float(self._greatest(lambda thetas: self._mse(model, thetas)))
 
     def average_mse(self, model: Model) -> float:
-        edges = np.linspace(self.low, self.high, 3)
+        edges = np.r_[self.low, self.near_prior[::5], self.near_prior[-1], self.high]
         total = quadrature.integrate(lambda thetas: self._mse(model, thetas), edges)
-        return float(total) / (self.high - self.low)
+        return float(total / (self.high - self.low))
+
+    def _coverage(self, model: Model, thetas: Array) -> Array:
+        return risk.coverage_at(model, np.array([self.n]), thetas, self.prob)[0]
+
+    def _coverage_bound(self, model: Model) -> float:
+        """A quick upper bound on the least coverage."""
+        return float(self._coverage(model, np.r_[self.low, self.near_prior, self.high]).min())
+
+    def _covers_enough(self, model: Model) -> bool:
+        if not self.min_coverage:
+            return True
+        if self._coverage_bound(model) < self.min_coverage:
+            return False
+        return self.least_coverage(model) >= self.min_coverage
+
+    def _best_coverage(self, models: list[Model]) -> float:
+        bounds = np.array([self._coverage_bound(model) for model in models])
+        best = 0.0
+        for i in np.argsort(-bounds):
+            if bounds[i] > best + 5e-5:  # the message has four decimals
+                best = max(best, self.least_coverage(models[i]))
+        return best
 
     def least_coverage(self, model: Model) -> float:
-        def coverage(thetas: Array) -> Array:
-            return risk.coverage_at(model, np.array([self.n]), thetas, self.prob)[0]
-
         if not model.likelihood.discrete:
-            return -float(self._greatest(lambda thetas: -coverage(thetas)))
-        # Coverage drops just outside each possible interval, and is concave in between.
-        first, last = model.likelihood.window(self.n, np.array([self.low, self.high]))
-        outcomes = Data(np.array(self.n), np.arange(first[0], last[1] + 1))
-        lower, upper = model.update(outcomes).interval(self.prob)
-        thetas = np.r_[lower * (1 - 1e-10), upper * (1 + 1e-10), self.low, self.high]
-        return float(coverage(thetas[(thetas >= self.low) & (thetas <= self.high)]).min())
+            return -float(self._greatest(lambda thetas: -self._coverage(model, thetas)))
+        lows, highs = model.likelihood.window(self.n, np.array([self.low, self.high]))
+        first, last = lows[0], highs[1]
+        least = self._coverage_bound(model)
+        if last - first < _OUTCOMES_AT_ONCE:
+            return min(least, float(self._dips(model, np.arange(first, last + 1)).min()))
+        # Among so many outcomes, the dips' depth changes slowly but for a fine saw-tooth.
+        # So look all over, more closely near the ends and the prior, and zoom in on the deepest.
+        inward = np.geomspace(1, last - first, 500) - 1
+        landmarks = np.r_[first + inward, last - inward, self.n * self.near_prior]
+        outcomes = np.unique(np.round(np.r_[np.linspace(first, last, 500), landmarks]))
+        while True:
+            dips = self._dips(model, outcomes)
+            least = min(least, float(dips.min()))
+            if np.ptp(outcomes) < outcomes.size:
+                return least
+            deepest = outcomes[dips.argmin()]
+            reach = np.ptp(outcomes) / 60
+            around = max(deepest - reach, first), min(deepest + reach, last)
+            outcomes = np.unique(np.round(np.linspace(*around, 1000)))
+
+    def _dips(self, model: Model, outcomes: Array) -> Array:
+        """Coverage drops just outside each outcome's interval, and is concave in between."""
+        lower, upper = model.update(Data(np.array(self.n), outcomes)).interval(self.prob)
+        thetas = np.array([lower * (1 - 1e-10), upper * (1 + 1e-10)])
+        inside = (thetas >= self.low) & (thetas <= self.high)
+        coverage = np.ones(thetas.shape)
+        if inside.any():
+            coverage[inside] = self._coverage(model, thetas[inside])
+        return coverage.min(axis=0)
+
+
+def _mse_if_smooth(model: Model, n: int, thetas: Array) -> Array:
+    """The posterior mean's MSE by one trapezoid rule for every θ at once, which is quick.
+
+    It is NaN where there are too few outcomes for that, or half the nodes give another answer.
+    """
+    likelihood = model.likelihood
+    variance = n * likelihood.unit_variance(thetas)
+    mse = np.full(thetas.size, np.nan)
+    wide = variance > 2500 if likelihood.discrete else variance > 0
+    if not wide.any():
+        return mse
+    theta = thetas[wide, None]
+    data = likelihood.from_total(n, n * theta + np.sqrt(variance[wide, None]) * _SCORES)
+    flat = Data(data.n, data.statistic.ravel())
+    estimates = model.point_estimate("posterior_mean", flat).reshape(data.statistic.shape)
+    squares, density = (estimates - theta) ** 2, likelihood.density(data, theta)
+    fine = np.average(squares, axis=1, weights=density)
+    coarse = np.average(squares[:, ::2], axis=1, weights=density[:, ::2])
+    mse[wide] = np.where(np.abs(fine - coarse) <= 1e-5 * fine, fine, np.nan)
+    return mse
 
 
 def sample_size(
@@ -143,17 +227,37 @@ def sample_size(
 ) -> int:
     """The smallest n from which "success if P(θ > null | data) > threshold" keeps this power.
 
-    Power is not monotone in n, so the search goes on until it has been comfortably above
-    the goal for the last half of the sizes tried, and past the size that a flat prior needs.
+    It is refused where the prior alone meets that rule and the data do not outweigh it.
     """
     power = checks.probability("power", power)
+    threshold = checks.probability("threshold", threshold)
     theta, null = checks.number("theta", theta), checks.number("null", null)
     if not theta > null:
         raise ValueError(f"theta must be above null for power to grow, got {theta:g} and {null:g}")
+    size = _size_that_keeps_power(model, theta, null, power, threshold)
+    prior_chance = float(model.prior.sf(null))
+    if prior_chance > threshold:
+        false_success = float(model.power(n=size, theta=null, null=null, threshold=threshold))
+        if size == 1 or false_success > 2 * (1 - threshold):
+            raise ValueError(
+                f"the prior alone meets the rule: with no data, P(θ > {null:g}) is "
+                f"{prior_chance:.4f}, above threshold={threshold:g}. The power is reached from "
+                f"n = {size:,}, but with a type I error of {false_success:.1%}. Use a weaker or "
+                "more sceptical prior, or a higher threshold"
+            )
+    return size
+
+
+def _size_that_keeps_power(
+    model: Model, theta: float, null: float, power: float, threshold: float
+) -> int:
+    """Power is not monotone in n, so the search goes on until it has been comfortably above
+    the goal for the last half of the sizes tried, and past the size that a flat prior needs.
+    """
     noise = float(model.likelihood.unit_variance(model.likelihood.domain.check("theta", theta)))
     # A hopeful prior can decide alone at first, and be argued out of it before the data suffice.
     prior_worth = noise / float(model.prior.width(0.68) / 2) ** 2
-    scores = scipy.special.ndtri([checks.probability("threshold", threshold), power])
+    scores = scipy.special.ndtri([threshold, power])
     horizon = min(max(prior_worth, noise * (np.abs(scores).sum() / (theta - null)) ** 2), MAX_N)
 
     def powers(sizes: Array) -> Array:

@@ -10,13 +10,16 @@ from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.conjugate import Conjugate, SweepDefaults, parameter
 from conjugacy_models.distribution import Parametric, score_of_tails
-from conjugacy_models.hierarchy import Population
+from conjugacy_models.hierarchy import Placed, Pool, Population
 from conjugacy_models.likelihood import Column, Data, Layout, Likelihood
-from conjugacy_models.numerics import log_rising, minus_product
+from conjugacy_models.numerics import log_rising, minus_product, softplus, stirling_remainder
 from conjugacy_models.risk import Linear
 from conjugacy_models.support import POSITIVE
 from conjugacy_models.targets import ScalarTarget, Target
 
+MAX_EXPECTED_EVENTS = 9e15  # just below 2**53, past which a float cannot hold every count
+
+_MANY_EVENTS = 1000.0
 _TINY_LOG = -200.0  # below this the CDF is x^shape / Γ(shape + 1) to rounding
 
 
@@ -25,10 +28,10 @@ def _log_kernel(u: Any, power: Any, rate: Any) -> Array:
     return power * u - rate * np.exp(u)
 
 
-def _log_marginal(shape: Any, rate: Any, data: Data, xp: Any = np) -> Any:
+def _log_marginal(shape: Array, rate: Array, data: Data) -> Array:
     """log E[θ^events · exp(−nθ)] under Gamma(shape, rate)."""
     n, events = data
-    return log_rising(shape, events, xp) - shape * xp.log1p(n / rate) - events * xp.log(rate + n)
+    return log_rising(shape, events) - shape * np.log1p(n / rate) - events * np.log(rate + n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,13 +122,28 @@ class PoissonLikelihood(Likelihood):
         n, events = data
         return scipy.special.xlogy(events, n) - scipy.special.gammaln(events + 1)
 
+    def density(self, data: Data, theta: Array) -> Array:
+        # Taken relative to its peak in θ, where terms of size k·log k cancel (Loader 2000).
+        expected = data.n * theta
+        events = np.maximum(data.statistic, _MANY_EVENTS)
+        excess = expected - events
+        fall = scipy.special.xlog1py(events, excess / events) - excess
+        for_many = np.exp(fall - stirling_remainder(events)) / np.sqrt(2 * np.pi * events)
+        return np.where(data.statistic < _MANY_EVENTS, super().density(data, theta), for_many)
+
     def tails(self, data: Data, theta: Array) -> tuple[Array, Array]:
         shape, mean = np.maximum(data.statistic + 1, 1), data.n * theta
         at_most, above = scipy.special.gammaincc(shape, mean), scipy.special.gammainc(shape, mean)
         return np.where(data.statistic < 0, 0, at_most), np.where(data.statistic < 0, 1, above)
 
     def simulate(self, rng: np.random.Generator, n: Any, theta: Array) -> Array:
-        return np.asarray(rng.poisson(n * theta), dtype=float)
+        expected = n * theta
+        if np.any(expected > MAX_EXPECTED_EVENTS):
+            raise ValueError(
+                f"cannot simulate counts this large: n × theta is {np.max(expected):.3g} events, "
+                f"and the limit is {MAX_EXPECTED_EVENTS:.0e}. Lower n or theta"
+            )
+        return np.asarray(rng.poisson(expected), dtype=float)
 
     def observe(self, theta: Any, n: Any, statistic: Any) -> None:
         import pymc as pm
@@ -149,7 +167,22 @@ class GammaPopulation(Population):
         return None
 
     def log_marginal(self, location: Any, spread: Any, data: Data, xp: Any = np) -> Any:
-        return _log_marginal(spread**-2.0, xp.exp(-location) / spread**2, data, xp)
+        # With few groups the location's tail reaches far past where the rate would underflow.
+        shape = spread**-2.0
+        log_rate = xp.log(shape) - location
+        log_n = np.log(data.n)
+        return (
+            log_rising(shape, data.statistic, xp)
+            - shape * softplus(log_n - log_rate, xp)
+            - data.statistic * softplus(log_rate - log_n, xp)
+        )
+
+    def place(self, score: Any, mean: Any, spread: Any, pool: Pool, xp: Any = np) -> Placed:
+        # A large spread leaves a steep wall below the mean, and a long exponential tail above.
+        sd = 1 / xp.sqrt(pool.worth * mean + 1)
+        tail = spread**2 / pool.groups
+        location = xp.log(mean) + sd * score + tail * softplus(score, xp)
+        return Placed(location, sd + tail * xp.exp(-softplus(-score, xp)))
 
     def strength(self, location: Any, spread: Any) -> Array:
         return np.exp(-location) / spread**2

@@ -6,7 +6,6 @@ which removes the funnel that makes hierarchical models hard to sample.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -16,11 +15,15 @@ import scipy
 
 from conjugacy_models.checks import Array
 from conjugacy_models.distribution import Parametric
+from conjugacy_models.hyperposterior import Grid, Hyperposterior, Row, peak_allowance
 from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.mixture_distribution import MixtureDistribution
+from conjugacy_models.numerics import slices
 
 if TYPE_CHECKING:
     import pymc as pm
+
+_NO_SPREAD = 1e-6  # as a share of the least spread that the data could show
 
 
 @dataclass(frozen=True)
@@ -44,29 +47,44 @@ class Population(ABC):
     def given(self, location: Array, spread: Array, data: Data) -> Parametric:
         """The groups' posteriors at these hyperparameters."""
 
+    @abstractmethod
+    def place(self, score: Any, mean: Any, spread: Any, pool: "Pool", xp: Any = np) -> "Placed":
+        """The location that is about `score` sds from the groups' weighted mean."""
+
+    def scatter(self, location: Array, spread: Array) -> Array:
+        """Roughly the sd of θ about the location, on the location's scale."""
+        return spread
+
     def log_hyperprior(self, location: Any, xp: Any = np) -> Any:
         return 0 * location
 
 
-class Grid(NamedTuple):
-    """Quadrature nodes for the hyperparameters' posterior."""
+class Pool(NamedTuple):
+    """What the groups together say of the location, at some spread."""
 
-    location: Array
-    spread: Array
-    log_weights: Array
+    groups: int
+    worth: Any
+    """Their worth in observations, which falls as the spread grows."""
 
 
-def _climb(function: Callable[[Array], Array], centre: Array, scale: Array) -> tuple[Array, Array]:
-    """The peak and width of each log density, by Newton steps on differences."""
-    for _ in range(100):
-        left, middle, right = (function(centre + side * scale) for side in (-1, 0, 1))
-        bend = np.maximum(2 * middle - left - right, 1 / 16)
-        step = np.clip((right - left) / (2 * bend), -4, 4)
-        resize = np.clip(bend**-0.25, 1 / 4, 2)
-        centre, scale = centre + step * scale * 0.8, scale * resize
-        if max(np.abs(step).max(), np.abs(resize - 1).max()) < 0.05:
-            break
-    return centre, scale
+class Placed(NamedTuple):
+    location: Any
+    slope: Any
+    """The location's derivative by what is sampled."""
+
+
+class _SizeClasses(NamedTuple):
+    """Groups of similar n, added up."""
+
+    groups: Array
+    n: Array
+    total: Array
+
+
+class _Fit(NamedTuple):
+    log_likelihood: float
+    location: float
+    spread: float
 
 
 @dataclass(frozen=True)
@@ -87,65 +105,59 @@ class Hierarchy:
         return Data(pairs.real, pairs.imag), repeats.astype(float)
 
     @cached_property
-    def _rough(self) -> tuple[float, float, float]:
-        """From the data alone: the groups' centre, the noise of one, and a scale for the spread."""
-        centres, scales = self.population.likelihood.locate(self.data)
-        return (
-            float(np.median(centres)),
-            float(np.median(scales)),
-            float(np.hypot(centres.std(), np.median(scales))),
+    def _size_classes(self) -> _SizeClasses:
+        n = self.data.n
+        _, classes = np.unique(np.round(4 * np.log(n)), return_inverse=True)
+        totals = n * self.population.likelihood.mle(self.data)
+        return _SizeClasses(
+            np.bincount(classes), np.bincount(classes, n), np.bincount(classes, totals)
         )
-
-    def _log_likelihood(self, location: Array, spread: Array) -> Array:
-        data, repeats = self._distinct
-        location, spread = np.broadcast_arrays(location, spread)
-        pieces = 1 + location.size * repeats.size // 500_000
-        pairs = zip(
-            *(np.array_split(a.reshape(-1, 1), pieces) for a in (location, spread)), strict=True
-        )
-        with np.errstate(all="ignore"):  # the search probes far beyond where the mass is
-            values = np.concatenate(
-                [self.population.log_marginal(a, b, data) @ repeats for a, b in pairs]
-            )
-        return np.where(np.isfinite(values), values, -1e300).reshape(location.shape)
-
-    def _log_posterior(self, location: Array, log_spread: Array) -> Array:
-        likelihood = self._log_likelihood(location, np.exp(log_spread))
-        return likelihood + self.population.log_hyperprior(location) + log_spread
-
-    def _slices(self, log_spread: Array) -> tuple[Array, Array, Array]:
-        """At each spread: the location's centre and scale, and roughly the log mass."""
-        start, noise, _ = self._rough
-        centre, scale = _climb(
-            lambda location: self._log_posterior(location, log_spread),
-            np.full(log_spread.shape, start),
-            np.full(log_spread.shape, noise),
-        )
-        return centre, scale, self._log_posterior(centre, log_spread) + np.log(scale)
 
     @cached_property
-    def grid(self) -> Grid:
-        """The trapezoid rule on axes stretched by sinh, which converges exponentially."""
-        scan = np.log(self._rough[2]) + np.arange(-16.0, 5.0)
-        mass = self._slices(scan)[2]
-        peak, width = _climb(lambda v: self._slices(v)[2], scan[[mass.argmax()]], np.array([0.5]))
-        step = 0.1 if self._distinct[1].size <= 300 else 0.2
-        reach = np.arcsinh(25 / (2 * min(width[0], 1)))
-        outer = np.arange(-reach, reach, 2 * step)
-        log_spread = peak + 2 * min(width[0], 1) * np.sinh(outer)
-        centre, scale, mass = self._slices(log_spread)
-        keep = mass > mass.max() - 25
-        outer, log_spread, centre, scale = (
-            a[keep, None] for a in (outer, log_spread, centre, scale)
+    def _pooled_location(self) -> float:
+        mean = self._size_classes.total.sum() / self.data.n.sum()
+        return float(self.population.likelihood.domain.unconstrain(mean))
+
+    @cached_property
+    def _spread_range(self) -> tuple[float, float]:
+        """From the data alone: a spread too small for them to show, and one that spans them."""
+        likelihood = self.population.likelihood
+        least = np.sqrt(self.population.strength(self._pooled_location, 1.0) / self.data.n.sum())
+        centres, scales = likelihood.locate(self.data)
+        return float(least), float(max(np.ptp(centres) + scales.max(), least))
+
+    def _log_likelihood(self, location: Array | float, spread: Array | float) -> Array:
+        data, repeats = self._distinct
+        locations, spreads = np.broadcast_arrays(location, spread)
+        values = np.empty(locations.size)
+        for part in slices(locations.size, repeats.size):
+            at = locations.reshape(-1, 1)[part], spreads.reshape(-1, 1)[part]
+            with np.errstate(all="ignore"):  # the search probes far beyond where the mass is
+                values[part] = self.population.log_marginal(*at, data) @ repeats
+        return np.where(np.isfinite(values), values, -1e100).reshape(locations.shape)
+
+    def _log_posterior(self, location: Array, spread: Array) -> Array:
+        return self._log_likelihood(location, spread) + self.population.log_hyperprior(location)
+
+    @cached_property
+    def _hyperposterior(self) -> Hyperposterior:
+        least, most = self._spread_range
+        n = self.data.n
+        # Among many groups, small spreads hold little of the mass and can do with fewer rows.
+        effective_groups = n.sum() ** 2 / np.sum(n**2)
+        unit = least * effective_groups**0.125
+        return Hyperposterior(
+            log_density=self._log_posterior,
+            scatter=self.population.scatter,
+            start=self._pooled_location,
+            unit=unit,
+            widest=max(most, unit),
+            largest_scale=0.8 if any(self.population.likelihood.domain.bounded) else np.inf,
         )
-        # Staggered rows smooth the groups' CDFs where the spread is less than the nodes' spacing.
-        inner = np.arange(-2.7, 2.7, step) + step * (np.arange(len(outer))[:, None] * 0.618034 % 1)
-        location = centre + 2 * scale * np.sinh(inner)
-        cell = np.log(np.cosh(outer) * scale * np.cosh(inner))
-        log_weights = self._log_posterior(location, log_spread) + cell
-        keep = log_weights > log_weights.max() - 20
-        spread = np.broadcast_to(np.exp(log_spread), location.shape)
-        return Grid(location[keep], spread[keep], scipy.special.log_softmax(log_weights[keep]))
+
+    @property
+    def grid(self) -> Grid:
+        return self._hyperposterior.grid
 
     def posterior(self, data: Data) -> MixtureDistribution:
         """The posteriors of some of the groups, averaged over the hyperparameters."""
@@ -154,57 +166,86 @@ class Hierarchy:
         return MixtureDistribution(given, np.broadcast_to(log_weights, (data.n.size, spread.size)))
 
     def modes(self, data: Data) -> Array:
-        """The peak of each group's marginal posterior within its bulk, to about 0.1 sd.
+        """The highest point of each group's marginal posterior.
 
-        A peak that is smooth in truth is ragged between the nodes, so a parabola is fitted to it.
+        With a count of 0 the density is always infinite at 0, if only in a spike of no mass.
+        So an end is judged by the density a thousandth of the way from it to the mean.
         """
         posterior = self.posterior(data)
-        domain, mean, sd = posterior.domain, posterior.mean(), posterior.std()
-        steps = np.linspace(-2, 2, 17)[:, None]
-        edges = np.clip(mean + sd * steps, domain.lower, domain.upper)
-        heights = np.diff(posterior.cdf(edges), axis=0) / np.maximum(np.diff(edges, axis=0), 1e-300)
-        groups, best = np.arange(mean.size), np.clip(heights.argmax(axis=0), 1, len(heights) - 2)
-        left, middle, right = (heights[best + side, groups] for side in (-1, 0, 1))
-        shift = np.clip((right - left) / np.maximum(2 * (2 * middle - left - right), 1e-300), -1, 1)
-        peak = mean + sd * (steps[best, 0] + (0.5 + shift) * 0.25)
-        at_end = [edges[best, groups] <= domain.lower, edges[best + 1, groups] >= domain.upper]
-        return np.select(at_end, posterior.support(), peak)
+        # The nodes at one spread blend into a single bump.
+        _, row_starts = np.unique(self.grid.spread, return_index=True)
+        return posterior.mode(end_margin=1e-3, bump_starts=row_starts)
 
     def shrinkage(self, n: Array) -> Array:
         strength = self.population.strength(self.grid.location, self.grid.spread)
-        return (1 / (1 + n[:, None] / strength)) @ np.exp(self.grid.log_weights)
+        return (strength / (strength + n[:, None])) @ np.exp(self.grid.log_weights)
+
+    def median_location(self) -> float:
+        return self._hyperposterior.median(lambda location, _: location)
+
+    def median_strength(self) -> float:
+        """The posterior median of what the prior is worth in observations."""
+
+        def log_strength(location: Array, spread: Array) -> Array:
+            return np.log(np.maximum(self.population.strength(location, spread), 1e-300))
+
+        return float(np.exp(self._hyperposterior.median(log_strength)))
 
     def empirical_bayes(self) -> tuple[float, float]:
         """The location and spread of greatest marginal likelihood. The spread may be 0."""
-        grid, (_, noise, _) = self.grid, self._rough
-        best = self._log_likelihood(grid.location, grid.spread).argmax()
-        location, spread = grid.location[best], grid.spread[best]
-        least = 1e-7 * min(self.population.likelihood.locate(self.data)[1].min(), spread)
+        hyperposterior = self._hyperposterior
+        starts = [*self._summits(hyperposterior.scan), *self._summits(hyperposterior.rows)]
+        best = max(self._maximise_from(row) for row in starts)
+        pooled = self._log_likelihood(self._pooled_location, _NO_SPREAD * hyperposterior.unit)
+        if pooled >= best.log_likelihood - 1e-6:
+            return self._pooled_location, 0.0
+        return best.location, best.spread
 
-        def loss(x: Array) -> float:
-            at = np.array(location + noise * x[0]), np.array(np.hypot(spread * x[1], least))
-            return -float(self._log_likelihood(*at))
+    def _summits(self, rows: list[Row]) -> list[Row]:
+        """The rows near which the likelihood may be greatest."""
+        spreads = self._hyperposterior.spread_at(np.array([row.position for row in rows]))
+        heights = self._log_likelihood(np.array([row.peak for row in rows]), spreads)
+        is_peak = heights == scipy.ndimage.maximum_filter1d(heights, 3)
+        # The margin is for the hyperprior, which moves a row's peak off the likelihood's.
+        may_win = heights + peak_allowance(heights) > heights.max() - 3
+        return [rows[i] for i in np.flatnonzero(is_peak & may_win)]
 
-        simplex = {"initial_simplex": [[0, 1], [0.1, 1], [0, 1.2]], "xatol": 1e-7, "fatol": 1e-7}
-        found = scipy.optimize.minimize(loss, [0, 1], method="Nelder-Mead", options=simplex)
-        shift, stretch = found.x
-        pooled = loss(np.array([shift, 0])) <= found.fun + 1e-6
-        return float(location + noise * shift), 0.0 if pooled else float(abs(spread * stretch))
+    def _maximise_from(self, row: Row) -> _Fit:
+        hyperposterior = self._hyperposterior
+
+        def fit_at(offset: Array) -> _Fit:
+            location = row.peak + row.scale * offset[0]
+            spread = hyperposterior.spread_at(row.position + row.step * offset[1])
+            spread = np.hypot(spread, _NO_SPREAD * hyperposterior.unit)
+            height = self._log_likelihood(location, spread)
+            return _Fit(float(height), float(location), float(spread))
+
+        found = scipy.optimize.minimize(
+            lambda offset: -fit_at(offset).log_likelihood,
+            [0, 0],
+            method="Nelder-Mead",
+            options={"initial_simplex": [[0, 0], [0.5, 0], [0, 0.3]], "xatol": 1e-5, "fatol": 1e-4},
+        )
+        return fit_at(found.x)
 
     def unscale(self, scaled_location: Any, log_spread: Any, xp: Any = np) -> tuple[Any, Any, Any]:
-        """From what is sampled: the location, the spread, and the location's unit."""
-        centre, noise, spread_unit = self._rough
-        spread = spread_unit * xp.exp(log_spread)
-        # The location's uncertainty grows with the groups' variance about it; divide that out.
-        likelihood, domain = self.population.likelihood, self.population.likelihood.domain
-        one = likelihood.unit_variance(domain.constrain(centre)) / np.exp(
-            2 * domain.log_jacobian(np.array(centre))
-        )
-        between = float(one) / self.population.strength(centre, spread)
-        if any(domain.bounded):  # a bounded range stops that growth
-            between = between / (1 + between / 2)
-        unit = xp.sqrt((noise**2 + between) / self.data.n.size)
-        return centre + unit * scaled_location, spread, unit
+        """From what is sampled: the location, the spread, and the location's unit.
+
+        The map uses the data alone, and not the quadrature that MCMC is to check. It follows the
+        location's centre and sd along the spread, so that a chain can jump from mode to mode.
+        """
+        least, most = self._spread_range
+        # Chains start between −2 and 2, which should reach the modes at either end.
+        stretch = max(np.log(most / least) / 4, 1)
+        spread = np.sqrt(least * most) * xp.exp(stretch * log_spread)
+        classes = self._size_classes
+        strength = self.population.strength(self._pooled_location, spread)[..., None]
+        discount = 1 / (1 + classes.n / classes.groups / strength)
+        worth = xp.sum(discount * classes.n, axis=-1)
+        mean = xp.sum(discount * classes.total, axis=-1) / worth
+        pool = Pool(self.data.n.size, worth)
+        placed = self.population.place(scaled_location, mean, spread, pool, xp)
+        return placed.location, spread, placed.slope
 
     def to_pymc(self) -> "pm.Model":
         """The model for the hyperparameters, in the coordinates that `unscale` takes."""
@@ -213,10 +254,13 @@ class Hierarchy:
 
         data, repeats = self._distinct
         with pm.Model(model=None) as model:
-            sampled = pm.Flat("scaled_location"), pm.Flat("log_spread")
-            location, spread, unit = self.unscale(*sampled, pt)
-            jacobian = pt.log(unit) + sampled[1]
-            pm.Potential("hyperprior", self.population.log_hyperprior(location, pt) + jacobian)
+            # SMC must start from a proper distribution. Its density is divided out again.
+            sampled = [pm.Logistic(name, 0, 1) for name in ("scaled_location", "log_spread")]
+            starting = sum(pm.logp(pm.Logistic.dist(0, 1), value) for value in sampled)
+            location, spread, unit = self.unscale(sampled[0], sampled[1], pt)
+            jacobian = pt.log(unit) + pt.log(spread)
+            hyperprior = self.population.log_hyperprior(location, pt)
+            pm.Potential("hyperprior", hyperprior + jacobian - starting)
             groups = self.population.log_marginal(location, spread, data, pt)
             pm.Potential("groups", pt.sum(groups * repeats))
         return model

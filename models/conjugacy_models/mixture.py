@@ -14,6 +14,7 @@ from conjugacy_models.distribution import Parametric
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
 from conjugacy_models.mixture_distribution import MixtureDistribution
 from conjugacy_models.model import Model
+from conjugacy_models.numerics import slices
 from conjugacy_models.risk import Linear
 
 if TYPE_CHECKING:
@@ -102,6 +103,15 @@ class Mixture(Model):
     def update(self, data: Data) -> MixtureDistribution:
         posteriors = [part.update(data) for part in self.components]
         return MixtureDistribution(posteriors[0].stack(posteriors), self._log_weights(data))
+
+    def point_estimate(self, estimator: str, data: Data) -> Array:
+        """A few data sets at a time, so that memory does not grow as data sets × components."""
+        n, statistic = np.broadcast_arrays(*data)
+        estimates = np.empty(n.size)
+        for part in slices(n.size, len(self.components)):
+            piece = Data(n.flat[part], statistic.flat[part])
+            estimates[part] = super().point_estimate(estimator, piece)
+        return estimates.reshape(n.shape)[()]
 
     def log_predictive(self, seen: Data, future: Data) -> Array:
         terms = np.stack([part.log_predictive(seen, future) for part in self.components], axis=-1)

@@ -10,7 +10,7 @@ from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.conjugate import Conjugate, SweepDefaults, parameter
 from conjugacy_models.distribution import Parametric, interval_score
-from conjugacy_models.hierarchy import Population
+from conjugacy_models.hierarchy import Placed, Pool, Population
 from conjugacy_models.likelihood import Column, Data, Layout, Likelihood
 from conjugacy_models.risk import Linear
 from conjugacy_models.support import REAL_LINE
@@ -144,6 +144,10 @@ class NormalPopulation(Population):
     def log_marginal(self, location: Any, spread: Any, data: Data, xp: Any = np) -> Any:
         variance = spread**2 + self.likelihood.unit_variance(0.0) / data.n
         return _log_density(data.statistic, location, variance, xp)
+
+    def place(self, score: Any, mean: Any, spread: Any, pool: Pool, xp: Any = np) -> Placed:
+        sd = xp.sqrt(self.likelihood.unit_variance(0.0) / pool.worth)
+        return Placed(mean + sd * score, sd)
 
     def given(self, location: Array, spread: Array, data: Data) -> Normal:
         return _update(

@@ -1,6 +1,6 @@
 """Arithmetic that keeps its digits at extreme strengths, and root finding over arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,13 @@ from conjugacy_models.checks import Array
 type IndexedFunction = Callable[[Array, Array], Array]
 
 _STIRLING_FROM = 100.0
+_VALUES_AT_ONCE = 200_000
+
+
+def slices(count: int, values_each: int) -> Iterator[slice]:
+    """Cut `count` items into pieces whose arrays stay small."""
+    size = max(1, _VALUES_AT_ONCE // values_each)
+    return (slice(first, first + size) for first in range(0, count, size))
 
 
 def log_rising(base: Any, steps: Any, xp: Any = np) -> Any:
@@ -19,16 +26,26 @@ def log_rising(base: Any, steps: Any, xp: Any = np) -> Any:
     `xp` is NumPy or `pytensor.tensor`.
     """
     gammaln = scipy.special.gammaln if xp is np else xp.gammaln
-    small, large = xp.minimum(base, _STIRLING_FROM), xp.maximum(base, _STIRLING_FROM)
+    small = xp.minimum(base, _STIRLING_FROM)
+    directly = gammaln(small + steps) - gammaln(small)
+    if xp is np and np.all(base < _STIRLING_FROM):
+        return directly
+    large = xp.maximum(base, _STIRLING_FROM)
     by_stirling = (
         (large - 0.5) * xp.log1p(steps / large)
         + steps * (xp.log(large + steps) - 1)
-        + (_stirling_remainder(large + steps) - _stirling_remainder(large))
+        + (stirling_remainder(large + steps) - stirling_remainder(large))
     )
-    return xp.where(base < _STIRLING_FROM, gammaln(small + steps) - gammaln(small), by_stirling)
+    return xp.where(base < _STIRLING_FROM, directly, by_stirling)
 
 
-def _stirling_remainder(x: Any) -> Any:
+def softplus(x: Any, xp: Any = np) -> Any:
+    """log(1 + eˣ). PyTensor's `logaddexp` would round it to 0 where it is tiny."""
+    return np.logaddexp(0, x) if xp is np else xp.softplus(x)
+
+
+def stirling_remainder(x: Any) -> Any:
+    """log x! less Stirling's formula, for x of 100 or more."""
     inverse = 1 / x
     return inverse * (1 / 12 - inverse**2 * (1 / 360 - inverse**2 / 1260))
 
@@ -51,6 +68,13 @@ def _halves(x: Any) -> tuple[Any, Any]:
     scaled = x * (2.0**27 + 1)
     high = scaled - (scaled - x)
     return high, x - high
+
+
+def gauss_rule(points: Array, weights: Array, size: int) -> tuple[Array, Array]:
+    """A few nodes and weights with the same first 2·size − 1 moments (Golub and Welsch 1969)."""
+    basis, _ = np.linalg.qr(np.sqrt(weights)[:, None] * np.vander(points, size, increasing=True))
+    nodes, vectors = np.linalg.eigh(basis.T @ (points[:, None] * basis))
+    return nodes, vectors[0] ** 2
 
 
 def find_roots(function: IndexedFunction, low: Array, high: Array) -> Array:

@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from conjugacy import BetaBernoulli, NormalNormal, best_strength, best_weight, sample_size
+from conjugacy import (
+    BetaBernoulli,
+    GammaPoisson,
+    NormalNormal,
+    best_strength,
+    best_weight,
+    sample_size,
+)
 
 BETA = BetaBernoulli(alpha=3, beta=7)
 NORMAL = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=2)
@@ -71,3 +78,52 @@ def test_best_weight_beats_a_grid():
     assert float(found.model.risk("posterior_mean", n=25, theta=thetas).mse.max()) == pytest.approx(
         found.worst_mse, rel=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("model", "theta", "null"),
+    [
+        (BetaBernoulli(alpha=30, beta=20), 0.5, 0.3),
+        (BetaBernoulli(alpha=9, beta=6), 0.45, 0.3),
+        (BetaBernoulli(alpha=30, beta=20).robustify(0.02), 0.5, 0.3),
+        (GammaPoisson(shape=40, rate=20), 2, 1),
+        (NormalNormal(prior_mean=1, prior_sd=0.4, noise_sd=2), 0.8, 0),
+    ],
+)
+def test_sample_size_refuses_a_prior_that_decides_alone(model, theta, null):
+    with pytest.raises(ValueError, match=r"the prior alone meets the rule.*type I error"):
+        sample_size(model, theta=theta, null=null)
+
+
+def test_best_strength_for_a_billion_possible_counts():
+    n = 10**7
+    found = best_strength(GammaPoisson(shape=2, rate=1), n=n, theta=(1, 100))
+    # The worst θ is 100, for which the best strength is its variance over its squared distance.
+    assert found.value == pytest.approx(100 / 98**2, rel=0.01)
+    assert found.worst_mse == pytest.approx(100 / n, rel=1e-6)
+    assert found.min_coverage == pytest.approx(0.95, abs=1e-4)
+
+
+def test_least_coverage_among_many_outcomes_matches_trying_them_all():
+    n, low, high = 4000, 1, 6
+    found = best_strength(GammaPoisson(shape=2, rate=1), n=n, theta=(low, high))
+    k = np.arange(30_000)
+    lower, upper = stats.gamma(found.model.shape + k, scale=1 / (found.value + n)).interval(0.95)
+    thetas = np.r_[lower * (1 - 1e-10), upper * (1 + 1e-10)]
+    thetas = thetas[(thetas >= low) & (thetas <= high)]
+    first, last = np.searchsorted(upper, thetas), np.searchsorted(lower, thetas) - 1
+    coverage = stats.poisson.cdf(last, n * thetas) - stats.poisson.cdf(first - 1, n * thetas)
+    assert found.min_coverage == pytest.approx(coverage.min(), abs=5e-5)
+
+
+def test_best_weight_sees_the_narrow_peak_of_risk_beside_a_strong_prior():
+    n = 10**6
+    model = NormalNormal.from_strength(2.345, n, noise_sd=1)
+    found = best_weight(model, n=n, theta=(1, 100))
+    near = 2.345 + np.linspace(0, 0.01, 101)
+
+    def peak(model):
+        return float(model.risk("posterior_mean", n=n, theta=near).mse.max())
+
+    assert peak(model.robustify(0.5)) > 1.1 / n
+    assert peak(found.model) <= found.worst_mse * (1 + 1e-4)

@@ -1,0 +1,263 @@
+"""Quadrature nodes for a posterior of a location and a spread, which may have several modes.
+
+At a fixed spread the location has one mode in every family, because the log density is concave
+in the mean or its log. So a scan along the spread finds every mode. Each spread has a row of
+nodes, and both axes use the trapezoid rule, whose error falls exponentially with the step.
+
+Rows stand at spread = unit · sinh(position). The density is even in the spread, so the rule
+loses nothing at 0, and far from 0 the position is a log scale.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from conjugacy_models.checks import Array
+from conjugacy_models.numerics import gauss_rule
+
+_NEGLIGIBLE = 18.0  # a fall in log weight beyond which nodes are left out
+_LOG_TOLERANCE = np.log(1e-6)
+_SCAN_STEP = 0.5
+_LEAST_STEP = 1e-3  # a fifth of the sd of the log spread with 20,000 groups
+
+
+class Grid(NamedTuple):
+    """Quadrature nodes for the hyperparameters' posterior."""
+
+    location: Array
+    spread: Array
+    log_weights: Array
+
+
+class Row(NamedTuple):
+    """The nodes at one spread, which stand for positions within half a `step` of theirs."""
+
+    position: float
+    step: float
+    peak: float
+    scale: float
+    """Roughly the location's sd."""
+    location: Array
+    log_weights: Array
+
+
+def peak_allowance(heights: Array) -> Array:
+    """How far a smooth curve may rise, between samples, above each that tops its neighbours."""
+    before, after = np.r_[np.nan, heights[:-1]], np.r_[heights[1:], np.nan]
+    is_peak = (heights >= before) & (heights >= after)
+    return np.where(is_peak, 2 * heights - before - after, 0)
+
+
+@dataclass(frozen=True)
+class Hyperposterior:
+    log_density: Callable[[Array, Array], Array]
+    """Of the location and the spread, up to a constant."""
+    scatter: Callable[[Array, Array], Array]
+    """The sd of θ about the location, on the location's scale."""
+    start: float
+    """The location's peak at a spread of 0."""
+    unit: float
+    """The spread below which the density hardly changes."""
+    widest: float
+    """The spread above which no group's posterior widens much, and no further mode lies near."""
+    largest_scale: float
+    """The distance in location over which a group's posterior may change its shape."""
+
+    def spread_at(self, position: Array | float) -> Array:
+        return self.unit * np.sinh(position)
+
+    @cached_property
+    def scan(self) -> list[Row]:
+        """Evenly spaced rows, from a spread of 0 to where the last tail has died away."""
+        rows: list[Row] = []
+        count = int(np.arcsinh(1000 * self.widest / self.unit) / _SCAN_STEP) + 1
+        while not rows or self._relevance(rows)[-1] > -_NEGLIGIBLE:
+            positions = (np.arange(len(rows), count) + 0.5) * _SCAN_STEP
+            steps = np.full(positions.size, _SCAN_STEP)
+            peaks = np.full(positions.size, self.start)
+            scales = self.scatter(peaks, self.unit * np.cosh(positions))
+            rows += self._rows(positions, steps, peaks, np.minimum(scales, self.largest_scale))
+            count += 12
+        return rows
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The scan without its empty stretches, and with each of the others refined as it needs."""
+        rows = self.scan
+        while True:
+            kept: list[Row] = []
+            coarse: list[Row] = []
+            for band, is_resolved in self._bands(rows):
+                (kept if is_resolved else coarse).extend(band)
+            if not coarse:
+                return kept
+            rows = sorted(kept + self._halved(coarse), key=lambda row: row.position)
+
+    @cached_property
+    def grid(self) -> Grid:
+        rows = [self._thinned(row) for row in self.rows]
+        sizes = [row.location.size for row in rows]
+        location = np.concatenate([row.location for row in rows])
+        spread = np.repeat([self.spread_at(row.position) for row in rows], sizes)
+        log_weights = np.concatenate([row.log_weights for row in rows])
+        keep = self._relative(log_weights, spread) > -_NEGLIGIBLE
+        return Grid(location[keep], spread[keep], scipy.special.log_softmax(log_weights[keep]))
+
+    def median(self, quantity: Callable[[Array, Array], Array]) -> float:
+        """Of a function of the location and the spread, from a finer grid between the nodes."""
+        values, weights = [], []
+        for band, _ in self._bands(self.rows):
+            positions = np.array([row.position for row in band])
+            masses = log_masses(band)
+            log_mass = scipy.interpolate.make_interp_spline(
+                positions, masses, min(3, len(band) - 1)
+            )
+            for row in band:
+                between = row.position + row.step * (np.arange(32) - 15.5) / 32
+                location, log_shares = _subdivided(row)
+                values.append(quantity(*np.meshgrid(location, self.spread_at(between))).ravel())
+                weights.append(np.add.outer(log_mass(between), log_shares).ravel())
+        shares = scipy.special.softmax(np.concatenate(weights))
+        return float(
+            np.quantile(np.concatenate(values), 0.5, weights=shares, method="inverted_cdf")
+        )
+
+    def _thinned(self, row: Row) -> Row:
+        """Four nodes serve where the location is known far better than any group's θ."""
+        scatter = self.scatter(np.array(row.peak), self.spread_at(row.position))
+        if row.scale > min(scatter / 3, self.largest_scale / 8):
+            return row
+        scores = (row.location - row.peak) / row.scale
+        nodes, shares = gauss_rule(scores, scipy.special.softmax(row.log_weights), 4)
+        log_weights = np.logaddexp.reduce(row.log_weights) + np.log(shares)
+        return row._replace(location=row.peak + row.scale * nodes, log_weights=log_weights)
+
+    def _relative(self, log_weights: Array, spread: Array) -> Array:
+        """Each log weight against the greatest, or its part in a variance if that is more.
+
+        A slight chance of a large spread can make up much of an imprecise group's variance.
+        """
+        in_variance = log_weights + 2 * np.log(np.clip(spread, self.unit, self.widest))
+        return np.maximum(log_weights - log_weights.max(), in_variance - in_variance.max())
+
+    def _relevance(self, rows: list[Row]) -> Array:
+        positions = np.array([row.position for row in rows])
+        return self._relative(log_masses(rows), self.spread_at(positions))
+
+    def _bands(self, rows: list[Row]) -> list[tuple[list[Row], bool]]:
+        """Each unbroken stretch of rows that matter, and whether its step is fine enough."""
+        masses, relevance = log_masses(rows), self._relevance(rows)
+        gaps = np.diff([row.position for row in rows])
+        breaks = np.flatnonzero(gaps > [1.01 * row.step for row in rows[1:]]) + 1
+        bands = []
+        for run in np.split(np.arange(len(rows)), breaks):
+            at_most = relevance[run] + peak_allowance(masses[run])
+            bend = np.abs(np.diff(masses[run], 2, prepend=np.nan, append=np.nan))
+            # The trapezoid rule's error on a Normal curve with the same bend.
+            log_error = at_most - 2 * np.pi**2 / np.fmax(bend, 1e-9)
+            labels, count = scipy.ndimage.label(
+                scipy.ndimage.binary_dilation(at_most > -_NEGLIGIBLE)
+            )
+            step = rows[run[0]].step
+            for label in range(1, count + 1):
+                inside = labels == label
+                is_accurate = step < _SCAN_STEP and log_error[inside].max() < _LOG_TOLERANCE
+                bands.append(([rows[i] for i in run[inside]], is_accurate or step < _LEAST_STEP))
+        return bands
+
+    def _halved(self, rows: list[Row]) -> list[Row]:
+        steps = np.repeat([row.step / 2 for row in rows], 2)
+        centres = np.repeat([row.position for row in rows], 2)
+        positions = centres + steps * np.tile([-0.5, 0.5], len(rows))
+        peaks = np.repeat([row.peak for row in rows], 2)
+        return self._rows(positions, steps, peaks, np.repeat([row.scale for row in rows], 2))
+
+    def _rows(self, positions: Array, steps: Array, peaks: Array, scales: Array) -> list[Row]:
+        """The rows at these positions, from guesses at their peaks and scales."""
+        spread = self.spread_at(positions)
+        peaks, heights = self._climb(spread, peaks, scales)
+        scales = self._scales(spread, peaks, heights, scales)
+        # Nodes further apart than θ's scatter would make the groups' densities ragged.
+        spacing = np.clip(0.8 * self.scatter(peaks, spread), 0.02 * scales, 0.75 * scales)
+        log_cells = np.log(steps * np.cosh(positions))
+        index, location, log_weights = self._march(spread, peaks, heights, 3 * scales, spacing)
+        return [
+            Row(
+                position=positions[i],
+                step=steps[i],
+                peak=peaks[i],
+                scale=scales[i],
+                location=location[index == i],
+                log_weights=log_weights[index == i] + log_cells[i],
+            )
+            for i in range(positions.size)
+        ]
+
+    def _climb(self, spread: Array, guesses: Array, scales: Array) -> tuple[Array, Array]:
+        """The location's peak at each spread, and the log density there."""
+        from scipy.optimize.elementwise import bracket_minimum, find_minimum
+
+        def depth(location: Array, spread: Array) -> Array:
+            return -self.log_density(location, spread)
+
+        around = bracket_minimum(
+            depth, guesses, xl0=guesses - scales, xr0=guesses + scales, factor=3, args=(spread,)
+        )
+        tolerances = {"fatol": 0.01, "xrtol": 1e-15}
+        found = find_minimum(depth, around.bracket, args=(spread,), tolerances=tolerances)
+        return found.x, -found.f_x
+
+    def _scales(self, spread: Array, peaks: Array, heights: Array, guesses: Array) -> Array:
+        """The distance from each peak at which the density bends as a Normal one does at 1 sd."""
+        scales = guesses.copy()
+        unsettled = np.arange(scales.size)
+        for attempt in range(60):
+            sides = peaks[unsettled] + scales[unsettled] * np.array([[-1], [1]])
+            bend = 2 * heights[unsettled] - self.log_density(sides, spread[unsettled]).sum(axis=0)
+            # Beside a steep wall, full corrections would overshoot back and forth for ever.
+            limit = 1 + 8 / (1 + attempt)
+            resize = np.clip(bend, limit**-2, limit**2) ** -0.5
+            resized = np.minimum(scales[unsettled] * resize, self.largest_scale)
+            is_moving = np.abs(np.log(resized / scales[unsettled])) > 0.1
+            scales[unsettled] = resized
+            unsettled = unsettled[is_moving]
+            if not unsettled.size:
+                break
+        return scales
+
+    def _march(
+        self, spread: Array, peaks: Array, heights: Array, even_within: Array, spacing: Array
+    ) -> tuple[Array, Array, Array]:
+        """Each node's row, location and log weight, outwards until the density is negligible."""
+        indices, locations, log_weights = [], [], []
+        for side in (-1, 1):
+            active = np.arange(peaks.size)
+            counts = np.arange(4)[:, None] + 0.5
+            while active.size:
+                stretched = side * counts * spacing[active] / even_within[active]
+                location = peaks[active] + even_within[active] * np.sinh(stretched)
+                log_height = self.log_density(location, spread[active]) + np.log(np.cosh(stretched))
+                indices.append(np.tile(active, len(counts)))
+                locations.append(location.ravel())
+                log_weights.append((log_height + np.log(spacing[active])).ravel())
+                active = active[log_height[-1] > heights[active] - _NEGLIGIBLE]
+                counts = counts + len(counts)
+        return np.concatenate(indices), np.concatenate(locations), np.concatenate(log_weights)
+
+
+def log_masses(rows: list[Row]) -> Array:
+    return np.array([np.logaddexp.reduce(row.log_weights) for row in rows])
+
+
+def _subdivided(row: Row) -> tuple[Array, Array]:
+    """Closely spaced locations along a row, and the log of each one's share of it."""
+    order = np.argsort(row.location)
+    nodes = np.arange(order.size)
+    between = np.linspace(0, order.size - 1, 400)
+    location = scipy.interpolate.CubicSpline(nodes, row.location[order])(between)
+    log_weights = scipy.interpolate.PchipInterpolator(nodes, row.log_weights[order])(between)
+    return location, scipy.special.log_softmax(log_weights)

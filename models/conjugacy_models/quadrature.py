@@ -94,9 +94,7 @@ def subdivide(
     return panels
 
 
-def integrate(integrand: Integrand, edges: Array) -> Array:
-    """The integral from the least edge to the greatest; the others say where to look."""
-
+def _smooth_panels(integrand: Integrand, edges: Array) -> Panels:
     def evaluate(_: Array, points: Array) -> Array:
         values = integrand(points.ravel())
         return values.reshape(*values.shape[:-1], *points.shape)
@@ -108,20 +106,33 @@ def integrate(integrand: Integrand, edges: Array) -> Array:
 
     edges = np.unique(edges)
     pieces = np.zeros(edges.size - 1, dtype=int), edges[:-1], edges[1:]
-    panels = subdivide(evaluate, pieces, too_rough)
+    return subdivide(evaluate, pieces, too_rough)
+
+
+def _total(panels: Panels) -> Array:
     return np.sum((panels.values @ WEIGHTS) * panels.half_width, axis=-1)
 
 
-def sum_over_integers(term: Integrand, edges: Array) -> Array:
-    """The sum over the whole numbers from the least edge to the greatest.
+def integrate(integrand: Integrand, edges: Array) -> Array:
+    """The integral from the least edge to the greatest; the others say where to look."""
+    return _total(_smooth_panels(integrand, edges))
 
-    A long sum is taken term by term near its ends and as an integral between them. With a
-    smooth hand-over the two agree to rounding for smooth terms (Poisson summation).
+
+class _Sum(NamedTuple):
+    total: Array
+    jumps: Array
+    """Whole numbers beside which the terms change too fast for an integral to stand for them."""
+
+
+def _sum_as_if_smooth(term: Integrand, edges: Array) -> _Sum:
+    """A long sum is taken term by term near its ends and as an integral between them.
+
+    With a smooth hand-over the two agree to rounding for smooth terms (Poisson summation).
     """
     first, last = edges.min(), edges.max()
     if last - first < _MAX_TERMS:
         chunks = np.array_split(np.arange(first, last + 1), 1 + (last - first) // 2048)
-        return np.sum([term(chunk).sum(axis=-1) for chunk in chunks], axis=0)
+        return _Sum(np.sum([term(chunk).sum(axis=-1) for chunk in chunks], axis=0), np.empty(0))
 
     def inner_share(k: Array) -> Array:
         return scipy.special.ndtr((np.minimum(k - first, last - k) - 60) / 5)
@@ -129,5 +140,19 @@ def sum_over_integers(term: Integrand, edges: Array) -> Array:
     ends = np.concatenate([first + np.arange(110), last - np.arange(110)])
     inward = np.geomspace(15, (last - first) / 2, 12)
     inner = np.clip(np.r_[edges, first + inward, last - inward], first + 15, last - 15)
-    middle = integrate(lambda k: term(k) * inner_share(k), inner)
-    return middle + np.sum(term(ends) * (1 - inner_share(ends)), axis=-1)
+    middle = _smooth_panels(lambda k: term(k) * inner_share(k), inner)
+    was_split = ~(np.isin(middle.left, inner) & np.isin(middle.right, inner))
+    jumps = np.unique(np.floor(middle.left[was_split & (middle.half_width < 0.5)]))
+    # Terms this near a cut are added singly, so one cut serves them all.
+    jumps = jumps[np.diff(jumps // 16, prepend=-np.inf) > 0]
+    return _Sum(_total(middle) + np.sum(term(ends) * (1 - inner_share(ends)), axis=-1), jumps)
+
+
+def sum_over_integers(term: Integrand, edges: Array) -> Array:
+    """The sum over the whole numbers from the least edge to the greatest, cut at any jumps."""
+    total, jumps = _sum_as_if_smooth(term, edges)
+    if not jumps.size:
+        return total
+    stretches = zip(np.r_[edges.min(), jumps + 1], np.r_[jumps, edges.max()], strict=True)
+    totals = [_sum_as_if_smooth(term, np.clip(edges, *stretch)).total for stretch in stretches]
+    return np.sum(totals, axis=0)

@@ -69,6 +69,16 @@ def test_risk_of_a_map_that_jumps():
     assert float(model.risk("map", n=n, theta=theta).mse) == pytest.approx(expected, abs=slack)
 
 
+def test_a_long_sum_places_a_jump_of_the_map_exactly():
+    parts = [BetaBernoulli(alpha=a, beta=2e6 - a) for a in (990_000, 1_010_000)]
+    model, n, theta = Mixture(components=parts, weights=[0.3, 0.7]), 2_000_000, 0.5001
+    counts = np.arange(round(n * theta) - 6000, round(n * theta) + 6000)
+    errors = model.estimate("map", n=n, successes=counts) - theta
+    assert np.diff(errors).max() > 0.004
+    expected = stats.binom.pmf(counts, n, theta) @ errors
+    assert float(model.risk("map", n=n, theta=theta).bias) == pytest.approx(expected, rel=1e-8)
+
+
 @pytest.mark.parametrize(
     ("build", "base", "theta"),
     [

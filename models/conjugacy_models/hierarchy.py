@@ -6,6 +6,7 @@ which removes the funnel that makes hierarchical models hard to sample.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -180,16 +181,14 @@ class Hierarchy:
         strength = self.population.strength(self.grid.location, self.grid.spread)
         return (strength / (strength + n[:, None])) @ np.exp(self.grid.log_weights)
 
-    def median_location(self) -> float:
-        return self._hyperposterior.median(lambda location, _: location)
+    def mean_quantiles(self, levels: Sequence[float]) -> Array:
+        """Posterior quantiles of the learned prior's mean. The grid's nodes are too coarse."""
+        locations = self._hyperposterior.quantiles(lambda location, _: location, levels)
+        return self.population.likelihood.domain.constrain(locations)
 
-    def median_strength(self) -> float:
-        """The posterior median of what the prior is worth in observations."""
-
-        def log_strength(location: Array, spread: Array) -> Array:
-            return np.log(np.maximum(self.population.strength(location, spread), 1e-300))
-
-        return float(np.exp(self._hyperposterior.median(log_strength)))
+    def strength_quantiles(self, levels: Sequence[float]) -> Array:
+        """Posterior quantiles of what the learned prior is worth in observations."""
+        return self._hyperposterior.quantiles(self.population.strength, levels)
 
     def empirical_bayes(self) -> tuple[float, float]:
         """The location and spread of greatest marginal likelihood. The spread may be 0."""

@@ -8,7 +8,7 @@ Rows stand at spread = unit · sinh(position). The density is even in the spread
 loses nothing at 0, and far from 0 the position is a log scale.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -107,7 +107,9 @@ class Hyperposterior:
         keep = self._relative(log_weights, spread) > -_NEGLIGIBLE
         return Grid(location[keep], spread[keep], scipy.special.log_softmax(log_weights[keep]))
 
-    def median(self, quantity: Callable[[Array, Array], Array]) -> float:
+    def quantiles(
+        self, quantity: Callable[[Array, Array], Array], levels: Sequence[float]
+    ) -> Array:
         """Of a function of the location and the spread, from a finer grid between the nodes."""
         values, weights = [], []
         for band, _ in self._bands(self.rows):
@@ -122,9 +124,7 @@ class Hyperposterior:
                 values.append(quantity(*np.meshgrid(location, self.spread_at(between))).ravel())
                 weights.append(np.add.outer(log_mass(between), log_shares).ravel())
         shares = scipy.special.softmax(np.concatenate(weights))
-        return float(
-            np.quantile(np.concatenate(values), 0.5, weights=shares, method="inverted_cdf")
-        )
+        return np.quantile(np.concatenate(values), levels, weights=shares, method="inverted_cdf")
 
     def _thinned(self, row: Row) -> Row:
         """Four nodes serve where the location is known far better than any group's θ."""

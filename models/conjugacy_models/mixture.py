@@ -107,11 +107,12 @@ class Mixture(Model):
     def point_estimate(self, estimator: str, data: Data) -> Array:
         """A few data sets at a time, so that memory does not grow as data sets × components."""
         n, statistic = np.broadcast_arrays(*data)
-        estimates = np.empty(n.size)
-        for part in slices(n.size, len(self.components)):
-            piece = Data(n.flat[part], statistic.flat[part])
+        distinct, index = np.unique(n + 1j * statistic, return_inverse=True)
+        estimates = np.empty(distinct.size)
+        for part in slices(distinct.size, len(self.components)):
+            piece = Data(distinct[part].real, distinct[part].imag)
             estimates[part] = super().point_estimate(estimator, piece)
-        return estimates.reshape(n.shape)[()]
+        return estimates[index.reshape(n.shape)]
 
     def log_predictive(self, seen: Data, future: Data) -> Array:
         terms = np.stack([part.log_predictive(seen, future) for part in self.components], axis=-1)

@@ -103,6 +103,15 @@ def test_normal_groups_match_brute_force(make, seed):
     assert_normal_matches(*make(np.random.default_rng(seed)))
 
 
+def test_twelve_precise_estimates_that_agree_among_many_rough_ones_that_do_not():
+    se = np.r_[np.full(12, 0.01), np.full(130, 10.0)]
+    scores = stats.norm.ppf(np.r_[np.arange(0.5, 12) / 12, np.arange(0.5, 130) / 130])
+    y = scores * np.r_[np.full(12, 0.01), np.full(130, 18.1)]
+    brute = NormalByBruteForce(y, se)
+    assert 0.05 < brute.weights[brute.tau > 2].sum() < 0.95
+    assert_normal_matches(y, se)
+
+
 def test_precise_groups_far_from_the_rest_are_found():
     y = np.r_[0, 1e-4, -1e-4, np.full(9, 500.0)]
     assert_normal_matches(y, np.r_[np.full(3, 1e-4), np.full(9, 1e3)])
@@ -228,13 +237,18 @@ def test_a_count_of_zero_peaks_at_zero_only_if_the_groups_allow_it():
     np.testing.assert_array_equal(apart.modes(apart.data)[[0, 3]], [0, 1])
 
 
-def test_the_hyperparameters_medians_match_brute_force():
-    y, se = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+@pytest.mark.parametrize("make", [two_clusters, scattered_sizes])
+@pytest.mark.parametrize("seed", range(2))
+def test_the_hyperparameters_quantiles_match_brute_force(make, seed):
+    y, se = make(np.random.default_rng(seed))
     hierarchy, brute = normal_hierarchy(y, se), NormalByBruteForce(y, se)
-    tau = np.interp(0.5, np.cumsum(brute.weights) - brute.weights / 2, brute.tau)
-    assert hierarchy.median_strength() == pytest.approx(tau**-2, rel=0.01)
-    below = stats.norm.cdf(hierarchy.median_location(), brute.centre, brute.variance**0.5)
-    assert brute.weights @ below == pytest.approx(0.5, abs=0.003)
+    levels = np.array([0.025, 0.5, 0.975])
+    taus = hierarchy.strength_quantiles(levels) ** -0.5
+    above = 1 - np.interp(taus, brute.tau, np.cumsum(brute.weights) - brute.weights / 2)
+    np.testing.assert_allclose(above, levels, atol=0.005)
+    means = hierarchy.mean_quantiles(levels)[:, None]
+    below = stats.norm.cdf(means, brute.centre, brute.variance**0.5) @ brute.weights
+    np.testing.assert_allclose(below, levels, atol=0.005)
 
 
 def sample(hierarchy, sampler="batched"):
@@ -263,6 +277,6 @@ def test_mcmc_on_two_groups_of_events_does_not_diverge():
     hierarchy = gamma_hierarchy(np.array([3, 9]), np.array([1.5, 4]))
     location, spread, fits = sample(hierarchy)
     assert fits.divergences[0] == 0
-    assert_share(location > hierarchy.median_location(), 0.5, fits)
+    assert_share(location > np.log(hierarchy.mean_quantiles([0.5])), 0.5, fits)
     strength = hierarchy.population.strength(location, spread)
-    assert_share(strength > hierarchy.median_strength(), 0.5, fits)
+    assert_share(strength > hierarchy.strength_quantiles([0.5]), 0.5, fits)

@@ -65,6 +65,8 @@ class CustomPrior(Model):
     """
 
     reference = "quadrature"
+    vague_part: tuple[Conjugate, float] | None = None
+    """The component that `robustify` added, and its weight."""
 
     _source: Conjugate
     _beyond_quadrature: bool
@@ -173,6 +175,9 @@ class CustomPrior(Model):
     def with_likelihood(self, likelihood: Likelihood) -> Self:
         changed = copy(self)
         vars(changed)["_source"] = self._source.with_likelihood(likelihood)
+        if self.vague_part:
+            vague, weight = self.vague_part
+            vars(changed)["vague_part"] = vague.with_likelihood(likelihood), weight
         return changed
 
     def update(self, data: Data) -> Distribution:
@@ -255,11 +260,15 @@ class CustomPrior(Model):
         if not any(self.prior.domain.bounded) and abs(centre) < 1e-12 * self.prior.width(0.5):
             centre = 0.0  # the rest is rounding, which would show in the name
         vague = self._source.from_strength(centre, 1, **vars(self.likelihood)).vague()
-        parts = [unnamed_distribution(self.pymc_prior()), vague.prior.pymc(*vague.prior.parameters)]
-        return CustomPrior(
-            build=lambda: pm.Mixture("theta", [1 - weight, weight], parts, default_transform=None),
-            likelihood=self._source,
-        )
+
+        def build() -> None:
+            own = unnamed_distribution(self.pymc_prior())
+            parts = [own, vague.prior.pymc(*vague.prior.parameters)]
+            pm.Mixture("theta", [1 - weight, weight], parts, default_transform=None)
+
+        robust = CustomPrior(build=build, likelihood=self._source)
+        vars(robust)["vague_part"] = vague, weight
+        return robust
 
     def elir(self) -> float:
         """−∫ p(θ)·Var(x | θ) d(score), summed on a fine grid so that a kink counts too."""

@@ -46,6 +46,7 @@ class Density(NamedTuple):
     """On the unconstrained scale of `domain`, Jacobian included."""
 
 
+@pytensor.config.change_flags(floatX="float64")
 def build_model(build: Callable[[], object], allowed: Support) -> PriorModel:
     """Run the user's lines once, so that later changes to their variables change nothing."""
     if not callable(build):
@@ -117,6 +118,7 @@ def _hides_detail(op: Op) -> bool:
     return not from_library or isinstance(op, FromFunctionOp | SplineWrapper | HasInnerGraph)
 
 
+@pytensor.config.change_flags(floatX="float64")
 def digest(model: pm.Model) -> str | None:
     """A hash of the log density's graph and constants, or None if they do not determine it."""
     graph = model.logp()
@@ -150,6 +152,7 @@ def _read_transform(model: pm.Model) -> tuple[Support, int]:
     return domain, sign
 
 
+@pytensor.config.change_flags(floatX="float64")
 def read_density(model: pm.Model) -> Density:
     domain, sign = _read_transform(model)
     (value,) = model.value_vars

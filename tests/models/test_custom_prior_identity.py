@@ -56,6 +56,15 @@ def test_a_shared_variable_is_read_once():
     assert density == pytest.approx(stats.laplace.logpdf(0))
 
 
+def test_a_prior_is_the_same_when_pytensor_is_set_to_single_precision():
+    def make():
+        return custom(lambda: pm.Laplace("theta", 0.1, 0.3)).robustify(0.1)
+
+    with pytensor.config.change_flags(floatX="float32"):
+        fingerprint = make().fingerprint
+    assert fingerprint == make().fingerprint
+
+
 @pytest.mark.parametrize(
     ("build", "name"),
     [

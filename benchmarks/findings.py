@@ -1,6 +1,6 @@
 """How often a fit's verdicts raise a false alarm when the model is right.
 
-    python benchmarks/findings.py [conflict] [scatter] [mcmc] [--runs 1000]
+    python benchmarks/findings.py [conflict] [scatter] [mcmc] [--runs 400]
 
 θ is drawn from the prior and the data from the likelihood. For MCMC's verdict the draws come
 from the exact posterior, so the rule is measured apart from any sampler.
@@ -70,11 +70,11 @@ def scatter(runs: int, rng: np.random.Generator) -> None:
 
 
 def mcmc(runs: int, rng: np.random.Generator) -> None:
-    """A hundred fits for each run, of 4 chains of 1,000 draws."""
+    """Seventy-five fits for each run, of 4 chains of 1,000 draws."""
     skewed = BetaBernoulli(alpha=0.1, beta=1)
     for model in (NORMAL, skewed, BetaBernoulli(alpha=300, beta=700).robustify(0.2)):
         disagreements = failures = fits = 0
-        while fits < 100 * runs:
+        while fits < 75 * runs:
             n = np.full(FITS_AT_ONCE, 20.0)
             statistic = model.likelihood.simulate(rng, n, model.prior.rvs(n.size, rng))
             data = Data(n, statistic)
@@ -101,7 +101,7 @@ if __name__ == "__main__":
     checks = {"conflict": conflict, "scatter": scatter, "mcmc": mcmc}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", choices=list(checks))
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=400)
     arguments = parser.parse_args()
     for name in arguments.checks or checks:
         checks[name](arguments.runs, np.random.default_rng(1))

@@ -4,10 +4,19 @@ import json
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import stats
 
-from conjugacy import BetaBernoulli, GammaPoisson, Mixture, NormalNormal, fit, summary_table
+from conjugacy import (
+    BetaBernoulli,
+    CustomPrior,
+    GammaPoisson,
+    Mixture,
+    NormalNormal,
+    fit,
+    summary_table,
+)
 from conjugacy.fitting.prior_checks import check_prior
 from conjugacy.reporting.figures import fit as figures
 from conjugacy.reporting.figures.names import short_names
@@ -140,9 +149,13 @@ def test_groups_can_conflict_together():
     assert "CONFLICT" not in said(gamma(0.001, 0.001), rng.poisson(50, 200), 1)
 
 
-def test_a_mixture_states_its_weights():
-    model = beta(30, 70).robustify(0.15)
-    for k, conflicts in ((12, False), (22, False), (23, True), (28, True)):
+@pytest.mark.parametrize("custom", [False, True])
+def test_a_mixture_states_its_weights(custom):
+    informative = beta(30, 70)
+    if custom:
+        informative = CustomPrior(build=lambda: pm.Beta("theta", 30, 70), likelihood=informative)
+    model = informative.robustify(0.15)
+    for k, conflicts in ((16, False), (22, False), (23, True), (28, True)):
         factor = stats.betabinom.pmf(k, 40, 30, 70) * 41
         assert (factor < 1 / 20) == conflicts
         weight = 0.85 * factor / (0.85 * factor + 0.15)
@@ -243,7 +256,7 @@ def test_a_learned_prior_tells_one_story():
     text, table = " ".join(findings(result)), summary_table(result)
     assert "worth" not in text
     least, most = json.loads(result.notes)["prior"]["worth_range"]
-    assert f"strength between about {least:.2g} and " in text
+    assert f"strength between {least:.2g} and " in text
     assert np.all(least / (least + frame["n"]) < table["shrinkage"])
     assert np.all(table["shrinkage"] < most / (most + frame["n"]))
     for axes in figures.plot_sensitivity(result).axes:

@@ -154,21 +154,17 @@ class LearnedPrior:
         }
 
     def about_prior(self) -> dict[str, Any]:
-        grid, (location, spread) = self.hierarchy.grid, self._empirical_bayes
-
-        def quantile(values: Array, level: float) -> float:
-            weights = np.exp(grid.log_weights)
-            return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
-
-        means = self.domain.constrain(grid.location)
-        strengths = self.population.strength(grid.location, grid.spread)
+        location, spread = self._empirical_bayes
+        levels = [0.025, 0.5, 0.975]
+        lower, centre, upper = self.hierarchy.mean_quantiles(levels).tolist()
+        least, worth, most = self.hierarchy.strength_quantiles(levels).tolist()
         return {
             "hyperprior": self.population.hyperprior,
             "reference": self.reference,
-            "centre": quantile(means, 0.5),
-            "centre_range": [quantile(means, 0.025), quantile(means, 0.975)],
-            "worth": quantile(strengths, 0.5),
-            "worth_range": [quantile(strengths, 0.025), quantile(strengths, 0.975)],
+            "centre": centre,
+            "centre_range": [lower, upper],
+            "worth": worth,
+            "worth_range": [least, most],
             "empirical_bayes": {
                 "mean": float(self.domain.constrain(location)),
                 "name": str(self.population.given(location, spread, NO_DATA)) if spread else None,

@@ -8,6 +8,8 @@ import scipy
 from conjugacy.fitting.analysis import pieces
 from conjugacy_models import conflict
 from conjugacy_models.checks import Array
+from conjugacy_models.conjugate import Conjugate
+from conjugacy_models.custom_prior import CustomPrior
 from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.mixture import Mixture
 from conjugacy_models.model import Model
@@ -68,7 +70,11 @@ def check_prior(model: Model, data: Data, names: list[str]) -> Conflict | None:
     if kept.n.size >= _FEWEST_FOR_JOINT_CHECK and not conflict.is_vague_for(model, seen.data):
         found["together"] = _all_groups(model, seen.data)
     if isinstance(model, Mixture) and np.count_nonzero(model.weights) > 1:
-        found["weights"] = _weights(model, _Seen(seen.names, kept))
+        found["weights"] = _weights(_parts_of_mixture(model, kept), seen.names)
+    elif isinstance(model, CustomPrior) and model.vague_part and 0 < model.vague_part[1] < 1:
+        found["weights"] = _weights(
+            _parts_of_robustified(model, *model.vague_part, kept), seen.names
+        )
     return found
 
 
@@ -114,26 +120,53 @@ def _all_groups(model: Model, data: Data) -> AllGroupsCheck:
     return {"p": p, "direction": direction, "conflict": p < LEVEL}
 
 
-def _weights(model: Mixture, seen: _Seen) -> WeightCheck:
-    active = np.flatnonzero(model.weights)
+class _Parts(NamedTuple):
+    names: list[str]
+    before: Array
+    log_after: Array
+    """The weights given each group's data: (group, part)."""
+    vague: int | None
+
+
+def _parts_of_mixture(model: Mixture, data: Data) -> _Parts:
+    active = np.flatnonzero(model.weights).tolist()
     components = [model.components[i] for i in active]
-    before = np.array(model.weights)[active]
-    log_after = np.concatenate([model.update(p).log_weights[:, active] for p in pieces(seen.data)])
     strengths = np.array([component.strength for component in components])
     weakest, next_weakest = np.argsort(strengths)[:2]
-    has_vague_part = strengths[weakest] <= strengths[next_weakest] / 2
-    if has_vague_part:
-        informative = scipy.special.logsumexp(np.delete(log_after, weakest, axis=1), axis=1)
-        log_odds_before = np.log(np.delete(before, weakest).sum() / before[weakest])
-        fall = log_odds_before - (informative - log_after[:, weakest])
-    else:
+    return _Parts(
+        [component.prior_name for component in components],
+        np.array(model.weights)[active],
+        np.concatenate([model.update(piece).log_weights[:, active] for piece in pieces(data)]),
+        int(weakest) if strengths[weakest] <= strengths[next_weakest] / 2 else None,
+    )
+
+
+def _parts_of_robustified(model: Model, vague: Conjugate, weight: float, data: Data) -> _Parts:
+    evidence = np.concatenate([model.log_evidence(piece) for piece in pieces(data)])
+    # The informative part has what is left, which quadrature cannot resolve below about 1e-9.
+    log_vague = np.minimum(np.log(weight) + vague.log_evidence(data) - evidence, -1e-9)
+    return _Parts(
+        ["the custom prior", vague.prior_name],
+        np.array([1 - weight, weight]),
+        np.c_[np.log(-np.expm1(log_vague)), log_vague],
+        vague=1,
+    )
+
+
+def _weights(parts: _Parts, names: Array) -> WeightCheck:
+    before, log_after, vague = parts.before, parts.log_after, parts.vague
+    if vague is None:
         fall = np.max(np.log(before) - log_after, axis=1)
+    else:
+        informative = scipy.special.logsumexp(np.delete(log_after, vague, axis=1), axis=1)
+        log_odds_before = np.log(np.delete(before, vague).sum() / before[vague])
+        fall = log_odds_before - (informative - log_after[:, vague])
     worst = fall.argmax()
     return {
-        "group": seen.names[worst],
-        "components": [component.prior_name for component in components],
+        "group": names[worst],
+        "components": parts.names,
         "before": before.tolist(),
         "after": np.exp(log_after[worst]).tolist(),
-        "vague_component": int(weakest) if has_vague_part else None,
-        "conflict": bool(has_vague_part and fall[worst] > np.log(_COLLAPSE * seen.names.size)),
+        "vague_component": vague,
+        "conflict": vague is not None and bool(fall[worst] > np.log(_COLLAPSE * names.size)),
     }

@@ -10,8 +10,8 @@ from conjugacy.reporting.fit_influence import prior_matters
 from conjugacy.reporting.fit_record import FitRecord
 from conjugacy.reporting.numbers import (
     chance,
+    level,
     number,
-    percent,
     percent_range,
     plural,
     to_scale,
@@ -29,7 +29,7 @@ def _estimates(table: pd.DataFrame, prob: float) -> list[str]:
     def one(row: pd.Series) -> str:
         sd = row["posterior_sd"]
         return (
-            f"{to_scale(row['posterior_mean'], sd)} ({percent(prob)} interval "
+            f"{to_scale(row['posterior_mean'], sd)} ({level(prob)} interval "
             f"{_interval(row, sd)}; MLE {to_scale(row['mle'], sd)})"
         )
 
@@ -57,7 +57,7 @@ def _difference(fit: FitRecord) -> list[str]:
     sentence = (
         f"The probability that {names[1]} exceeds {names[0]} is "
         f"{chance(exact['prob_positive'])}. The difference, "
-        f"{names[1]} − {names[0]}, is {to_scale(exact['mean'], scale)} ({percent(prob)} interval "
+        f"{names[1]} − {names[0]}, is {to_scale(exact['mean'], scale)} ({level(prob)} interval "
         f"{_interval(exact, scale)})."
     )
     # MCMC checks the model as it stands, so it has nothing to say of a widened comparison.
@@ -102,7 +102,7 @@ def _learned_prior(fit: FitRecord) -> str:
         least, most = (float(f"{end:.2g}") for end in prior["worth_range"])
         sentence += (
             f"It stays uncertain: its mean is {_between(*prior['centre_range'])}, and its strength "
-            f"between about {number(least)} and {_observations(fit, most)} (95% intervals). "
+            f"between {number(least)} and {_observations(fit, most)} (95% intervals). "
         )
     sentence += (
         "The estimates and intervals average over the priors that fit the groups, and their mean "

@@ -141,6 +141,13 @@ def _together(fit: FitRecord, together: prior_checks.AllGroupsCheck) -> str:
     return f"{clause} (probability {_chance(together['p'])})"
 
 
+def _weight(weight: float) -> str:
+    """Never rounded to 0 or 1."""
+    if weight < 1e-6:
+        return "under 1 in a million"
+    return "over 0.99" if weight > 0.99 else number(weight, 2)
+
+
 def _weights(found: prior_checks.WeightCheck, several: bool) -> str:
     subject = f"Group {found['group']} moves the weights most: its data" if several else "The data"
     before, after = np.array(found["before"]), np.array(found["after"])
@@ -148,13 +155,13 @@ def _weights(found: prior_checks.WeightCheck, several: bool) -> str:
         return (
             f"{subject} take the informative part's weight from "
             f"{number(np.delete(before, vague).sum())} to "
-            f"{number(np.delete(after, vague).sum(), 2)}, and that of the vague part, "
+            f"{_weight(np.delete(after, vague).sum())}, and that of the vague part, "
             f"{found['components'][vague]}, from {number(before[vague])} to "
-            f"{number(after[vague], 2)}."
+            f"{_weight(after[vague])}."
         )
     moved = np.sort(np.argsort(-np.abs(after - before), kind="stable")[:3])
     changes = [
-        f"of {found['components'][i]} from {number(before[i])} to {number(after[i], 2)}"
+        f"of {found['components'][i]} from {number(before[i])} to {_weight(after[i])}"
         for i in moved
     ]
     return f"{subject} take the weight {', and '.join(changes)}."

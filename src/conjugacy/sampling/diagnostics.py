@@ -149,8 +149,7 @@ def _rhat_of_ranks(ordered: Array, half_chain: Array, length: int) -> Array:
     ties = np.diff(first, append=is_new.size)
     scores = np.repeat(_normal_scores(size)[2 * (first % size) + ties - 1], ties)
     means = np.bincount(half_chain.ravel(), scores).reshape(fits, -1) / length
-    scores = scores.reshape(fits, size)
-    biased = np.vecdot(scores, scores) / size - np.mean(means**2, axis=1)
+    biased = np.mean(scores.reshape(fits, size) ** 2, axis=1) - np.mean(means**2, axis=1)
     within = biased * length / (length - 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.sqrt((biased + means.var(axis=1, ddof=1)) / within)

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from conjugacy.reporting.figures.names import short_names
 from conjugacy.reporting.figures.style import OTHER_COLOURS, label_axes, make_grid
 from conjugacy.reporting.figures.sweep import describe_cell, shown_cells
+from conjugacy.sampling.imports import load_jax
 from conjugacy.storage.results import kind_of
 from conjugacy_models.checks import Array
 
@@ -44,6 +45,7 @@ def _as_tree(draws: Mapping[str, Array]) -> xr.DataTree:
 
 
 def arviz_summary(draws: Mapping[str, Array], prob: float) -> pd.DataFrame:
+    load_jax()
     import arviz_stats
 
     with np.errstate(all="ignore"):  # a failed fit's draws can be constant
@@ -55,6 +57,7 @@ def _in_our_grid(
     plot: Callable[..., Any], draws: Mapping[str, Array], labels: tuple[str, str], **options: Any
 ) -> Figure:
     """ArviZ draws into our own axes, so that pyplot's global state is left alone."""
+    load_jax()
     import arviz_plots
 
     tree = _as_tree(draws)
@@ -80,6 +83,7 @@ def _in_our_grid(
 
 def plot_trace(result: xr.DataTree) -> Figure:
     """ArviZ's trace plot of a few kept fits, one colour a chain."""
+    load_jax()
     import arviz_plots
 
     visuals = {"trace": {"linewidth": 0.4, "alpha": 0.7}, "divergence": False, "ticklabels": False}
@@ -90,6 +94,7 @@ def plot_trace(result: xr.DataTree) -> Figure:
 
 def plot_rank(result: xr.DataTree) -> Figure:
     """ArviZ's rank plot of the same fits."""
+    load_jax()
     import arviz_plots
 
     labels = "fractional rank", "ECDF difference"

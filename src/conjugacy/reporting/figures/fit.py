@@ -13,7 +13,7 @@ from conjugacy.reporting.figures.names import short_names
 from conjugacy.reporting.figures.sweep import posterior_panel
 from conjugacy.reporting.fit_influence import influence
 from conjugacy.reporting.fit_record import FitRecord
-from conjugacy.reporting.numbers import number, percent
+from conjugacy.reporting.numbers import level, number
 from conjugacy_models.checks import Array
 
 MOST_ROWS = 40
@@ -32,7 +32,7 @@ def plot_estimates(result: xr.DataTree) -> Figure:
         ]
     figure, (axes,) = style.make_grid(1, 1, 1.1 + 0.2 * len(table))
     figure.set_figwidth(8)
-    y, prob = np.arange(len(table)), percent(fit.prob)
+    y, prob = np.arange(len(table)), level(fit.prob)
     handles = {
         f"{prob} interval": axes.hlines(
             y, table["lower"], table["upper"], color=_MEAN, linewidth=1.6

@@ -5,7 +5,7 @@ a compiled function reuses its buffers, so threads cannot share it.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import scipy
@@ -13,6 +13,7 @@ from pymc.distributions.dist_math import SplineWrapper
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.scalar.basic import Add, Mul, Sub
 from pytensor.scalar.math import Softplus
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
@@ -26,6 +27,14 @@ _UFUNCS: dict[type, Callable[..., Array]] = {
     XLogY: scipy.special.xlogy,
     XLog1PY: scipy.special.xlog1py,
 }
+
+
+_ARITHMETIC: dict[type, np.ufunc] = {Add: np.add, Sub: np.subtract, Mul: np.multiply}
+
+
+def _fold(ufunc: np.ufunc, *operands: Array) -> Array:
+    # With a mixture's few components last, column order gives NumPy long inner loops.
+    return reduce(partial(ufunc, order="F", dtype=float), operands)
 
 
 def _log_sum_exp(terms: Array, axes: tuple[int, ...]) -> Array:
@@ -46,7 +55,10 @@ def _array_function(node: Apply) -> Callable[..., Array] | None:
         return partial(_log_sum_exp, axes=tuple(batch_axes + axis for axis in op.axis))
     if isinstance(op, SplineWrapper):
         return op.spline
-    return _UFUNCS.get(type(op.scalar_op if isinstance(op, Elemwise) else op))
+    kind = type(op.scalar_op if isinstance(op, Elemwise) else op)
+    if kind in _ARITHMETIC and node.outputs[0].type.dtype == "float64":
+        return partial(_fold, _ARITHMETIC[kind])
+    return _UFUNCS.get(kind)
 
 
 def _step(node: Apply) -> Callable[[list[Array]], list[Array]]:

@@ -59,13 +59,14 @@ def ceiling(panels: Panels) -> Array:
 
     Such a function lies below each chord's continuation past its ends.
     """
-    values, gaps = panels.values, np.diff(NODES)
+    values = np.ascontiguousarray(panels.values.T)  # NumPy is slow along a short last axis
+    gaps = np.diff(NODES)[:, None]
     with np.errstate(invalid="ignore", over="ignore"):
-        slopes = np.diff(values) / gaps
-        onwards = values[:, 1:-1] + slopes[:, :-1] * gaps[1:]
-        backwards = values[:, 1:-1] - slopes[:, 1:] * gaps[:-1]
+        slopes = np.diff(values, axis=0) / gaps
+        onwards = values[1:-1] + slopes[:-1] * gaps[1:]
+        backwards = values[1:-1] - slopes[1:] * gaps[:-1]
     continued = np.maximum(onwards, backwards)
-    return np.where(continued < np.inf, continued, -np.inf).max(axis=1)
+    return np.where(continued < np.inf, continued, -np.inf).max(axis=0)
 
 
 def subdivide(

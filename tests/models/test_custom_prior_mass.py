@@ -74,10 +74,10 @@ def test_components_narrower_than_floats_can_resolve():
 
 def test_averages_under_a_prior_with_a_component_between_whole_scores():
     weights, means = np.array([0.6, 0.05, 0.35]), np.array([0, 130, 1000])
-    custom, _ = normal_mixtures(weights, means, 0.1)
+    custom, closed = normal_mixtures(weights, means, 0.1)
     # So far apart, each component acts alone.
     variance = 1 / (100 + 4)
-    for model in (custom,):
+    for model in (custom, closed):
         assert model.prior.average(lambda u: u) == pytest.approx(weights @ means, rel=1e-8)
         assert float(model.risk("posterior_mean", n=4).mse) == pytest.approx(variance, rel=1e-7)
         shrunk = weights @ (means**2 + 0.01) / 25 + 4 / 25

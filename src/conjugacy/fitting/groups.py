@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from conjugacy.fitting.totals import refuse_totals
 from conjugacy.priors import flags
@@ -62,6 +63,7 @@ def read_groups(
         columns = {"column": _only_column(table, by)}
         if table.has_header:
             notes.append(f"Read the only column, whose header is {columns['column']!r}.")
+    pa.default_memory_pool().release_unused()  # the file's text, now that it is split
     values = _read_values(table, layout, columns, success, reading.decimal, notes)
     names: list[str] | None
     if by:
@@ -90,11 +92,14 @@ def read_groups(
             f"row {table.rows[~complete][0]}."
         )
     notes += _reading_notes(table, names or [])
+    del table  # its text is several times the size of the values
+    pa.default_memory_pool().release_unused()
 
     worth, total = np.broadcast_arrays(*layout.contribution(**values))
     rows, n, totals = (np.bincount(codes, weights, count) for weights in (None, worth, total))
     deviations = total - worth * (totals / np.where(n > 0, n, 1))[codes]
     scatter = np.bincount(codes, deviations**2 / np.where(worth > 0, worth, 1), count)
+    del deviations
     inverse = np.divide(1, worth, out=np.zeros(worth.shape), where=worth > 0)
     inverse_worths = [np.bincount(codes, w, count) for w in (worth > 0, inverse, inverse**2)]
     used = np.flatnonzero(rows)

@@ -35,6 +35,8 @@ def _are_subtotals(column: Array, labelled: Array) -> bool:
 
 
 def refuse_totals(table: Table, values: Mapping[str, Array]) -> None:
+    if all(np.nanmax(np.abs(c), initial=0) <= 1 and np.nansum(c) > 3 for c in values.values()):
+        return  # no cell is large enough to hold the total
     labelled = _labelled(table, values)
     if not labelled.any() or labelled.size < 2:
         return

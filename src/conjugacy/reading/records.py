@@ -121,13 +121,16 @@ def make_table(source: str, records: Records, header: Header) -> Table:
             f"fields, but the header has {width}. A value that holds the delimiter needs quotes"
         )
     order = np.flatnonzero(is_row)
-    order = order[np.argsort(records.numbers[order], kind="stable")]
-    in_place = order.size and np.all(np.diff(order) == 1)
+    rows = records.numbers[order]
+    in_order = np.all(rows[:-1] < rows[1:])
+    if not in_order:
+        order = order[np.argsort(rows, kind="stable")]
+        rows = records.numbers[order]
+    in_place = in_order and order.size and order[-1] - order[0] + 1 == order.size
 
     def fetch(i: int) -> Column:
         return Column(columns[i][order[0] : order[-1] + 1] if in_place else columns[i].take(order))
 
-    rows = records.numbers[order]
     above = head[: header.number - 1] if header.number else head[: rows.min(initial=HEAD) - 1]
     titles = sum(bool(filled(record)) for record in above) if header.number else 0
     among_rows = (records.numbers > header.number) & (records.numbers < rows.max(initial=0))

@@ -69,10 +69,10 @@ def _split(content: pa.Buffer, delimiter: str, width: int) -> Records:
         )
 
     parts = [read(content, width)]
-    aside = np.array([number for texts in others.values() for number in texts], dtype=int)
+    aside = np.array([number for texts in others.values() for number in texts], dtype=np.uint32)
     for fields, texts in others.items():
         parts.append(read(pa.scalar("\n".join(texts.values()) + "\n").as_buffer(), fields))
-    regular = np.delete(np.arange(1, len(parts[0]) + aside.size + 1), aside - 1)
+    regular = np.delete(np.arange(1, len(parts[0]) + aside.size + 1, dtype=aside.dtype), aside - 1)
     return Records(pa.concat_tables(parts, promote_options="default"), np.r_[regular, aside])
 
 
@@ -105,8 +105,9 @@ def _swallowed_rows(records: Records, dialect: _Dialect) -> np.ndarray:
     found = []
     field = rf"([^{dialect.delimiter}\r\n]*[{dialect.delimiter}])"
     for before, column in enumerate(records.cells.columns[: dialect.width]):
-        broken = matching(column, r"[\r\n]")
-        if broken.any():
+        blocks = (bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
+        if any(b"\n" in block or b"\r" in block for block in blocks):  # quicker than cell by cell
+            broken = matching(column, r"[\r\n]")
             after = dialect.width - 1 - before
             two_rows = rf"(?s)^{field}{{{min(after, 50)}}}.*[\r\n]{field}{{{min(before, 50)}}}"
             no_prose = pc.replace_substring_regex(column.filter(broken), r"\pL[,;] \pL", "")

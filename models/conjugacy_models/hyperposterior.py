@@ -129,7 +129,7 @@ class Hyperposterior:
     def _thinned(self, row: Row) -> Row:
         """Four nodes serve where the location is known far better than any group's θ."""
         scatter = self.scatter(np.array(row.peak), self.spread_at(row.position))
-        if row.scale > min(scatter / 3, self.largest_scale / 8):
+        if row.scale > min(float(scatter) / 3, self.largest_scale / 8):
             return row
         scores = (row.location - row.peak) / row.scale
         nodes, shares = gauss_rule(scores, scipy.special.softmax(row.log_weights), 4)

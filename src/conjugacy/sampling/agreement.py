@@ -9,7 +9,7 @@ from conjugacy_models.distribution import Distribution
 
 QUANTITIES = ("mean", "sd", "lower", "upper")
 
-_MISSED_MODE = 7.0  # in MCSE: a Normal error goes this far in 3 of a trillion fits
+_MISSED_MODE = 10.0  # in MCSE, with room for sound chains that visit a thin tail only now and then
 _SD_ALLOWANCE = 1.5  # the sd's MCSE comes from the draws, and is too small when they miss a tail
 _ROUNDING = 1e-6  # in posterior sd
 

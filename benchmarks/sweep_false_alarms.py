@@ -1,6 +1,6 @@
 """How often a sweep says DISAGREES when nothing is wrong.
 
-python benchmarks/sweep_false_alarms.py simulation --seeds 25
+python benchmarks/sweep_false_alarms.py simulation --seeds 25 --first-seed 100
 python benchmarks/sweep_false_alarms.py mcmc --seeds 5
 """
 
@@ -20,12 +20,13 @@ REPLICATIONS = {"simulation": [3, 30, 500, 4000], "mcmc": [4, 128]}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("verdict", choices=REPLICATIONS)
 parser.add_argument("--seeds", type=int, default=5)
+parser.add_argument("--first-seed", type=int, default=0)
 options = parser.parse_args()
 
 for name, (model, theta) in GRIDS.items():
     for replications in REPLICATIONS[options.verdict]:
         alarms = 0
-        for seed in range(options.seeds):
+        for seed in range(options.first_seed, options.first_seed + options.seeds):
             result = sweep(
                 model,
                 n=[1, 20],

@@ -111,6 +111,26 @@ def test_rare_events_raise_no_false_alarm(model, replications):
         assert judge_simulation(summary, replications).agrees
 
 
+def test_an_unseen_count_that_holds_most_of_the_variance_is_no_alarm():
+    """The MAP moves far only after two events, which a fifth of these simulations never see."""
+    unseen = 0
+    for seed in range(12):
+        result = sweep(
+            GammaPoisson(shape=0.2, rate=4), n=20, theta=0.004, seed=seed, exact_only=True
+        )
+        summary = result["summary"].to_dataset()
+        variance = summary.sel(cell=0, estimator="map", measure="variance")
+        unseen += bool(variance["simulated"] < variance["exact"] / 2)
+        assert judge_simulation(summary, 500).agrees
+    assert unseen
+
+
+def test_a_wrong_variance_is_found_for_counts_too():
+    result = sweep(BETA, n=20, theta=0.3, exact_only=True)
+    result["summary"]["exact"].loc[0, "posterior_mean", "variance"] *= 2
+    assert "Simulation DISAGREES" in text(result)
+
+
 def posterior_draws(shift=0.0, scale=1.0, shape=lambda z: z):
     def sampler(target, *, chains, draws, seed):
         z = np.random.default_rng(seed).standard_normal((chains, draws, 1))

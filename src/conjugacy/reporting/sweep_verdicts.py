@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 import xarray as xr
 
+from conjugacy.priors import family_named
 from conjugacy.sampling.agreement import QUANTITIES
 from conjugacy_models.checks import Array
 
@@ -83,7 +84,7 @@ def _by_measure(**parts: xr.DataArray) -> xr.DataArray:
 
 def _rounding(figures: xr.Dataset) -> xr.DataArray:
     """How far rounding can move each figure. That is all its error where the data cannot vary."""
-    size = np.sqrt(figures["exact"].sel(measure="mse", drop=True))
+    size = figures["exact"].sel(measure="mse", drop=True) ** 0.5
     of_error = ROUNDING * size + _THETA_ROUNDING * abs(figures["theta"].fillna(0))
     of_square = of_error * (2 * size + of_error)
     return _by_measure(bias=of_error, variance=of_square, mse=of_square) + np.finfo(float).tiny
@@ -105,7 +106,15 @@ def _cautious_mcse(figures: xr.Dataset, replications: int) -> xr.DataArray:
     shortfall = (variance / seen).fillna(1).clip(min=1)
     scale = _by_measure(bias=xr.ones_like(shortfall), variance=shortfall, mse=shortfall)
     scaled = (figures["simulated_mcse"] * scale).where(scale < _NOTHING_SEEN, np.inf)
-    return scaled.clip(min=(if_normal / replications) ** 0.5)
+    unseen = _rare_count(figures).where(shortfall > 1, 0) / replications
+    unseen = _by_measure(bias=xr.zeros_like(unseen), variance=unseen, mse=unseen)
+    return scaled.clip(min=(if_normal / replications) ** 0.5) + unseen
+
+
+def _rare_count(figures: xr.Dataset) -> xr.DataArray:
+    """The squared error of two more events. Outcomes too rare to see can hold most of a risk."""
+    counts = [family_named(name).likelihood_type.discrete for name in figures["model"].values]
+    return ((2 / figures["n"].clip(min=1)) ** 2).where(xr.DataArray(counts, dims="cell"), 0)
 
 
 def _coverage_chances(summary: xr.Dataset, replications: int) -> xr.DataArray:

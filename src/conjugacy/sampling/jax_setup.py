@@ -1,6 +1,5 @@
 """What the JAX samplers need of JAX: double precision, and a cache that mends itself."""
 
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,12 @@ from jax._src import compilation_cache
 _read_entry = compilation_cache.get_executable_and_time
 
 
-@wraps(_read_entry)
-def _read_or_remove_entry(key: str, *args: Any, **kwargs: Any) -> Any:
+def _read_or_remove_entry(cache_key: str, *args: Any, **kwargs: Any) -> Any:
     """JAX writes an entry in place and never over another, so one that was cut off would stay."""
     try:
-        return _read_entry(key, *args, **kwargs)
+        return _read_entry(cache_key, *args, **kwargs)
     except Exception:  # each decompressor has its own error, and so has XLA
-        Path(jax.config.values["jax_compilation_cache_dir"], f"{key}-cache").unlink()
+        Path(jax.config.values["jax_compilation_cache_dir"], f"{cache_key}-cache").unlink()
         return None, None  # a miss, after which JAX compiles the code and saves it
 
 

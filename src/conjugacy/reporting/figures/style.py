@@ -1,8 +1,6 @@
 """One style for every figure, and the line-and-point drawing that most of them share."""
 
-import os
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
+from conjugacy.reporting.figures.names import short_names
 from conjugacy.reporting.numbers import digits_to_tell_apart, labels
 
 # Okabe and Ito's palette for the estimators, and Paul Tol's muted one for everything else.
@@ -114,25 +113,10 @@ def plain(text: Any, width: int = 40, lines: int = 2) -> str:
 
 def plain_names(names: Iterable[str], width: int = 40, lines: int = 2) -> dict[str, str]:
     """As `plain`, but names that differ still do once they are shortened."""
-    shown = {name: plain(name, width, lines) for name in names}
-    for alike in _shown_alike(shown):
-        shared = os.path.commonprefix(alike)  # noqa: RUF071  (these are not paths)
-        start = width // 3
-        last_word = max(shared.rfind(" "), len(shared) - start)
-        if last_word > start:  # leave out the middle of what they share
-            for name in alike:
-                shown[name] = plain(f"{name[:start]}…{name[last_word:]}", width, lines)
-    for alike in _shown_alike(shown):
-        for count, name in enumerate(alike, start=1):
-            shown[name] += f" [{count}]"
-    return shown
-
-
-def _shown_alike(shown: Mapping[str, str]) -> list[list[str]]:
-    groups = defaultdict(list)
-    for name, label in shown.items():
-        groups[label].append(name)
-    return [names for names in groups.values() if len(names) > 1]
+    names = list(dict.fromkeys(names))
+    short = short_names(names, width * lines - width // 4)
+    # With lines to spare, wrapping cuts nothing more.
+    return {name: plain(text, width, 2 * lines) for name, text in zip(names, short, strict=True)}
 
 
 def style_axes(axes: Axes) -> None:

@@ -1,9 +1,9 @@
 """The statistics behind `conjugacy`: one module for each family. Import from `conjugacy`."""
 
-from conjugacy_models.beta_bernoulli import BetaBernoulli
-from conjugacy_models.conjugate import Conjugate
-from conjugacy_models.gamma_poisson import GammaPoisson
-from conjugacy_models.normal_normal import NormalNormal
+from conjugacy_models.families.beta_bernoulli import BetaBernoulli
+from conjugacy_models.families.conjugate import Conjugate
+from conjugacy_models.families.gamma_poisson import GammaPoisson
+from conjugacy_models.families.normal_normal import NormalNormal
 
 FAMILIES: dict[str, type[Conjugate]] = {
     family.name: family for family in (NormalNormal, BetaBernoulli, GammaPoisson)

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from conjugacy_models import checks, quadrature
+from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Distribution
-from conjugacy_models.support import Support
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.distributions.support import Support
+from conjugacy_models.numerics import quadrature
 
 
 class Data(NamedTuple):

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from conjugacy_models import checks, dominance, risk
+from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Distribution
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.exact import dominance, risk
+from conjugacy_models.exact.predictive import Predictive
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
-from conjugacy_models.predictive import Predictive
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -8,9 +8,9 @@ from typing import Any
 
 _EXPORTS = {
     "conjugacy_models": ["BetaBernoulli", "GammaPoisson", "NormalNormal"],
-    "conjugacy_models.mixture": ["Mixture"],
-    "conjugacy_models.custom_prior": ["CustomPrior"],
-    "conjugacy_models.choosing": ["best_strength", "best_weight", "sample_size"],
+    "conjugacy_models.priors.mixture": ["Mixture"],
+    "conjugacy_models.priors.custom_prior": ["CustomPrior"],
+    "conjugacy_models.exact.choosing": ["best_strength", "best_weight", "sample_size"],
     "conjugacy.sampling.posterior": ["sample_posterior"],
     "conjugacy.api": ["sweep", "validate", "check_draws", "fit"],
     "conjugacy.validation.suites": ["make_target", "suite"],

@@ -10,7 +10,7 @@ import xarray as xr
 from conjugacy.reporting import reports
 from conjugacy.storage.folder import Folder, open_folder
 from conjugacy.storage.results import study_of
-from conjugacy_models.distribution import Distribution
+from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.model import Model
 
 type Out = str | os.PathLike[str] | None

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from conjugacy_models import FAMILIES, checks
-from conjugacy_models.conjugate import Conjugate
+from conjugacy_models.families.conjugate import Conjugate
 
 PRIOR_OPTIONS = {
     "prior_mean": "the prior mean of θ",

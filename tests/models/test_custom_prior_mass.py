@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, stats
 
 from conjugacy import BetaBernoulli, CustomPrior, GammaPoisson, Mixture, NormalNormal
-from conjugacy_models.numerical_distribution import NumericalDistribution
+from conjugacy_models.distributions.numerical import NumericalDistribution
 
 NORMAL = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1)
 BETA = BetaBernoulli(alpha=1, beta=1)

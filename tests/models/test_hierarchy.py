@@ -6,11 +6,11 @@ from scipy import optimize, special, stats
 
 from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.problem import Problem
-from conjugacy_models.beta_bernoulli import BernoulliLikelihood, BetaPopulation
-from conjugacy_models.gamma_poisson import GammaPopulation, PoissonLikelihood
-from conjugacy_models.hierarchy import Hierarchy
+from conjugacy_models.families.beta_bernoulli import BernoulliLikelihood, BetaPopulation
+from conjugacy_models.families.gamma_poisson import GammaPopulation, PoissonLikelihood
+from conjugacy_models.families.normal_normal import NormalLikelihood, NormalPopulation
 from conjugacy_models.likelihood import Data
-from conjugacy_models.normal_normal import NormalLikelihood, NormalPopulation
+from conjugacy_models.priors.hierarchy import Hierarchy
 
 
 def normal_hierarchy(y, se):

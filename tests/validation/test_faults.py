@@ -9,7 +9,7 @@ from scipy import special
 import toy_samplers
 from conjugacy import BetaBernoulli, make_target, validate
 from conjugacy_models.likelihood import Data
-from conjugacy_models.targets import ScalarTarget
+from conjugacy_models.targets.base import ScalarTarget
 from toy_samplers import altered, exact
 
 

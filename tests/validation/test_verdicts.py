@@ -12,7 +12,7 @@ from conjugacy import BetaBernoulli, NormalNormal, check_draws, load, suite, sum
 from conjugacy.cli.main import run
 from conjugacy.sampling.registry import SAMPLERS
 from conjugacy.testing import assert_correct
-from conjugacy_models.vector_normal import correlated_target
+from conjugacy_models.targets.vector_normal import correlated_target
 from toy_samplers import autoregressive, exact
 
 MODEL = BetaBernoulli(alpha=2, beta=5)

@@ -13,7 +13,7 @@ from conjugacy.reporting import fit_findings, sweep_findings, validation_report
 from conjugacy.reporting.numbers import digits_to_tell_apart
 from conjugacy.reporting.page import HTML_FILE
 from conjugacy.storage.results import summary_table
-from conjugacy_models.conjugate import Conjugate
+from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.model import Model
 
 type Options = dict[str, Any]

@@ -11,13 +11,13 @@ from conjugacy.sampling.convergence import Mcmc, fit_all
 from conjugacy.sampling.diagnostics import Summary, rank_rhat, summarise
 from conjugacy.sampling.posterior import fit_data
 from conjugacy.sampling.problem import Problem
-from conjugacy_models import comparisons
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate
-from conjugacy_models.distribution import Distribution
-from conjugacy_models.hierarchy import Hierarchy
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.exact import comparisons
+from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import NO_DATA, Data
 from conjugacy_models.model import Model
+from conjugacy_models.priors.hierarchy import Hierarchy
 
 KEPT_GROUPS = 100
 MAX_LEARNED_GROUPS = 20_000

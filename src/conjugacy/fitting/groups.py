@@ -14,7 +14,7 @@ from conjugacy.reading import cells
 from conjugacy.reading.sources import Reading, Source, read_table
 from conjugacy.reading.table import Table, listing, normal_form
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate
+from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Layout
 
 MAX_GROUPS = 200_000

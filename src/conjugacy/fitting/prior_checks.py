@@ -6,13 +6,13 @@ import numpy as np
 import scipy
 
 from conjugacy.fitting.analysis import pieces
-from conjugacy_models import conflict
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate
-from conjugacy_models.custom_prior import CustomPrior
+from conjugacy_models.exact import conflict
+from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Data, Likelihood
-from conjugacy_models.mixture import Mixture
 from conjugacy_models.model import Model
+from conjugacy_models.priors.custom_prior import CustomPrior
+from conjugacy_models.priors.mixture import Mixture
 
 LEVEL = 0.01
 

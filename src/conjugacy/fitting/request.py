@@ -12,7 +12,7 @@ from conjugacy.reading.sources import Reading
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
 from conjugacy_models import checks
-from conjugacy_models.conjugate import Conjugate
+from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.model import Model
 

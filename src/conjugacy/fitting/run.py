@@ -16,8 +16,8 @@ from conjugacy.fitting.scatter import check_noise, check_scatter, discounted
 from conjugacy.sampling.convergence import fast_generator
 from conjugacy.storage.results import make_result
 from conjugacy_models.checks import Array
-from conjugacy_models.hierarchy import Hierarchy
 from conjugacy_models.likelihood import Data
+from conjugacy_models.priors.hierarchy import Hierarchy
 
 PLOTTED_GROUPS = 6
 

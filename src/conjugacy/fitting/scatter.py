@@ -7,7 +7,7 @@ import scipy
 
 from conjugacy.fitting.groups import Groups
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import interval_score
+from conjugacy_models.distributions.base import interval_score
 from conjugacy_models.likelihood import Data, Likelihood
 
 LEVEL = 0.005

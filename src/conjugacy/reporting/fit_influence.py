@@ -6,9 +6,9 @@ import numpy as np
 
 from conjugacy.reporting.fit_record import FitRecord
 from conjugacy.reporting.numbers import chance, number, percent, plural, to_scale
-from conjugacy_models import comparisons
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate
+from conjugacy_models.exact import comparisons
+from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Data
 
 # Moves, in sd of the posterior under a flat prior.

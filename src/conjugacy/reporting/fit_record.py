@@ -12,8 +12,8 @@ import xarray as xr
 from conjugacy import priors
 from conjugacy.storage.results import settings_of, summary_table
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate
-from conjugacy_models.distribution import interval_score
+from conjugacy_models.distributions.base import interval_score
+from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Data, Likelihood
 
 

@@ -5,7 +5,7 @@ import scipy
 
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Distribution
+from conjugacy_models.distributions.base import Distribution
 
 QUANTITIES = ("mean", "sd", "lower", "upper")
 

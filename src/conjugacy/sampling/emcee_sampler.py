@@ -5,7 +5,7 @@ import numpy as np
 
 from conjugacy.sampling.problem import Draws, Problem, Run, new_seed
 from conjugacy_models.checks import Array
-from conjugacy_models.targets import Target
+from conjugacy_models.targets.base import Target
 
 _WALKERS = 64
 

@@ -9,7 +9,7 @@ import numpy as np
 from conjugacy_models.checks import Array
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
-from conjugacy_models.targets import ScalarTarget, Target
+from conjugacy_models.targets.base import ScalarTarget, Target
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -10,7 +10,7 @@ import numpy as np
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
 from conjugacy_models import checks
-from conjugacy_models.conjugate import Conjugate
+from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Likelihood
 from conjugacy_models.model import Model
 
@@ -152,6 +152,9 @@ def make_plan(
     for _, model in named:  # priors of one family share θ values, so that they can be compared
         if model.family not in thetas:
             thetas[model.family] = _thetas(model, grid["theta"])
+        if settings.replications:  # one trial draw, which refuses counts too large to simulate
+            own_thetas = np.array(thetas[model.family])
+            model.likelihood.simulate(np.random.default_rng(0), max(sizes), own_thetas)
     per_prior = len(sizes) * len(strengths or [None])
     _check_size(sum(per_prior * (len(thetas[model.family]) + 1) for _, model in named), settings)
 

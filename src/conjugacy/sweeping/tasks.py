@@ -11,9 +11,9 @@ from conjugacy.storage.folder import digest
 from conjugacy.storage.work import Arrays
 from conjugacy.sweeping.moments import moments_of
 from conjugacy.sweeping.plan import KEPT_FITS, Cell, Settings
-from conjugacy_models import risk
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Distribution, interval_score
+from conjugacy_models.distributions.base import Distribution, interval_score
+from conjugacy_models.exact import risk
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import ESTIMATORS
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import MAX_SCORE
-from conjugacy_models.support import Support
+from conjugacy_models.distributions.base import MAX_SCORE
+from conjugacy_models.distributions.support import Support
 
 _LONG_ENOUGH = 200  # a working sampler does not sit still for this many draws and half its chain
 _COARSE = 0.03  # in sd; finer rounding is what saving draws as text can do

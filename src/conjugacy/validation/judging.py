@@ -19,7 +19,7 @@ from conjugacy.validation import bounds, defects, wording
 from conjugacy.validation.evidence import Evidence, Statistic, gather, pool
 from conjugacy.validation.scores import normal_scores
 from conjugacy_models.checks import Array
-from conjugacy_models.targets import Reference, Target
+from conjugacy_models.targets.base import Reference, Target
 
 VERDICTS = ("pass", "inconclusive", "fail")
 """From best to worst."""

@@ -18,8 +18,8 @@ from conjugacy.validation.judging import judge_draws, judge_sampler
 from conjugacy.validation.suites import SUITES, resolve_targets, suite
 from conjugacy.validation.tabulating import tabulate
 from conjugacy_models import checks
-from conjugacy_models.distribution import Distribution
-from conjugacy_models.targets import ExactOnly, Target
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.targets.base import ExactOnly, Target
 
 DEFAULT_LENGTHS = {"chains": MANY_CHAINS, "tune": 500, "draws": 2000}
 

@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import MAX_SCORE, Distribution
+from conjugacy_models.distributions.base import MAX_SCORE, Distribution
 
 
 def normal_scores(theta: Array, exact: Distribution, rng: np.random.Generator) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 from conjugacy_models import FAMILIES, checks
 from conjugacy_models.model import Model
-from conjugacy_models.targets import ScalarTarget, Target
+from conjugacy_models.targets.base import ScalarTarget, Target
 
 SUITES = ("default", "hard")
 

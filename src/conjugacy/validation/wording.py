@@ -2,7 +2,7 @@
 
 from conjugacy.validation.bounds import error_of
 from conjugacy.validation.evidence import EITHER_WAY, LEVELS, Statistic
-from conjugacy_models.distribution import MAX_SCORE
+from conjugacy_models.distributions.base import MAX_SCORE
 
 _PLAIN = ("start", "chain", "mean", "variance", "correlation")
 

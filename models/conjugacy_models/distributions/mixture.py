@@ -9,8 +9,8 @@ import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import MAX_SCORE, Distribution, Parametric, score_of_tails
-from conjugacy_models.numerics import find_roots, slices, solve_increasing
+from conjugacy_models.distributions.base import MAX_SCORE, Distribution, Parametric, score_of_tails
+from conjugacy_models.numerics.arithmetic import find_roots, slices, solve_increasing
 
 _VALUES_IN_ONE_PIECE = 2_000_000
 

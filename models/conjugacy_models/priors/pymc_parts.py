@@ -18,8 +18,8 @@ from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.variable import TensorVariable
 
 from conjugacy_models.checks import Array
-from conjugacy_models.graph_evaluation import evaluate
-from conjugacy_models.support import POSITIVE, REAL_LINE, UNIT_INTERVAL, Support
+from conjugacy_models.distributions.support import POSITIVE, REAL_LINE, UNIT_INTERVAL, Support
+from conjugacy_models.priors.graph_evaluation import evaluate
 
 _SHORT_TABLE = 1000
 _BY_RATE = {"Gamma", "Exponential"}

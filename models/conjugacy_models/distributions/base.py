@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from conjugacy_models import quadrature
 from conjugacy_models.checks import Array
-from conjugacy_models.support import Support
+from conjugacy_models.distributions.support import Support
+from conjugacy_models.numerics import quadrature
 
 MAX_SCORE = 38.0
 """The normal score of the smallest tail that a float can hold."""

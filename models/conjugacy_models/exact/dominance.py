@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from conjugacy_models.checks import Array
-from conjugacy_models.numerics import find_roots
-from conjugacy_models.risk import risk_at
+from conjugacy_models.exact.risk import risk_at
+from conjugacy_models.numerics.arithmetic import find_roots
 
 if TYPE_CHECKING:
     from conjugacy_models.model import Model

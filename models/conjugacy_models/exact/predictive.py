@@ -8,9 +8,9 @@ import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Distribution
+from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.likelihood import Data
-from conjugacy_models.numerics import bisect
+from conjugacy_models.numerics.arithmetic import bisect
 
 if TYPE_CHECKING:
     from conjugacy_models.model import Model

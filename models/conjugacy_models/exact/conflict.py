@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array
-from conjugacy_models.comparisons import prior_predictive_tails
-from conjugacy_models.distribution import interval_score
+from conjugacy_models.distributions.base import interval_score
+from conjugacy_models.exact.comparisons import prior_predictive_tails
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
 

@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate
-from conjugacy_models.distribution import Distribution
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.distributions.numerical import NumericalDistribution
+from conjugacy_models.families.conjugate import Conjugate
+from conjugacy_models.families.normal_normal import NormalLikelihood, NormalNormal
 from conjugacy_models.likelihood import Data, Likelihood
-from conjugacy_models.mixture import MAX_COMPONENTS, Mixture, check_weight
 from conjugacy_models.model import Model
-from conjugacy_models.normal_normal import NormalLikelihood, NormalNormal
-from conjugacy_models.numerical_distribution import NumericalDistribution
-from conjugacy_models.prior_search import SCAN, Survey, survey
+from conjugacy_models.priors.mixture import MAX_COMPONENTS, Mixture, check_weight
+from conjugacy_models.priors.prior_search import SCAN, Survey, survey
 
 if TYPE_CHECKING:
     import pymc as pm
 
-    from conjugacy_models.pymc_parts import Part
-    from conjugacy_models.pymc_prior import Density
+    from conjugacy_models.priors.pymc_parts import Part
+    from conjugacy_models.priors.pymc_prior import Density
 
 _LIKELIHOOD_STEPS = np.array([-40, -16, -8, -5, -3, -1.5, 0, 1.5, 3, 5, 8, 16, 40])
 _PRECISE = 1e-8
@@ -48,7 +48,7 @@ class _Prepared(NamedTuple):
 @lru_cache(maxsize=64)
 def _prepare(stated: _Stated) -> _Prepared:
     """Cached, so that a worker does this once however often it is sent the prior."""
-    from conjugacy_models.pymc_prior import read_density
+    from conjugacy_models.priors.pymc_prior import read_density
 
     density = read_density(stated.model)
     return _Prepared(density, survey(density.log_density, density.domain, stated.parts))
@@ -73,7 +73,7 @@ class CustomPrior(Model):
     _stated: _Stated
 
     def __init__(self, *, build: Callable[[], object], likelihood: Conjugate) -> None:
-        from conjugacy_models.pymc_prior import build_model
+        from conjugacy_models.priors.pymc_prior import build_model
 
         if not isinstance(likelihood, Conjugate):
             raise ValueError(f"likelihood must be a conjugate model, got {likelihood!r}")
@@ -131,7 +131,7 @@ class CustomPrior(Model):
 
     @cached_property
     def _graph_digest(self) -> str | None:
-        from conjugacy_models.pymc_prior import digest
+        from conjugacy_models.priors.pymc_prior import digest
 
         return digest(self._stated.model)
 
@@ -155,7 +155,7 @@ class CustomPrior(Model):
 
     @property
     def prior_name(self) -> str:
-        from conjugacy_models.pymc_parts import describe
+        from conjugacy_models.priors.pymc_parts import describe
 
         parts = self._stated.parts
         if all(part.fully_named for part in parts):
@@ -253,7 +253,7 @@ class CustomPrior(Model):
     def robustify(self, weight: float) -> "CustomPrior":
         import pymc as pm
 
-        from conjugacy_models.pymc_prior import unnamed_distribution
+        from conjugacy_models.priors.pymc_prior import unnamed_distribution
 
         weight = check_weight(weight)
         centre = float(self.prior.median())

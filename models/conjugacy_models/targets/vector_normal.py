@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Distribution
-from conjugacy_models.targets import Target
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.targets.base import Target
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -36,7 +36,7 @@ class VectorNormalTarget(Target):
 
     @cached_property
     def exact(self) -> Distribution:
-        from conjugacy_models.normal_normal import Normal
+        from conjugacy_models.families.normal_normal import Normal
 
         return Normal(self._cov @ (self.mean / self.se**2), np.sqrt(np.diag(self._cov)))
 

@@ -8,14 +8,19 @@ import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate, SweepDefaults, parameter
-from conjugacy_models.distribution import Parametric, score_of_tails
-from conjugacy_models.hierarchy import Placed, Pool, Population
+from conjugacy_models.distributions.base import Parametric, score_of_tails
+from conjugacy_models.distributions.support import POSITIVE
+from conjugacy_models.exact.risk import Linear
+from conjugacy_models.families.conjugate import Conjugate, SweepDefaults, parameter
 from conjugacy_models.likelihood import Column, Data, Layout, Likelihood
-from conjugacy_models.numerics import log_rising, minus_product, softplus, stirling_remainder
-from conjugacy_models.risk import Linear
-from conjugacy_models.support import POSITIVE
-from conjugacy_models.targets import ScalarTarget, Target
+from conjugacy_models.numerics.arithmetic import (
+    log_rising,
+    minus_product,
+    softplus,
+    stirling_remainder,
+)
+from conjugacy_models.priors.hierarchy import Placed, Pool, Population
+from conjugacy_models.targets.base import ScalarTarget, Target
 
 MAX_EXPECTED_EVENTS = 9e15  # just below 2**53, past which a float cannot hold every count
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from conjugacy_models.checks import Array
-from conjugacy_models.numerical_distribution import NumericalDistribution
-from conjugacy_models.support import Support
+from conjugacy_models.distributions.numerical import NumericalDistribution
+from conjugacy_models.distributions.support import Support
 
 if TYPE_CHECKING:
-    from conjugacy_models.pymc_parts import Part
+    from conjugacy_models.priors.pymc_parts import Part
 
 type LogDensity = Callable[[Array], Array]
 

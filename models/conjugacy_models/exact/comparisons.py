@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from conjugacy_models import quadrature
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Distribution
+from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
+from conjugacy_models.numerics import quadrature
 
 _STEPS = np.array([-40, -16, -8, -4, -2, 0, 2, 4, 8, 16, 40])
 

@@ -7,12 +7,12 @@ import numpy as np
 import scipy
 from numpy.polynomial import chebyshev
 
-from conjugacy_models import quadrature
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Distribution, score_of_tails
-from conjugacy_models.numerics import bisect, find_roots
-from conjugacy_models.quadrature import WEIGHTS, Panels
-from conjugacy_models.support import Support
+from conjugacy_models.distributions.base import Distribution, score_of_tails
+from conjugacy_models.distributions.support import Support
+from conjugacy_models.numerics import quadrature
+from conjugacy_models.numerics.arithmetic import bisect, find_roots
+from conjugacy_models.numerics.quadrature import WEIGHTS, Panels
 
 type LogKernel = Callable[[Array, Array], Array]
 """The unnormalised log densities of the distributions numbered `row`, at `u`."""

@@ -8,14 +8,14 @@ import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate, SweepDefaults, parameter
-from conjugacy_models.distribution import Parametric, interval_score
-from conjugacy_models.hierarchy import Placed, Pool, Population
+from conjugacy_models.distributions.base import Parametric, interval_score
+from conjugacy_models.distributions.support import REAL_LINE
+from conjugacy_models.exact.risk import Linear
+from conjugacy_models.families.conjugate import Conjugate, SweepDefaults, parameter
 from conjugacy_models.likelihood import Column, Data, Layout, Likelihood
-from conjugacy_models.risk import Linear
-from conjugacy_models.support import REAL_LINE
-from conjugacy_models.targets import ScalarTarget, Target
-from conjugacy_models.vector_normal import correlated_target
+from conjugacy_models.priors.hierarchy import Placed, Pool, Population
+from conjugacy_models.targets.base import ScalarTarget, Target
+from conjugacy_models.targets.vector_normal import correlated_target
 
 
 def _log_density(x: Any, mean: Any, variance: Any, xp: Any = np) -> Any:

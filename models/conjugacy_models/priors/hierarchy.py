@@ -15,11 +15,11 @@ import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Parametric
-from conjugacy_models.hyperposterior import Grid, Hyperposterior, Row, peak_allowance
+from conjugacy_models.distributions.base import Parametric
+from conjugacy_models.distributions.mixture import MixtureDistribution
 from conjugacy_models.likelihood import Data, Likelihood
-from conjugacy_models.mixture_distribution import MixtureDistribution
-from conjugacy_models.numerics import slices
+from conjugacy_models.numerics.arithmetic import slices
+from conjugacy_models.priors.hyperposterior import Grid, Hyperposterior, Row, peak_allowance
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from conjugacy_models import checks, quadrature, risk
+from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate
+from conjugacy_models.exact import risk
+from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
+from conjugacy_models.numerics import quadrature
 
 MAX_N = 10**7
 

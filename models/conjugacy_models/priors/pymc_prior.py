@@ -25,9 +25,9 @@ from pytensor.tensor.symbolic import TensorSymbolicOp
 from pytensor.tensor.variable import TensorVariable
 
 from conjugacy_models.checks import Array
-from conjugacy_models.graph_evaluation import as_function
-from conjugacy_models.pymc_parts import Part, read_parts, transform_range
-from conjugacy_models.support import REAL_LINE, Support
+from conjugacy_models.distributions.support import REAL_LINE, Support
+from conjugacy_models.priors.graph_evaluation import as_function
+from conjugacy_models.priors.pymc_parts import Part, read_parts, transform_range
 
 # These keep the density's digits where θ rounds to an end of its range.
 _REWRITES = ("canonicalize", "stabilize", "specialize", "local_check_parameter_to_ninf_switch")

@@ -9,10 +9,10 @@ import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Distribution
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.distributions.support import Support
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
-from conjugacy_models.support import Support
 
 if TYPE_CHECKING:
     import pymc as pm

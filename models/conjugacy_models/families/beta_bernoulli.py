@@ -8,14 +8,14 @@ import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate, SweepDefaults, parameter
-from conjugacy_models.distribution import Parametric, score_of_tails
-from conjugacy_models.hierarchy import Placed, Pool, Population
+from conjugacy_models.distributions.base import Parametric, score_of_tails
+from conjugacy_models.distributions.support import UNIT_INTERVAL
+from conjugacy_models.exact.risk import Linear
+from conjugacy_models.families.conjugate import Conjugate, SweepDefaults, parameter
 from conjugacy_models.likelihood import Column, Data, Layout, Likelihood
-from conjugacy_models.numerics import log_rising, minus_product
-from conjugacy_models.risk import Linear
-from conjugacy_models.support import UNIT_INTERVAL
-from conjugacy_models.targets import ScalarTarget, Target
+from conjugacy_models.numerics.arithmetic import log_rising, minus_product
+from conjugacy_models.priors.hierarchy import Placed, Pool, Population
+from conjugacy_models.targets.base import ScalarTarget, Target
 
 _TINY_LOGIT = -200.0  # below this the CDF is θ^a / (a·B(a, b)) to rounding, and θ may underflow
 _SERIES_FROM = 1e4

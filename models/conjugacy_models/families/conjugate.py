@@ -10,16 +10,16 @@ import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.distribution import Parametric, interval_score
+from conjugacy_models.distributions.base import Parametric, interval_score
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
 from conjugacy_models.model import Model
 
 if TYPE_CHECKING:
     import pymc as pm
 
-    from conjugacy_models.hierarchy import Population
-    from conjugacy_models.mixture import Mixture
-    from conjugacy_models.targets import Target
+    from conjugacy_models.priors.hierarchy import Population
+    from conjugacy_models.priors.mixture import Mixture
+    from conjugacy_models.targets.base import Target
 
 
 def parameter(help: str, signed: bool = False) -> Any:
@@ -133,7 +133,7 @@ class Conjugate(Model):
         return self.with_strength(1)
 
     def robustify(self, weight: float) -> "Mixture":
-        from conjugacy_models.mixture import Mixture
+        from conjugacy_models.priors.mixture import Mixture
 
         return Mixture(components=[self], weights=[1]).robustify(weight)
 

@@ -17,7 +17,7 @@ import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array
-from conjugacy_models.numerics import gauss_rule
+from conjugacy_models.numerics.arithmetic import gauss_rule
 
 _NEGLIGIBLE = 18.0  # a fall in log weight beyond which nodes are left out
 _LOG_TOLERANCE = np.log(1e-6)

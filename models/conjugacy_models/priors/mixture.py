@@ -9,13 +9,13 @@ import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.conjugate import Conjugate
-from conjugacy_models.distribution import Parametric
+from conjugacy_models.distributions.base import Parametric
+from conjugacy_models.distributions.mixture import MixtureDistribution
+from conjugacy_models.exact.risk import Linear
+from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
-from conjugacy_models.mixture_distribution import MixtureDistribution
 from conjugacy_models.model import Model
-from conjugacy_models.numerics import slices
-from conjugacy_models.risk import Linear
+from conjugacy_models.numerics.arithmetic import slices
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -1,0 +1,1 @@
+"""Priors and posteriors as distributions, with the care that their extremes need."""

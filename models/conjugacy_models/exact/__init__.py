@@ -1,0 +1,1 @@
+"""Exact risk, coverage, power and comparisons, for any prior and likelihood."""

@@ -1,0 +1,1 @@
+"""Arithmetic, root finding and quadrature that keep their digits."""

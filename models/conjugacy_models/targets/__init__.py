@@ -1,0 +1,1 @@
+"""Posteriors that are known exactly, for testing samplers."""

@@ -221,7 +221,7 @@ def test_the_command_writes_what_load_reads(tmp_path):
         ("--replications 100000000", "at most 10,000,000"),
         ("--replications 10000000", "the limit is 1,000,000,000"),
         ("--draws 1000000", "would keep"),
-        ("--model gamma-poisson --n 1e9 --theta 1e12", "n × θ"),
+        ("--model gamma-poisson --n 1e9 --theta 1e12", "counts this large"),
         ("--sampler nuts", "sampler must be"),
         ("--seed -1", "seed must be"),
         ("--workers 0", "workers must be at least 1"),

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from typing import NoReturn
 
-from conjugacy.cli.parser import make_parser
+from conjugacy.cli.parser import flags_of, make_parser
+from conjugacy.cli.spelling import as_flags
 from conjugacy.reporting.streams import spell_out_missing_symbols
+from conjugacy_models.options import spelled_by
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -33,7 +35,8 @@ def run(arguments: Sequence[str]) -> int:
     try:
         from conjugacy.cli import commands
 
-        return getattr(commands, name)(options)
+        with spelled_by(as_flags(flags_of(name))):
+            return getattr(commands, name)(options)
     except ValueError as error:
         return _stop(f"error: {error}", 2)
     except OSError as error:

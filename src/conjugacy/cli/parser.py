@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from conjugacy.priors import PRIOR_OPTIONS, flag, likelihood_parameters
+from conjugacy.cli.spelling import flag
+from conjugacy.priors import PRIOR_OPTIONS, likelihood_parameters
 from conjugacy.sampling.registry import SAMPLERS
 from conjugacy_models import FAMILIES
 
@@ -254,6 +255,12 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     _add_mcmc(parser)
     _add_reading(parser)
     _add_output(parser, "write the report and summary.csv here")
+
+
+def flags_of(command: str) -> set[str]:
+    parser = _Parser()
+    {"sweep": _sweep, "fit": _fit, "validate": _validate, "check": _check}[command](parser)
+    return set(parser._option_string_actions)
 
 
 def make_parser() -> argparse.ArgumentParser:

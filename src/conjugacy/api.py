@@ -9,7 +9,7 @@ import xarray as xr
 
 from conjugacy.reporting import reports
 from conjugacy.storage.folder import Folder, open_folder
-from conjugacy.storage.results import study_of
+from conjugacy.storage.results import identity_of
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.model import Model
 
@@ -20,7 +20,7 @@ DEFAULT_N = (2, 5, 10, 20, 50, 200)
 
 def deliver(
     kind: str,
-    study: Collection[str],
+    identity: Collection[str],
     compute: Callable[[Folder | None], xr.DataTree],
     where: tuple[Out, bool],
     inputs: Collection[str] = (),
@@ -36,7 +36,7 @@ def deliver(
     if out is None:
         return labelled(None)
     with open_folder(out, overwrite) as folder:
-        folder.claim(study, reports.file_names(kind), inputs)
+        folder.claim(identity, reports.file_names(kind), inputs)
         result = labelled(folder)
         reports.save(result, folder)
     return result
@@ -63,7 +63,7 @@ def sweep(
     With `out`, work is saved as it is done, and the same call carries on from it.
 
     Options: `sampler="batched"`, `chains=4`, `tune=500` and `draws=1000`; `exact_only=True`
-    skips MCMC; `overwrite=True` replaces another study in `out`; `progress(done, total)` is
+    skips MCMC; `overwrite=True` replaces another result in `out`; `progress(done, total)` is
     called as work finishes.
     """
     from conjugacy.sampling.convergence import Mcmc
@@ -81,7 +81,7 @@ def sweep(
     def compute(folder: Folder | None) -> xr.DataTree:
         return run_sweep(plan, executor, SavedWork(folder) if folder else None, progress)
 
-    return deliver("sweep", plan.study, compute, (out, bool(overwrite)), command=command)
+    return deliver("sweep", plan.identity, compute, (out, bool(overwrite)), command=command)
 
 
 def validate(
@@ -109,7 +109,7 @@ def validate(
     progress, command = options.pop("progress", lambda _: None), options.pop("command", None)
     plan = Validation.checked(sampler, targets, tolerance, seed, **options)
     return deliver(
-        "validation", plan.study, lambda _: plan(progress), (out, overwrite), command=command
+        "validation", plan.identity, lambda _: plan(progress), (out, overwrite), command=command
     )
 
 
@@ -136,7 +136,12 @@ def check_draws(
     command = options.pop("command", None)
     result = check(draws, posterior, var, tolerance, dependence, Reading(**options))
     return deliver(
-        "validation", study_of(result), lambda _: result, (out, overwrite), paths_in(draws), command
+        "validation",
+        identity_of(result),
+        lambda _: result,
+        (out, overwrite),
+        paths_in(draws),
+        command,
     )
 
 
@@ -164,5 +169,5 @@ def fit(
     request = make_request(data, model, {**options, "prob": prob, "seed": seed})
     inputs = [os.fspath(data)] if isinstance(data, str | os.PathLike) else []
     return deliver(
-        "fit", request.study, lambda _: run_fit(request), (out, overwrite), inputs, command
+        "fit", request.identity, lambda _: run_fit(request), (out, overwrite), inputs, command
     )

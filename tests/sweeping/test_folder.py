@@ -44,9 +44,9 @@ def test_widening_computes_only_the_new_cells(tmp_path):
     ],
     ids=lambda changes: next(iter(changes)),
 )
-def test_another_study_is_neither_overwritten_nor_mixed_in(changes, tmp_path):
+def test_another_sweep_is_neither_overwritten_nor_mixed_in(changes, tmp_path):
     first, _ = work_done(tmp_path)
-    with pytest.raises(ValueError, match="different study"):
+    with pytest.raises(ValueError, match="different run"):
         work_done(tmp_path, **changes)
     assert load(tmp_path).identical(first)
     assert work_done(tmp_path, **changes, overwrite=True)[0].identical(
@@ -54,13 +54,13 @@ def test_another_study_is_neither_overwritten_nor_mixed_in(changes, tmp_path):
     )
 
 
-def test_an_edited_prior_is_another_study(tmp_path):
+def test_an_edited_prior_is_another_sweep(tmp_path):
     def prior(sd):
         return {"mine": CustomPrior(build=lambda: pm.LogitNormal("theta", 0, sd), likelihood=MODEL)}
 
     _, work = work_done(tmp_path, prior(1.0))
     assert work_done(tmp_path, prior(1.0))[1] == 0
-    with pytest.raises(ValueError, match="different study"):
+    with pytest.raises(ValueError, match="different run"):
         work_done(tmp_path, prior(1.000001))
     assert work_done(tmp_path, prior(1.000001), overwrite=True)[1] == work
 

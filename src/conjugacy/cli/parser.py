@@ -117,7 +117,7 @@ def _add_output(parser: argparse.ArgumentParser, out: str) -> None:
     _add(
         group,
         bool,
-        {"overwrite": "replace another study's results, or files that conjugacy did not write"},
+        {"overwrite": "replace a different run's results, or files that conjugacy did not write"},
     )
 
 
@@ -276,7 +276,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for add_flags, text in (
-        (_sweep, "study the estimators over sample sizes, prior strengths and θ"),
+        (_sweep, "compare the estimators over sample sizes, prior strengths and θ"),
         (_fit, "analyse your own data"),
         (_validate, "test samplers against exact posteriors"),
         (_check, "test draws that were made elsewhere"),

@@ -34,7 +34,7 @@ class Request:
         return self.likelihood.from_total(self.groups.n, self.groups.total)
 
     @property
-    def study(self) -> list[str]:
+    def identity(self) -> list[str]:
         groups, prior = self.groups, self.model and self.model.fingerprint
         mcmc = self.mcmc and self.mcmc.describe()
         return [

@@ -85,7 +85,7 @@ def run_fit(request: Request) -> xr.DataTree:
         "fit",
         {"summary": _by_group(columns, groups.names), **tree},
         request.description,
-        request.study,
+        request.identity,
         missing=groups.missing,
         rows=int(groups.rows.sum()),
         notes=json.dumps(notes, ensure_ascii=False),

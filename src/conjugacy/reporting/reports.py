@@ -7,7 +7,7 @@ import xarray as xr
 
 from conjugacy.reporting.page import HTML_FILE, Page
 from conjugacy.storage.folder import Folder, open_folder
-from conjugacy.storage.results import FILE_NAMES, kind_of, result_files, study_of
+from conjugacy.storage.results import FILE_NAMES, identity_of, kind_of, result_files
 
 
 def report(result: xr.DataTree) -> Page:
@@ -21,9 +21,9 @@ def file_names(kind: str) -> list[str]:
 
 
 def save(result: xr.DataTree, folder: Folder) -> None:
-    study, inputs = study_of(result), result.encoding.get("inputs", [])
-    folder.claim(study, file_names(kind_of(result)), inputs)
-    folder.write(study, result_files(result) | report(result).files(), inputs)
+    identity, inputs = identity_of(result), result.encoding.get("inputs", [])
+    folder.claim(identity, file_names(kind_of(result)), inputs)
+    folder.write(identity, result_files(result) | report(result).files(), inputs)
 
 
 def write_report(

@@ -33,7 +33,10 @@ def _is_among(path: Path, files: Collection[str]) -> bool:
 
 
 class Folder:
-    """A study is a set of parts, such as cells. It may replace one whose parts it all has."""
+    """A result's identity is a set of parts, such as cells.
+
+    A result may replace an earlier one only if it has all of that one's parts.
+    """
 
     def __init__(self, path: Path, overwrite: bool) -> None:
         self.path, self.overwrite = path, overwrite
@@ -52,7 +55,7 @@ class Folder:
             raise ValueError(f"{self._record} is damaged: {_WAY_OUT}") from None
 
     def claim(
-        self, study: Collection[str], names: Collection[str], inputs: Collection[str] = ()
+        self, identity: Collection[str], names: Collection[str], inputs: Collection[str] = ()
     ) -> None:
         """Raise unless these files can be written without losing anything."""
         record = self._read_record()
@@ -68,21 +71,21 @@ class Folder:
                     f"{path} was not written by conjugacy, or has been changed or damaged since: "
                     f"{_WAY_OUT}"
                 )
-        if present and not self.overwrite and not set(record.get("study", [])) <= set(study):
-            raise ValueError(f"{self.path} holds a different study's results: {_WAY_OUT}")
+        if present and not self.overwrite and not set(record.get("study", [])) <= set(identity):
+            raise ValueError(f"{self.path} holds a different run's results: {_WAY_OUT}")
 
     def write(
-        self, study: Collection[str], files: Mapping[str, Writer], inputs: Collection[str] = ()
+        self, identity: Collection[str], files: Mapping[str, Writer], inputs: Collection[str] = ()
     ) -> None:
         """Write everything aside first, so that a failure leaves the earlier result whole."""
-        self.claim(study, files, inputs)
+        self.claim(identity, files, inputs)
         staged = {name: self._stage(name, writer) for name, writer in files.items()}
         digests = [file_digest(path) for path in staged.values()]
         old = self._read_record()
         # Until every file is in place, both versions of each count as ours.
         self._save_record(
             {
-                "study": list(study),
+                "study": list(identity),
                 "digests": [*old.get("digests", []), *digests],
                 "names": [*old.get("names", []), *files],
             }
@@ -94,7 +97,7 @@ class Folder:
             ours = stale.is_file() and file_digest(stale) in old.get("digests", [])
             if ours and not _is_among(stale, inputs):
                 stale.unlink()
-        self._save_record({"study": list(study), "digests": digests, "names": list(files)})
+        self._save_record({"study": list(identity), "digests": digests, "names": list(files)})
 
     def _stage(self, name: str, writer: Writer) -> Path:
         path = self.staging / name

@@ -44,10 +44,10 @@ def make_result(
     kind: str,
     groups: Mapping[str, xr.Dataset],
     settings: Mapping[str, Any],
-    study: Sequence[str],
+    identity: Sequence[str],
     **attrs: Any,
 ) -> xr.DataTree:
-    """`study` lists the parts that say which study this is; see `Folder`."""
+    """`identity` lists the parts that say which run this is; see `Folder`."""
     root = xr.Dataset(
         attrs={
             "kind": kind,
@@ -58,15 +58,15 @@ def make_result(
             **attrs,
         }
     )
-    identity = xr.Dataset({"parts": ("part", np.array(study, dtype=object))})
-    return xr.DataTree.from_dict({"/": root, **groups, "study": identity})
+    parts = xr.Dataset({"parts": ("part", np.array(identity, dtype=object))})
+    return xr.DataTree.from_dict({"/": root, **groups, "study": parts})
 
 
 def settings_of(result: xr.DataTree) -> dict[str, Any]:
     return json.loads(result.attrs["settings"])
 
 
-def study_of(result: xr.DataTree) -> list[str]:
+def identity_of(result: xr.DataTree) -> list[str]:
     return result["study"].to_dataset()["parts"].values.tolist()
 
 

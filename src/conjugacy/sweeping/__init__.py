@@ -1,1 +1,1 @@
-"""The estimator study over a grid of sample sizes, priors and θ."""
+"""Sweeps: the estimators compared over a grid of sample sizes, priors and θ."""

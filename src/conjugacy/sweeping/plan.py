@@ -80,7 +80,7 @@ class Plan:
     arguments: dict[str, Any]
 
     @property
-    def study(self) -> list[str]:
+    def identity(self) -> list[str]:
         return [
             digest(cell.key, self.settings.stream_key, self.settings.replications)
             for cell in self.cells

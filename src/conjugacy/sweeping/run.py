@@ -104,7 +104,7 @@ def run_sweep(
             closing(run_in_order(_tasks(plan), executor, saved, on_done))
         ):
             table.add(task, result)
-    return make_result("sweep", table.groups(), plan.arguments, plan.study)
+    return make_result("sweep", table.groups(), plan.arguments, plan.identity)
 
 
 class _Table:

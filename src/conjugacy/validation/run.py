@@ -69,7 +69,7 @@ class Validation:
         )
 
     @property
-    def study(self) -> list[str]:
+    def identity(self) -> list[str]:
         return [
             digest(s.name, t.name, self.run, self.tolerance, self.seed)
             for s in self.samplers
@@ -88,7 +88,7 @@ class Validation:
             "tolerance": self.tolerance,
             "seed": self.seed,
         }
-        return tabulate(judgements, settings, self.study)
+        return tabulate(judgements, settings, self.identity)
 
 
 def check(

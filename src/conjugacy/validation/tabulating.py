@@ -96,7 +96,7 @@ def _message(judgement: Judgement, rows: pd.DataFrame) -> str:
 
 
 def tabulate(
-    judgements: list[Judgement], settings: Mapping[str, Any], study: list[str]
+    judgements: list[Judgement], settings: Mapping[str, Any], identity: list[str]
 ) -> xr.DataTree:
     tables = [
         pd.DataFrame([{"sampler": j.sampler, **_row(trial, j.tolerance)} for trial in j.trials])
@@ -133,7 +133,7 @@ def tabulate(
         "validation",
         groups,
         settings,
-        study,
+        identity,
         verdict=worst(judgement.verdict for judgement in judgements),
         message="\n".join(labelled),
         detectable=rows["detectable"].max(),

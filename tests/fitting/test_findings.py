@@ -20,7 +20,7 @@ from conjugacy import (
 from conjugacy.fitting.prior_checks import check_prior
 from conjugacy.reporting.figures import fit as figures
 from conjugacy.reporting.figures.names import short_names
-from conjugacy.reporting.fit_findings import findings
+from conjugacy.reporting.fit.findings import findings
 from conjugacy_models.exact.comparisons import prior_predictive_tail
 from conjugacy_models.exact.conflict import surprise
 from conjugacy_models.likelihood import Data

@@ -9,7 +9,8 @@ import xarray as xr
 from conjugacy import api, priors
 from conjugacy.cli import terminal
 from conjugacy.cli.parser import NOISE, PARAMETERS, STATISTICS
-from conjugacy.reporting import fit_findings, sweep_findings, validation_report
+from conjugacy.reporting import sweep_findings, validation_report
+from conjugacy.reporting.fit import findings as fit_findings
 from conjugacy.reporting.numbers import digits_to_tell_apart
 from conjugacy.reporting.page import HTML_FILE
 from conjugacy.storage.results import summary_table

@@ -13,7 +13,8 @@ from conjugacy.storage.results import FILE_NAMES, identity_of, kind_of, result_f
 def report(result: xr.DataTree) -> Page:
     """The page for a result. It displays in a notebook, and printing it gives the findings."""
     kind = kind_of(result)
-    return getattr(import_module(f"conjugacy.reporting.{kind}_report"), f"{kind}_page")(result)
+    module = "fit.report" if kind == "fit" else f"{kind}_report"
+    return getattr(import_module(f"conjugacy.reporting.{module}"), f"{kind}_page")(result)
 
 
 def file_names(kind: str) -> list[str]:

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from conjugacy.reporting.figures import style
 from conjugacy.reporting.figures.names import short_names
 from conjugacy.reporting.figures.sweep import posterior_panel
-from conjugacy.reporting.fit_influence import influence
-from conjugacy.reporting.fit_record import FitRecord
+from conjugacy.reporting.fit.influence import influence
+from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import level, number
 from conjugacy_models.checks import Array
 

@@ -5,9 +5,9 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from conjugacy.reporting import fit_verdicts
-from conjugacy.reporting.fit_influence import prior_matters
-from conjugacy.reporting.fit_record import FitRecord
+from conjugacy.reporting.fit import verdicts
+from conjugacy.reporting.fit.influence import prior_matters
+from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import (
     chance,
     level,
@@ -123,15 +123,15 @@ def _learned_prior(fit: FitRecord) -> str:
 def findings(result: xr.DataTree) -> list[str]:
     fit = FitRecord(result)
     return [
-        *fit_verdicts.excess_scatter(fit),
+        *verdicts.excess_scatter(fit),
         *_estimates(fit.table, fit.prob),
         *_difference(fit),
         _learned_prior(fit) if fit.settings["learn_prior"] else _given_prior(fit),
         *prior_matters(fit),
-        *fit_verdicts.conflict(fit),
-        *fit_verdicts.scatter_of_counts(fit),
-        *fit_verdicts.noise(fit),
-        *fit_verdicts.mcmc(fit),
+        *verdicts.conflict(fit),
+        *verdicts.scatter_of_counts(fit),
+        *verdicts.noise(fit),
+        *verdicts.mcmc(fit),
         " ".join([f"Used {plural(result.attrs['rows'], 'row')}.", *fit.notes["reading"]]),
     ]
 

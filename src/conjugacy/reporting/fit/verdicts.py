@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from conjugacy.fitting import prior_checks, scatter
-from conjugacy.reporting.fit_record import FitRecord
+from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, percent, plural, to_scale
 
 _FEWEST_FOR_TOO_LITTLE_NOISE = 6  # in a smaller group, rounding alone can make the values equal

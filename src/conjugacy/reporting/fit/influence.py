@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugacy.reporting.fit_record import FitRecord
+from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, percent, plural, to_scale
 from conjugacy_models.checks import Array
 from conjugacy_models.exact import comparisons

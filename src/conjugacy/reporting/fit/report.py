@@ -4,7 +4,7 @@ import xarray as xr
 
 from conjugacy.reporting.chains_section import chains_section
 from conjugacy.reporting.figures import fit as figures
-from conjugacy.reporting.fit_findings import findings, group_table
+from conjugacy.reporting.fit.findings import findings, group_table
 from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
 from conjugacy.reporting.provenance import provenance
 from conjugacy.storage.results import settings_of

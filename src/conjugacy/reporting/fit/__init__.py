@@ -1,0 +1,1 @@
+"""What a fit to a user's data found: its sentences, its table and its page."""

@@ -1,13 +1,23 @@
 """Argument checks. Every error names the argument and what was given."""
 
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 type Array = NDArray[Any]
+"""A NumPy array of floats, indices or flags."""
+type Floats = float | Array
+"""A checked number or array of numbers, ready for arithmetic."""
+type Numbers = ArrayLike
+"""A number, a list or an array, as a user gives it."""
+type Seed = int | np.random.SeedSequence | np.random.Generator | None
+type Size = int | Sequence[int] | None
+"""The shape of an array of random draws."""
+type Tensor = Any
+"""A PyTensor variable, or an array in code that serves both. PyMC gives these no type."""
 
 MAX_N = 10**9
 

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from conjugacy_models import checks
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Floats
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.support import Support
 from conjugacy_models.numerics import quadrature
+from conjugacy_models.numerics.arithmetic import bisect
 
 
 class Data(NamedTuple):
@@ -45,8 +46,13 @@ class Likelihood(ABC):
     domain: ClassVar[Support]
     statistic_name: ClassVar[str]
     layouts: ClassVar[tuple[Layout, ...]]
-    discrete: ClassVar[bool] = True
-    """Whether the statistic is a total of counts. If not, it is a mean."""
+    discrete: ClassVar[bool]
+    step: ClassVar[int]
+    """The gap between neighbouring values of the statistic: 1 for a count, and 0 for a mean."""
+    smooth_above_variance: ClassVar[float]
+    """The variance of the total above which a sum over outcomes may be taken as an integral."""
+    has_stated_noise: ClassVar[bool]
+    """Whether the user states the noise's size, as opposed to its following from θ."""
 
     @abstractmethod
     def check_observations(self, x: Array) -> None: ...
@@ -90,36 +96,90 @@ class Likelihood(ABC):
             self.log_kernel(self.domain.unconstrain(theta), data) + self.log_constant(data)
         )
 
-    def from_total(self, n: Any, total: Any) -> Data:
-        n, total = np.asarray(n, dtype=float), np.asarray(total, dtype=float)
-        return Data(n, total if self.discrete else total / np.where(n > 0, n, 1))
+    @abstractmethod
+    def from_total(self, n: Floats, total: Floats) -> Data:
+        """The data for n observations with this sum."""
 
+    @abstractmethod
+    def total_per_statistic(self, n: Floats) -> Floats:
+        """The factor that turns the statistic into the sum of the observations."""
+
+    @abstractmethod
     def mle(self, data: Data) -> Array:
-        n = np.where(data.n > 0, data.n, np.nan)
-        return data.statistic / n if self.discrete else data.statistic + 0 * n
+        """The maximum-likelihood estimate, which is NaN without data."""
+
+    @abstractmethod
+    def expected_statistic(self, n: Floats, theta: Array) -> Array: ...
+
+    @abstractmethod
+    def nearest_possible(self, values: Array) -> Array:
+        """Statistics or totals, rounded to whole numbers if they are counts."""
+
+    @abstractmethod
+    def is_possible_total(self, n: Floats, total: Array) -> Array:
+        """Whether n observations can have this sum."""
+
+    @abstractmethod
+    def point_mass(self, u: Array, data: Data) -> Floats:
+        """The probability of exactly this statistic."""
+
+    @abstractmethod
+    def log_area(self, data: Data) -> Array:
+        """The log of the likelihood's integral over θ."""
+
+    @abstractmethod
+    def log_density_rounding(self, n: float) -> float:
+        """How far rounding can move the log density of a statistic."""
+
+    @abstractmethod
+    def window(self, n: Floats, theta: Floats) -> tuple[Array, Array]:
+        """The range of the statistic outside which there is less than 1e-20 of probability."""
+
+    @abstractmethod
+    def total(self, function: quadrature.Integrand, edges: Array) -> Array:
+        """Sum or integrate over the statistic."""
+
+    @abstractmethod
+    def _padded(self, data: Data) -> tuple[Array, Array]:
+        """A positive sample size, and an estimate of θ that is never on an end of its range."""
+
+    def to_total(self, data: Data) -> Array:
+        """The sum of the observations."""
+        return data.statistic * self.total_per_statistic(data.n)
 
     def pool(self, first: Data, second: Data) -> Data:
-        totals = [data.statistic * (1 if self.discrete else data.n) for data in (first, second)]
-        return self.from_total(first.n + second.n, totals[0] + totals[1])
+        return self.from_total(first.n + second.n, self.to_total(first) + self.to_total(second))
+
+    def typical_data(self, n: Floats, theta: Array) -> Data:
+        """The possible data that are nearest to what θ leads one to expect."""
+        return self.from_total(n, self.nearest_possible(n * theta))
+
+    def nearest_observable(self, data: Data) -> Data:
+        """Data that were discounted or weighted, as the nearest that could have been seen."""
+        return Data(data.n, self.nearest_possible(data.statistic))
+
+    def clip_for_simulation(self, n: Floats, theta: Array) -> Array:
+        """θ, lowered where `simulate` would refuse it."""
+        return theta
+
+    def last_statistic(self, holds: Callable[[Array], Array], low: Array, high: Array) -> Array:
+        """The last statistic from `low` to `high` at which a monotone condition holds.
+
+        A count for which it never holds gives one less than `low`.
+        """
+        return bisect(
+            lambda statistic: holds(np.maximum(statistic, low)),
+            low - self.step,
+            high + self.step,
+            whole=self.step == 1,
+        )
 
     def locate(self, data: Data) -> tuple[Array, Array]:
         """Roughly the centre and scale of the likelihood in `u`, finite even for a count of 0."""
-        if self.discrete:
-            size, theta = data.n + 1, (data.statistic + 0.5) / (data.n + 1)
-        else:
-            size, theta = np.where(data.n > 0, data.n, 1), data.statistic
+        size, theta = self._padded(data)
         u = self.domain.unconstrain(theta)
-        return u, np.sqrt(self.unit_variance(theta) / size) * np.exp(-self.domain.log_jacobian(u))
-
-    def window(self, n: Any, theta: Any) -> tuple[Array, Array]:
-        """The range of the statistic outside which there is less than 1e-20 of probability."""
-        if self.discrete:
-            reach = 10 * np.sqrt(n * self.unit_variance(theta)) + 35
-            most = n * self.domain.upper if self.domain.bounded[1] else np.inf
-            low, high = np.floor(n * theta - reach), np.ceil(n * theta + reach)
-            return np.maximum(low, 0), np.where(n > 0, np.minimum(high, most), 0)
-        reach = 10 * np.sqrt(self.unit_variance(theta) / np.maximum(n, 1))
-        return theta - reach, theta + reach
+        standard_error = np.sqrt(self.unit_variance(theta) / size)
+        return u, standard_error * np.exp(-self.domain.log_jacobian(u))
 
     def spanning_edges(self, n: float, source: Distribution, reach: int = 8) -> Array:
         """Statistics that span the outcomes when θ is within `reach` normal scores of a source."""
@@ -130,15 +190,9 @@ class Likelihood(ABC):
         for start, end in zip(low, high, strict=True):
             middle = (start + end) / 2
             if covered < middle < np.inf:  # landmarks within one window need no edges of their own
-                edges += [start, np.round(middle) if self.discrete else middle, end]
+                edges += [start, self.nearest_possible(middle), end]
                 covered = (middle + end) / 2
         return np.array(edges)
-
-    def total(self, function: quadrature.Integrand, edges: Array) -> Array:
-        """Sum or integrate over the statistic."""
-        if self.discrete:
-            return quadrature.sum_over_integers(function, edges)
-        return quadrature.integrate(function, edges)
 
     def read(self, x: Any, given: Mapping[str, Any]) -> Data:
         """Check data that come as raw observations `x`, or as `n` and the statistic."""
@@ -158,3 +212,102 @@ class Likelihood(ABC):
             )
         n = checks.counts("n", given["n"])
         return Data(*np.broadcast_arrays(n, self.check_statistic(n, given[self.statistic_name])))
+
+
+@dataclass(frozen=True)
+class CountLikelihood(Likelihood):
+    """The statistic is the sum of the observations, and a whole number."""
+
+    discrete = True
+    step = 1
+    smooth_above_variance = 2500.0
+    has_stated_noise = False
+
+    def from_total(self, n: Floats, total: Floats) -> Data:
+        return Data(np.asarray(n, dtype=float), np.asarray(total, dtype=float))
+
+    def total_per_statistic(self, n: Floats) -> Floats:
+        return 1
+
+    def mle(self, data: Data) -> Array:
+        return data.statistic / np.where(data.n > 0, data.n, np.nan)
+
+    def expected_statistic(self, n: Floats, theta: Array) -> Array:
+        return n * theta
+
+    def nearest_possible(self, values: Array) -> Array:
+        return np.round(values)
+
+    def largest_count(self, n: Floats) -> Floats:
+        return np.inf
+
+    def is_possible_total(self, n: Floats, total: Array) -> Array:
+        return (total == np.round(total)) & (total >= 0) & (total <= self.largest_count(n))
+
+    def point_mass(self, u: Array, data: Data) -> Floats:
+        return np.exp(self.log_kernel(u, data) + self.log_constant(data))
+
+    def log_density_rounding(self, n: float) -> float:
+        # A count's log probability is what is left of terms as large as n·log n.
+        return 1e-7 + 1e-13 * n
+
+    def window(self, n: Floats, theta: Floats) -> tuple[Array, Array]:
+        reach = 10 * np.sqrt(n * self.unit_variance(theta)) + 35
+        low = np.maximum(np.floor(n * theta - reach), 0)
+        high = np.minimum(np.ceil(n * theta + reach), self.largest_count(n))
+        return low, np.where(n > 0, high, 0)
+
+    def total(self, function: quadrature.Integrand, edges: Array) -> Array:
+        return quadrature.sum_over_integers(function, edges)
+
+    def _padded(self, data: Data) -> tuple[Array, Array]:
+        size = data.n + 1
+        return size, (data.statistic + 0.5) / size
+
+
+@dataclass(frozen=True)
+class MeanLikelihood(Likelihood):
+    """The statistic is the mean of the observations, and any real number."""
+
+    discrete = False
+    step = 0
+    smooth_above_variance = 0.0
+    has_stated_noise = True
+
+    def from_total(self, n: Floats, total: Floats) -> Data:
+        n = np.asarray(n, dtype=float)
+        return Data(n, np.asarray(total, dtype=float) / np.where(n > 0, n, 1))
+
+    def total_per_statistic(self, n: Floats) -> Floats:
+        return n
+
+    def mle(self, data: Data) -> Array:
+        return np.where(data.n > 0, data.statistic, np.nan)[()]
+
+    def expected_statistic(self, n: Floats, theta: Array) -> Array:
+        return theta
+
+    def nearest_possible(self, values: Array) -> Array:
+        return values
+
+    def is_possible_total(self, n: Floats, total: Array) -> Array:
+        return np.full(np.shape(total), True)
+
+    def point_mass(self, u: Array, data: Data) -> Floats:
+        return 0.0
+
+    def log_area(self, data: Data) -> Array:
+        return np.zeros(data.n.shape)
+
+    def log_density_rounding(self, n: float) -> float:
+        return 1e-12
+
+    def window(self, n: Floats, theta: Floats) -> tuple[Array, Array]:
+        reach = 10 * np.sqrt(self.unit_variance(theta) / np.maximum(n, 1))
+        return theta - reach, theta + reach
+
+    def total(self, function: quadrature.Integrand, edges: Array) -> Array:
+        return quadrature.integrate(function, edges)
+
+    def _padded(self, data: Data) -> tuple[Array, Array]:
+        return np.where(data.n > 0, data.n, 1), data.statistic

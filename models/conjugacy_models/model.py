@@ -86,6 +86,24 @@ class Model(ABC):
     def elir(self) -> float:
         """The expected local information ratio (Neuenschwander et al. 2020); inf if none."""
 
+    @property
+    def label(self) -> str:
+        """What a sweep calls this prior when the user gives it no name."""
+        return self.prior_name
+
+    @property
+    def fixed_strength(self) -> float | None:
+        """The observations that the prior is worth, or None if that depends on the data."""
+        return None
+
+    def with_strength(self, strength: float) -> Self:
+        """The same prior mean, worth this many observations. Only a conjugate prior has one."""
+        raise ValueError(f"model must be a conjugate model to have a strength, got {self!r}")
+
+    def with_normal_prior(self, mean: float, sd: float) -> Self | None:
+        """This likelihood under a Normal prior, or None unless that is this conjugate family."""
+        return None
+
     def linear_form(self, estimator: str) -> risk.Linear | None:
         return risk.Linear(0.0, np.zeros_like) if estimator == "mle" else None
 

@@ -7,12 +7,12 @@ import numpy as np
 import scipy
 
 from conjugacy_models import checks
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Floats
 from conjugacy_models.distributions.base import Parametric, score_of_tails
 from conjugacy_models.distributions.support import UNIT_INTERVAL
 from conjugacy_models.exact.risk import Linear
 from conjugacy_models.families.conjugate import Conjugate, SweepDefaults, parameter
-from conjugacy_models.likelihood import Column, Data, Layout, Likelihood
+from conjugacy_models.likelihood import Column, CountLikelihood, Data, Layout
 from conjugacy_models.numerics.arithmetic import log_rising, minus_product
 from conjugacy_models.priors.hierarchy import Placed, Pool, Population
 from conjugacy_models.targets.base import ScalarTarget, Target
@@ -113,7 +113,7 @@ class Beta(Parametric):
 
 
 @dataclass(frozen=True)
-class BernoulliLikelihood(Likelihood):
+class BernoulliLikelihood(CountLikelihood):
     domain = UNIT_INTERVAL
     statistic_name = "successes"
     layouts = (
@@ -151,6 +151,15 @@ class BernoulliLikelihood(Likelihood):
     def log_constant(self, data: Data) -> Array:
         fewer = np.minimum(data.statistic, data.n - data.statistic)
         return log_rising(data.n - fewer + 1, fewer) - scipy.special.gammaln(fewer + 1)
+
+    def largest_count(self, n: Floats) -> Floats:
+        return n
+
+    def log_area(self, data: Data) -> Array:
+        return -np.log(data.n + 1)
+
+    def nearest_observable(self, data: Data) -> Data:
+        return Data(np.maximum(np.round(data.n), 1), np.round(data.statistic))
 
     def density(self, data: Data, theta: Array) -> Array:
         # The Beta density keeps full precision at n = 1e9, and takes counts that are not whole.

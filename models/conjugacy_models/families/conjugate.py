@@ -78,6 +78,14 @@ class Conjugate(Model):
         return str(self.prior)
 
     @property
+    def label(self) -> str:
+        return "conjugate"
+
+    @property
+    def fixed_strength(self) -> float:
+        return self.strength
+
+    @property
     def likelihood(self) -> Likelihood:
         names = [declared.name for declared in fields(self.likelihood_type)]
         return self.likelihood_type(**{name: getattr(self, name) for name in names})

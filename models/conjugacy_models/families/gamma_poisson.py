@@ -7,12 +7,12 @@ import numpy as np
 import scipy
 
 from conjugacy_models import checks
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Floats
 from conjugacy_models.distributions.base import Parametric, score_of_tails
 from conjugacy_models.distributions.support import POSITIVE
 from conjugacy_models.exact.risk import Linear
 from conjugacy_models.families.conjugate import Conjugate, SweepDefaults, parameter
-from conjugacy_models.likelihood import Column, Data, Layout, Likelihood
+from conjugacy_models.likelihood import Column, CountLikelihood, Data, Layout
 from conjugacy_models.numerics.arithmetic import (
     log_rising,
     minus_product,
@@ -89,7 +89,7 @@ class Gamma(Parametric):
 
 
 @dataclass(frozen=True)
-class PoissonLikelihood(Likelihood):
+class PoissonLikelihood(CountLikelihood):
     domain = POSITIVE
     statistic_name = "events"
     layouts = (
@@ -126,6 +126,12 @@ class PoissonLikelihood(Likelihood):
     def log_constant(self, data: Data) -> Array:
         n, events = data
         return scipy.special.xlogy(events, n) - scipy.special.gammaln(events + 1)
+
+    def log_area(self, data: Data) -> Array:
+        return -np.log(data.n)
+
+    def clip_for_simulation(self, n: Floats, theta: Array) -> Array:
+        return np.minimum(theta, 0.999 * MAX_EXPECTED_EVENTS / n)
 
     def density(self, data: Data, theta: Array) -> Array:
         # Taken relative to its peak in θ, where terms of size k·log k cancel (Loader 2000).

@@ -12,7 +12,7 @@ from conjugacy_models.distributions.base import Parametric, interval_score
 from conjugacy_models.distributions.support import REAL_LINE
 from conjugacy_models.exact.risk import Linear
 from conjugacy_models.families.conjugate import Conjugate, SweepDefaults, parameter
-from conjugacy_models.likelihood import Column, Data, Layout, Likelihood
+from conjugacy_models.likelihood import Column, Data, Layout, MeanLikelihood
 from conjugacy_models.priors.hierarchy import Placed, Pool, Population
 from conjugacy_models.targets.base import ScalarTarget, Target
 from conjugacy_models.targets.vector_normal import correlated_target
@@ -74,11 +74,10 @@ _VALUES = Column("real", "the column of observations")
 
 
 @dataclass(frozen=True)
-class NormalLikelihood(Likelihood):
+class NormalLikelihood(MeanLikelihood):
     noise_sd: float
     domain = REAL_LINE
     statistic_name = "mean"
-    discrete = False
     layouts = (
         Layout({"column": _VALUES}, lambda column: (1, column)),
         Layout(
@@ -188,6 +187,9 @@ class NormalNormal(Conjugate):
         noise_sd = NormalLikelihood(**likelihood).noise_sd
         prior_sd = noise_sd / checks.positive("strength", strength) ** 0.5
         return cls(prior_mean=prior_mean, prior_sd=prior_sd, noise_sd=noise_sd)
+
+    def with_normal_prior(self, mean: float, sd: float) -> Self:
+        return type(self)(prior_mean=mean, prior_sd=sd, noise_sd=self.noise_sd)
 
     def update(self, data: Data) -> Normal:
         return _update(self.prior_mean, self.strength, self.noise_sd**2, data)

@@ -9,7 +9,8 @@ import numpy as np
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
-from conjugacy_models.exact import dominance, risk
+from conjugacy_models.exact import dominance, intervals, risk
+from conjugacy_models.exact.power import power_at
 from conjugacy_models.exact.predictive import Predictive
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
 
@@ -226,8 +227,8 @@ class Model(ABC):
         return self._tabulate(
             ["coverage"],
             (n, theta, truth),
-            lambda ns, thetas, noise: [risk.coverage_at(self, ns, thetas, prob, noise)],
-            lambda size, source: [risk.coverage_under(self, size, source, prob)],
+            lambda ns, thetas, noise: [intervals.coverage_at(self, ns, thetas, prob, noise)],
+            lambda size, source: [intervals.coverage_under(self, size, source, prob)],
         )["coverage"]
 
     def width(
@@ -238,8 +239,8 @@ class Model(ABC):
         return self._tabulate(
             ["width"],
             (n, theta, truth),
-            lambda ns, thetas, noise: [risk.width_at(self, ns, thetas, prob, noise)],
-            lambda size, source: [risk.width_under(self, size, source, prob)],
+            lambda ns, thetas, noise: [intervals.width_at(self, ns, thetas, prob, noise)],
+            lambda size, source: [intervals.width_under(self, size, source, prob)],
         )["width"]
 
     def power(self, *, n: Any, theta: Any, null: float, threshold: float = 0.975) -> "xr.DataArray":
@@ -249,7 +250,7 @@ class Model(ABC):
         return self._tabulate(
             ["power"],
             (n, checks.finite("theta", theta), None),
-            lambda ns, thetas, _: [risk.power_at(self, ns, thetas, null, threshold)],
+            lambda ns, thetas, _: [power_at(self, ns, thetas, null, threshold)],
         )["power"]
 
     def beats_mle(self, estimator: str = "posterior_mean", *, n: int) -> list[tuple[float, float]]:

@@ -8,7 +8,7 @@ import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.exact import risk
+from conjugacy_models.exact import intervals, risk
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
@@ -147,7 +147,7 @@ class _Goal(NamedTuple):
         return float(total / (self.high - self.low))
 
     def _coverage(self, model: Model, thetas: Array) -> Array:
-        return risk.coverage_at(model, np.array([self.n]), thetas, self.prob)[0]
+        return intervals.coverage_at(model, np.array([self.n]), thetas, self.prob)[0]
 
     def _coverage_bound(self, model: Model) -> float:
         """A quick upper bound on the least coverage."""

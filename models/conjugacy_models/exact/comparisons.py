@@ -7,8 +7,8 @@ import scipy
 
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data
-from conjugacy_models.model import Model
 from conjugacy_models.numerics import quadrature
 
 _STEPS = np.array([-40, -16, -8, -4, -2, 0, 2, 4, 8, 16, 40])
@@ -29,7 +29,7 @@ def _prior_edges(prior: Distribution) -> Array:
     return np.union1d(panels.left, panels.right)
 
 
-def prior_predictive_tails(model: Model, data: Data) -> tuple[Array, Array]:
+def prior_predictive_tails(model: ExactModel, data: Data) -> tuple[Array, Array]:
     """The prior's chances of a statistic this low or lower, and of one this high or higher."""
     likelihood, prior = model.likelihood, model.prior
     prior_edges = _prior_edges(prior)
@@ -58,7 +58,7 @@ def prior_predictive_tails(model: Model, data: Data) -> tuple[Array, Array]:
     return low, high
 
 
-def prior_predictive_tail(model: Model, data: Data) -> Array:
+def prior_predictive_tail(model: ExactModel, data: Data) -> Array:
     """The lesser of the prior's chances of a statistic this low or this high."""
     return np.minimum(*prior_predictive_tails(model, data))
 

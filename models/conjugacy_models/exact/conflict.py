@@ -8,8 +8,8 @@ import scipy
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import interval_score
 from conjugacy_models.exact.comparisons import prior_predictive_tails
+from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data
-from conjugacy_models.model import Model
 
 _GRID_SCORES = np.linspace(-6, 6, 401)
 _REFINEMENTS = 4
@@ -17,7 +17,7 @@ _SIMULATED_VALUES = 2_000_000
 _LARGEST_RESIDUAL = 4.0
 
 
-def surprise(model: Model, n: float, statistic: float) -> float:
+def surprise(model: ExactModel, n: float, statistic: float) -> float:
     """The prior's probability of a statistic no more probable than this one (Box 1980).
 
     >>> from conjugacy_models import BetaBernoulli
@@ -52,7 +52,7 @@ def surprise(model: Model, n: float, statistic: float) -> float:
     return float(np.clip(stretches[np.r_[is_rare[change], is_rare[-1]]].sum(), 0, 1))
 
 
-def _spanning_statistics(model: Model, n: float) -> Array:
+def _spanning_statistics(model: ExactModel, n: float) -> Array:
     """Statistics that are dense where the prior is, and that cross its gaps and the noise."""
     likelihood = model.likelihood
     theta = model.prior.quantile_at(_GRID_SCORES)
@@ -62,14 +62,14 @@ def _spanning_statistics(model: Model, n: float) -> Array:
     return points[np.isfinite(points)]
 
 
-def _central_range(model: Model) -> Array:
+def _central_range(model: ExactModel) -> Array:
     """The prior's central 95%, on the likelihood's unconstrained scale."""
     score = interval_score(0.95)
     ends = model.prior.from_normal(np.array([-score, score]))
     return model.likelihood.domain.convert(ends, model.prior.domain)
 
 
-def log_evidence_over_flat(model: Model, data: Data) -> Array:
+def log_evidence_over_flat(model: ExactModel, data: Data) -> Array:
     """How much better the prior predicts each group than a flat prior of the same width does.
 
     The flat prior is as wide as the prior's central 95%. It is flat in θ or, like a very vague
@@ -87,7 +87,7 @@ def log_evidence_over_flat(model: Model, data: Data) -> Array:
     return model.log_evidence(data) - log_area + log_width
 
 
-def is_vague_for(model: Model, data: Data) -> bool:
+def is_vague_for(model: ExactModel, data: Data) -> bool:
     """Whether the prior merely covers these groups, and so makes no claim about their total."""
     likelihood, prior = model.likelihood, model.prior
     domain = likelihood.domain
@@ -111,7 +111,7 @@ class JointCheck(NamedTuple):
     """The probability of estimates so far from the prior's centre, on either side."""
 
 
-def joint_check(model: Model, data: Data) -> JointCheck:
+def joint_check(model: ExactModel, data: Data) -> JointCheck:
     """Against sets of groups simulated from the prior. The same data give the same answer."""
     likelihood, prior = model.likelihood, model.prior
     order = np.argsort(data.n)

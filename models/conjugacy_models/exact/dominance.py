@@ -1,18 +1,14 @@
 """Where in θ an estimator has a lower MSE than the MLE."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from conjugacy_models.checks import Array
+from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.exact.risk import risk_at
 from conjugacy_models.numerics.arithmetic import find_roots
 
-if TYPE_CHECKING:
-    from conjugacy_models.model import Model
 
-
-def beats_mle(model: "Model", estimator: str, n: int) -> list[tuple[float, float]]:
+def beats_mle(model: ExactModel, estimator: str, n: int) -> list[tuple[float, float]]:
     likelihood, domain = model.likelihood, model.likelihood.domain
     linear = model.linear_form(estimator)
 
@@ -31,7 +27,7 @@ def beats_mle(model: "Model", estimator: str, n: int) -> list[tuple[float, float
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
-def _search_grid(model: "Model", n: int) -> Array:
+def _search_grid(model: ExactModel, n: int) -> Array:
     """θ values that are dense near the prior's centre and near the ends of θ's range."""
     prior, domain = model.prior, model.likelihood.domain
     centre = prior.median()

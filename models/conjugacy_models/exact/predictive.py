@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data
 from conjugacy_models.numerics.arithmetic import bisect
-
-if TYPE_CHECKING:
-    from conjugacy_models.model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +21,7 @@ class Predictive:
     SciPy's own beta-binomial loses six digits at a strength of 1e9.
     """
 
-    model: "Model"
+    model: ExactModel
     data: Data
     size: int
 

@@ -1,33 +1,19 @@
-"""Exact operating characteristics of estimators and intervals, for any model.
+"""The exact bias, variance and mean squared error of an estimator, for any model.
 
-An estimator that is linear in the data has formulas. Anything else is summed or integrated
-over the sufficient statistic. Where a quantity does not exist, it is NaN.
-
-`model` analyses the data. They arise from `truth` when θ is drawn, and from the likelihood
-`sampling` when θ is fixed; that is the model's own unless another is given.
+An estimator that is linear in the data has formulas. Anything else is averaged over the
+sufficient statistic. Where a quantity does not exist, it is NaN.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import scipy
 
-from conjugacy_models.checks import Array
-from conjugacy_models.distributions.base import Distribution, interval_score
+from conjugacy_models.checks import Array, Floats
+from conjugacy_models.exact.averages import ONE_EMPTY_DATA_SET, average_at, average_under
+from conjugacy_models.exact.protocols import ExactModel, Linear
 from conjugacy_models.likelihood import Data, Likelihood
-from conjugacy_models.numerics.arithmetic import bisect
 
-if TYPE_CHECKING:
-    from conjugacy_models.model import Model
-
-
-class Linear(NamedTuple):
-    """An estimator (n·MLE + strength·target) / (n + strength)."""
-
-    strength: float
-    pull: Callable[[Any], Array]
-    """strength·(target − θ), computed without cancellation."""
+_DOMINANT_PRIOR = 1e-2  # the prior's variance, as a share of the MLE's
 
 
 class Risk(NamedTuple):
@@ -46,213 +32,105 @@ class VarianceTerms(NamedTuple):
     variance_of_bias: Array
 
 
-def _reciprocal(total: Any) -> Array:
+def _share(linear: Linear, n: Floats) -> Array:
+    """The weight of one observation in the estimate: 1 / (n + strength)."""
+    total = n + linear.strength
     return 1 / np.where(total > 0, total, np.nan)
 
 
-def _nearby_groups(sampling: Likelihood, n: float, thetas: Array) -> Iterator[tuple[Array, Array]]:
-    """Indices of θ values that can share one set of statistics, with the edges of that set."""
-    order = np.argsort(thetas)
-    low, high = sampling.window(n, thetas[order])
-    start = 0
-    while start < order.size:
-        reach = high[start : start + 128] - low[start]
-        size = max(1, int(np.sum(reach <= 3 * (high[start] - low[start]))))
-        last = high[start : start + size].max()
-        yield order[start : start + size], np.linspace(low[start], last, 9 if size == 1 else 25)
-        start += size
-
-
-def _average_at(
-    sampling: Likelihood, n: float, thetas: Array, quantity: Callable[[Data, Array], Array]
-) -> Array:
-    """E[quantity | θ] for each θ. `quantity(data, indices of θ)` has shape (K, θ, S)."""
-
-    def average(index: Array, edges: Array) -> Array:
-        if n == 0:
-            return quantity(Data(np.zeros(1), np.zeros(1)), index)[..., 0]
-
-        def weighted(statistic: Array) -> Array:
-            data = Data(np.asarray(n), statistic)
-            density = sampling.density(data, thetas[index, None])
-            return np.concatenate([density[None], density * quantity(data, index)])
-
-        totals = sampling.total(weighted, edges)
-        return totals[1:] / totals[0]
-
-    groups = list(_nearby_groups(sampling, n, thetas))
-    averages = np.concatenate([average(*group) for group in groups], axis=-1)
-    return averages[:, np.argsort(np.concatenate([index for index, _ in groups]))]
-
-
-def _summed_risk(
-    model: "Model", estimator: str, n: float, thetas: Array, sampling: Likelihood
-) -> Risk:
-    likelihood = model.likelihood
-    typical = likelihood.from_total(n, np.round(n * thetas) if likelihood.discrete else n * thetas)
-    # Distances from a typical estimate keep the variance's digits when the bias dwarfs it.
-    anchor, anchor_rest = model.split_estimate(estimator, typical)
-
-    def powers(data: Data, index: Array) -> Array:
-        estimate, rest = model.split_estimate(estimator, data)
-        distance = (estimate - anchor[index, None]) + (rest - anchor_rest[index, None])
-        return np.array([distance, distance**2])
-
-    first, second = _average_at(sampling, n, thetas, powers)
-    return Risk((anchor - thetas) + anchor_rest + first, np.maximum(second - first**2, 0))
-
-
 def risk_at(
-    model: "Model", estimator: str, ns: Array, thetas: Array, sampling: Likelihood | None = None
+    model: ExactModel, estimator: str, ns: Array, thetas: Array, sampling: Likelihood | None = None
 ) -> Risk:
     """Risk at fixed θ, of shape (n, θ)."""
     sampling = sampling or model.likelihood
     if linear := model.linear_form(estimator):
-        share = _reciprocal(ns + linear.strength)[:, None]
-        noise = sampling.unit_variance(thetas)
-        return Risk(share * linear.pull(thetas), ns[:, None] * share**2 * noise)
-    return Risk(
-        *np.stack([_summed_risk(model, estimator, n, thetas, sampling) for n in ns], axis=1)
-    )
+        n = ns[:, None]
+        share = _share(linear, n)
+        bias = share * linear.pull(thetas)
+        variance = n * share**2 * sampling.unit_variance(thetas)
+        return Risk(bias, variance)
+    rows = [_averaged_risk_at(model, estimator, n, thetas, sampling) for n in ns]
+    return Risk(np.array([row.bias for row in rows]), np.array([row.variance for row in rows]))
 
 
-def _average_under(
-    model: "Model", truth: "Model", n: float, quantity: Callable[[Data], Sequence[Array]]
-) -> Array:
-    """E[quantity] when θ is drawn from the truth's prior and the data given θ."""
-    if n == 0:
-        return np.array(quantity(Data(np.zeros(1), np.zeros(1))))[:, 0]
-    likelihood = truth.likelihood
-    edges = likelihood.spanning_edges(n, truth.prior)
-    near = likelihood.spanning_edges(n, truth.prior, 6) if np.isinf(truth.prior.var()) else edges
-    if truth != model:  # an assumed prior far narrower than the truth acts on a sliver of the data
-        edges = np.r_[
-            edges, np.clip(likelihood.spanning_edges(n, model.prior, 2), edges.min(), edges.max())
-        ]
+def _averaged_risk_at(
+    model: ExactModel, estimator: str, n: float, thetas: Array, sampling: Likelihood
+) -> Risk:
+    typical = model.likelihood.typical_data(n, thetas)
+    # Distances from a typical estimate keep the variance's digits when the bias dwarfs it.
+    anchor, anchor_rest = model.split_estimate(estimator, typical)
 
-    def weighted(statistic: Array) -> Array:
-        data = Data(np.asarray(n), statistic)
-        terms = np.exp(truth.log_evidence(data)) * np.array([statistic**0, *quantity(data)])
-        far = (statistic < near.min()) | (statistic > near.max())
-        return np.array([terms, terms * far])
+    def distance_and_square(data: Data, index: Array) -> Array:
+        estimate, rest = model.split_estimate(estimator, data)
+        distance = (estimate - anchor[index, None]) + (rest - anchor_rest[index, None])
+        return np.array([distance, distance**2])
 
-    whole, far = likelihood.total(weighted, edges)
-    # An average that still grows past the 1e-9 quantiles of a heavy tail does not exist.
-    diverges = np.abs(far) > 1e-2 * np.maximum(np.abs(whole), 1e-3 * whole[0])
-    return np.where(diverges, np.inf, whole / whole[0])[1:]
+    mean, mean_square = average_at(sampling, n, thetas, distance_and_square)
+    bias = (anchor - thetas) + anchor_rest + mean
+    variance = np.maximum(mean_square - mean**2, 0)
+    return Risk(bias, variance)
 
 
-def risk_under(model: "Model", estimator: str, n: float, truth: "Model") -> Risk:
+def risk_under(model: ExactModel, estimator: str, n: float, truth: ExactModel) -> Risk:
     """Risk when θ is drawn from the truth's prior."""
-    nothing = Data(np.zeros(1), np.zeros(1))
-    true_mean, true_rest = truth.split_estimate("posterior_mean", nothing)
-    if linear := model.linear_form(estimator):
-        pull = linear.pull(true_mean) - linear.strength * true_rest if linear.strength else [0]
-        terms = variance_terms(model, estimator, n, truth)
-        return Risk(pull[0] * _reciprocal(n + linear.strength), np.add(*terms))
+    linear = model.linear_form(estimator)
+    if not linear:
+        return _averaged_risk_under(model, estimator, n, truth)
+    mean_pull = 0.0
+    if linear.strength:  # the MLE is unbiased even where the truth has no mean
+        true_mean, rest = truth.split_estimate("posterior_mean", ONE_EMPTY_DATA_SET)
+        mean_pull = (linear.pull(true_mean) - linear.strength * rest)[0]
+    terms = _linear_variance_terms(linear, n, truth)
+    bias = mean_pull * _share(linear, n)
+    return Risk(bias, terms.sampling_variance + terms.variance_of_bias)
 
-    anchor, anchor_rest = model.split_estimate(estimator, nothing)
-    # Where the prior alone sets most of the error, measure from that error.
-    offset = np.nan_to_num((anchor - true_mean) + (anchor_rest - true_rest))
-    offset = offset * (model.prior.var() < 1e-2 * truth.mean_unit_variance() / max(n, 1))
 
-    def errors(data: Data) -> list[Array]:
+def _averaged_risk_under(model: ExactModel, estimator: str, n: float, truth: ExactModel) -> Risk:
+    """Given the data, θ follows the truth's posterior. That gives the error's two moments."""
+
+    def mean_error(data: Data) -> Array:
         estimate, rest = model.split_estimate(estimator, data)
         target, target_rest = truth.split_estimate("posterior_mean", data)
-        error = (estimate - target) + (rest - target_rest) - offset
+        return (estimate - target) + (rest - target_rest)
+
+    # Where the prior alone sets most of the error, measuring from that error keeps the digits.
+    offset = 0.0
+    if model.prior.var() < _DOMINANT_PRIOR * truth.mean_unit_variance() / max(n, 1):
+        offset = np.nan_to_num(mean_error(ONE_EMPTY_DATA_SET))[0]
+
+    def error_and_square(data: Data) -> list[Array]:
+        error = mean_error(data) - offset
         return [error, error**2 + truth.update(data).var()]
 
-    first, second = _average_under(model, truth, n, errors)
-    if np.isinf(second):
-        return Risk(np.array(np.nan), second)
-    return Risk(first + offset[0], second - first**2)
+    mean, mean_square = average_under(model, truth, n, error_and_square)
+    if np.isinf(mean_square):
+        return Risk(bias=np.array(np.nan), variance=mean_square)
+    return Risk(bias=mean + offset, variance=mean_square - mean**2)
 
 
-def variance_terms(model: "Model", estimator: str, n: float, truth: "Model") -> VarianceTerms:
+def variance_terms(model: ExactModel, estimator: str, n: float, truth: ExactModel) -> VarianceTerms:
+    """The law of total variance, when θ is drawn from the truth's prior."""
     if linear := model.linear_form(estimator):
-        share = _reciprocal(n + linear.strength)
-        spread = truth.prior.var() if linear.strength else 0.0
-        return VarianceTerms(
-            n * share**2 * truth.mean_unit_variance(), (linear.strength * share) ** 2 * spread
-        )
+        return _linear_variance_terms(linear, n, truth)
     overall = risk_under(model, estimator, n, truth)
 
     def given_theta(u: Array) -> Array:
         thetas = truth.prior.domain.constrain(u)
-        bias, variance = risk_at(model, estimator, np.array([n]), thetas, truth.likelihood)
-        return np.concatenate([variance, (bias - overall.bias) ** 2])
+        fixed = risk_at(model, estimator, np.array([n]), thetas, truth.likelihood)
+        return np.concatenate([fixed.variance, (fixed.bias - overall.bias) ** 2])
 
-    sampling, of_bias = truth.prior.average(given_theta)
-    return VarianceTerms(sampling, overall.variance if np.isinf(overall.variance) else of_bias)
-
-
-def score_at(posterior: Distribution, theta: Array) -> Array:
-    return posterior.to_normal(posterior.domain.unconstrain(theta))
+    sampling_variance, variance_of_bias = truth.prior.average(given_theta)
+    if np.isinf(overall.variance):
+        variance_of_bias = overall.variance
+    return VarianceTerms(sampling_variance, variance_of_bias)
 
 
-def _chance_of_score(
-    model: "Model", likelihood: Likelihood, n: Array, theta: Array, point: Array, level: float
-) -> tuple[Array, Array]:
-    """The chances at θ that the posterior's normal score of `point` is ≥ `level`, and below.
-
-    Under any prior, a larger statistic moves the posterior up (the likelihood ratio is
-    monotone), so the score falls and one critical value divides the outcomes.
-    """
-    n, theta, point = np.broadcast_arrays(n, theta, point)
-
-    def reaches(statistic: Array) -> Array:
-        return score_at(model.update(Data(n, statistic)), point) >= level
-
-    low, high = likelihood.window(n, theta)
-    margin = int(likelihood.discrete)
-    critical = bisect(
-        lambda s: reaches(np.maximum(s, low)), low - margin, high + margin, likelihood.discrete
+def _linear_variance_terms(linear: Linear, n: float, truth: ExactModel) -> VarianceTerms:
+    share = _share(linear, n)
+    shrinkage = linear.strength * share
+    # Without shrinkage the variance of θ plays no part, even if it is infinite.
+    variance_of_theta = truth.prior.var() if linear.strength else 0.0
+    return VarianceTerms(
+        sampling_variance=n * share**2 * truth.mean_unit_variance(),
+        variance_of_bias=shrinkage**2 * variance_of_theta,
     )
-    at_most, above = likelihood.tails(Data(np.maximum(n, 1), critical), theta)
-    never, always = ~reaches(low), reaches(high)
-    return np.select([never, always], [0, 1], at_most), np.select([never, always], [1, 0], above)
-
-
-def coverage_at(
-    model: "Model", ns: Array, thetas: Array, prob: float, sampling: Likelihood | None = None
-) -> Array:
-    sampling = sampling or model.likelihood
-    z = interval_score(prob)
-    not_above, _ = _chance_of_score(model, sampling, ns[:, None], thetas, thetas, -z)
-    below, _ = _chance_of_score(model, sampling, ns[:, None], thetas, thetas, z)
-    return np.maximum(not_above - below, 0)
-
-
-def coverage_under(model: "Model", n: float, truth: "Model", prob: float) -> Array:
-    if truth == model:
-        return np.array(prob)
-    z = interval_score(prob)
-
-    def covered(data: Data) -> list[Array]:
-        assumed, actual = model.update(data), truth.update(data)
-        ends = [actual.domain.convert(assumed.from_normal(end), assumed.domain) for end in (-z, z)]
-        below, not_above = (scipy.special.ndtr(actual.to_normal(end)) for end in ends)
-        return [not_above - below]
-
-    return _average_under(model, truth, n, covered)[0]
-
-
-def width_at(
-    model: "Model", ns: Array, thetas: Array, prob: float, sampling: Likelihood | None = None
-) -> Array:
-    sampling = sampling or model.likelihood
-
-    def width(data: Data, _: Array) -> Array:
-        return model.update(data).width(prob)[None, None]
-
-    return np.concatenate([_average_at(sampling, n, thetas, width) for n in ns])
-
-
-def width_under(model: "Model", n: float, truth: "Model", prob: float) -> Array:
-    return _average_under(model, truth, n, lambda data: [model.update(data).width(prob)])[0]
-
-
-def power_at(model: "Model", ns: Array, thetas: Array, null: float, threshold: float) -> Array:
-    """The chance that P(θ > null | data) exceeds the threshold, of shape (n, θ)."""
-    level = -scipy.special.ndtri(threshold)
-    return _chance_of_score(model, model.likelihood, ns[:, None], thetas, np.array(null), level)[1]

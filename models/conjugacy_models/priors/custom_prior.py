@@ -13,10 +13,9 @@ import numpy as np
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.numerical import NumericalDistribution
-from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.families.normal_normal import NormalLikelihood, NormalNormal
 from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.model import Model
+from conjugacy_models.priors.conjugate_model import ConjugateModel
 from conjugacy_models.priors.mixture import MAX_COMPONENTS, Mixture, check_weight
 from conjugacy_models.priors.prior_search import SCAN, Survey, survey
 
@@ -65,17 +64,17 @@ class CustomPrior(Model):
     """
 
     reference = "quadrature"
-    vague_part: tuple[Conjugate, float] | None = None
+    vague_part: tuple[ConjugateModel, float] | None = None
     """The component that `robustify` added, and its weight."""
 
-    _source: Conjugate
+    _source: ConjugateModel
     _beyond_quadrature: bool
     _stated: _Stated
 
-    def __init__(self, *, build: Callable[[], object], likelihood: Conjugate) -> None:
+    def __init__(self, *, build: Callable[[], object], likelihood: ConjugateModel) -> None:
         from conjugacy_models.priors.pymc_prior import build_model
 
-        if not isinstance(likelihood, Conjugate):
+        if not isinstance(likelihood, ConjugateModel):
             raise ValueError(f"likelihood must be a conjugate model, got {likelihood!r}")
         model, parts = build_model(build, likelihood.likelihood.domain)
         vars(self).update(_source=likelihood, _stated=_Stated(model, parts))
@@ -118,15 +117,15 @@ class CustomPrior(Model):
     @property
     def _closed_form(self) -> Mixture | None:
         """The same model as a mixture of Normals, for where floats are too coarse to integrate."""
-        parts, likelihood = self._stated.parts, self.likelihood
-        if not isinstance(likelihood, NormalLikelihood) or len(parts) > MAX_COMPONENTS:
+        parts = self._stated.parts
+        if len(parts) > MAX_COMPONENTS or any(self._prepared.density.domain.bounded):
             return None
-        if not all(part.is_normal for part in parts) or any(self._prepared.density.domain.bounded):
-            return None
-        components = [
-            NormalNormal(prior_mean=part.centre, prior_sd=part.scale, noise_sd=likelihood.noise_sd)
-            for part in parts
-        ]
+        components = []
+        for part in parts:
+            normal = part.is_normal and self._source.with_normal_prior(part.centre, part.scale)
+            if not normal:
+                return None
+            components.append(normal)
         return Mixture(components=components, weights=[part.weight for part in parts])
 
     @cached_property
@@ -148,6 +147,10 @@ class CustomPrior(Model):
     @property
     def likelihood(self) -> Likelihood:
         return self._source.likelihood
+
+    @property
+    def likelihood_source(self) -> ConjugateModel:
+        return self._source
 
     @property
     def family(self) -> str:

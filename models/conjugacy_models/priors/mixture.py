@@ -12,10 +12,10 @@ from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Parametric
 from conjugacy_models.distributions.mixture import MixtureDistribution
 from conjugacy_models.exact.risk import Linear
-from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
 from conjugacy_models.model import Model
 from conjugacy_models.numerics.arithmetic import slices
+from conjugacy_models.priors.conjugate_model import ConjugateModel
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -39,14 +39,14 @@ class Mixture(Model):
     [0.0027, 0.9973]
     """
 
-    components: Sequence[Conjugate]
+    components: Sequence[ConjugateModel]
     weights: Sequence[float]
 
     def __post_init__(self) -> None:
         components, weights = tuple(self.components), checks.finite("weights", self.weights)
         checks.count("the number of components", len(components), 1, MAX_COMPONENTS)
         for component in components:
-            if not isinstance(component, Conjugate):
+            if not isinstance(component, ConjugateModel):
                 raise ValueError(f"components must be conjugate models, got {component!r}")
             if component.likelihood != components[0].likelihood:
                 raise ValueError(
@@ -65,6 +65,10 @@ class Mixture(Model):
         return self.components[0].likelihood
 
     @property
+    def likelihood_source(self) -> ConjugateModel:
+        return self.components[0]
+
+    @property
     def family(self) -> str:
         return self.components[0].family
 
@@ -73,11 +77,11 @@ class Mixture(Model):
         return " + ".join(f"{weight:.6g} {part.prior_name}" for part, weight in self._active)
 
     @property
-    def _active(self) -> list[tuple[Conjugate, float]]:
+    def _active(self) -> list[tuple[ConjugateModel, float]]:
         return [pair for pair in zip(self.components, self.weights, strict=True) if pair[1] > 0]
 
     @property
-    def _sole_component(self) -> Conjugate | None:
+    def _sole_component(self) -> ConjugateModel | None:
         return self._active[0][0] if len(self._active) == 1 else None
 
     def with_likelihood(self, likelihood: Likelihood) -> Self:

@@ -13,7 +13,7 @@ from conjugacy.sweeping.moments import moments_of
 from conjugacy.sweeping.plan import KEPT_FITS, Cell, Settings
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution, interval_score
-from conjugacy_models.exact import risk
+from conjugacy_models.exact import intervals, risk
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import ESTIMATORS
 
@@ -57,13 +57,13 @@ class ExactTask:
                 found |= {f"{name}/{measure}": value for measure, value in terms.items()}
         if truth:
             interval = (
-                risk.coverage_under(model, n, truth, prob),
-                risk.width_under(model, n, truth, prob),
+                intervals.coverage_under(model, n, truth, prob),
+                intervals.width_under(model, n, truth, prob),
             )
         else:
             interval = (
-                risk.coverage_at(model, *at, prob, sampling),
-                risk.width_at(model, *at, prob, sampling),
+                intervals.coverage_at(model, *at, prob, sampling),
+                intervals.width_at(model, *at, prob, sampling),
             )
         found["posterior_mean/coverage"], found["posterior_mean/width"] = interval
         return {

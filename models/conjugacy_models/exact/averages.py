@@ -1,0 +1,102 @@
+"""Averages over all the data that could be seen, as sums or integrals over the statistic.
+
+Two kinds of name run through this folder. A function named `..._at` holds θ fixed, and draws the
+data from a likelihood called `sampling`. One named `..._under` draws θ too, from the prior of a
+model called `truth`. In both, `model` is what analyses the data.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from conjugacy_models.checks import Array
+from conjugacy_models.exact.protocols import ExactModel
+from conjugacy_models.likelihood import Data, Likelihood
+
+ONE_EMPTY_DATA_SET = Data(np.zeros(1), np.zeros(1))
+
+_MOST_THETAS_IN_A_GROUP = 128
+_WIDEST_GROUP = 3  # in multiples of the range of outcomes at one θ
+_HEAVY_TAIL_FROM = 6  # a normal score: the 1e-9 quantile
+_DIVERGENT_SHARE = 1e-2
+_LEAST_AVERAGE = 1e-3  # an average near 0 is no yardstick for what its tails add
+
+
+class _Group(NamedTuple):
+    """Values of θ that are near enough to share one set of outcomes."""
+
+    index: Array
+    edges: Array
+
+
+def _nearby_groups(sampling: Likelihood, n: float, thetas: Array) -> Iterator[_Group]:
+    order = np.argsort(thetas)
+    low, high = sampling.window(n, thetas[order])
+    start = 0
+    while start < order.size:
+        reach = high[start : start + _MOST_THETAS_IN_A_GROUP] - low[start]
+        is_near = reach <= _WIDEST_GROUP * (high[start] - low[start])
+        size = max(1, int(np.count_nonzero(is_near)))
+        members = slice(start, start + size)
+        edge_count = 9 if size == 1 else 25
+        yield _Group(order[members], np.linspace(low[start], high[members].max(), edge_count))
+        start += size
+
+
+def average_at(
+    sampling: Likelihood, n: float, thetas: Array, quantities: Callable[[Data, Array], Array]
+) -> Array:
+    """E[quantity | θ], of shape (quantity, θ).
+
+    `quantities` takes the data and the indices of some θ. It gives the shape (quantity, θ, data).
+    """
+
+    def average(group: _Group) -> Array:
+        if n == 0:
+            return quantities(ONE_EMPTY_DATA_SET, group.index)[..., 0]
+
+        def weighted(statistic: Array) -> Array:
+            data = Data(np.asarray(n), statistic)
+            density = sampling.density(data, thetas[group.index, None])
+            return np.concatenate([density[None], density * quantities(data, group.index)])
+
+        totals = sampling.total(weighted, group.edges)
+        mass = totals[0]
+        return totals[1:] / mass
+
+    groups = list(_nearby_groups(sampling, n, thetas))
+    averages = np.concatenate([average(group) for group in groups], axis=-1)
+    order = np.concatenate([group.index for group in groups])
+    return averages[:, np.argsort(order)]
+
+
+def average_under(
+    model: ExactModel, truth: ExactModel, n: float, quantities: Callable[[Data], Sequence[Array]]
+) -> Array:
+    """E[quantity] when θ is drawn from the truth's prior, or inf where that diverges."""
+    if n == 0:
+        return np.array(quantities(ONE_EMPTY_DATA_SET))[:, 0]
+    likelihood = truth.likelihood
+    edges = likelihood.spanning_edges(n, truth.prior)
+    bulk = edges
+    if np.isinf(truth.prior.var()):
+        bulk = likelihood.spanning_edges(n, truth.prior, _HEAVY_TAIL_FROM)
+    if truth != model:
+        # An assumed prior far narrower than the truth acts on a sliver of the data.
+        sliver = likelihood.spanning_edges(n, model.prior, 2)
+        edges = np.r_[edges, np.clip(sliver, edges.min(), edges.max())]
+
+    def weighted(statistic: Array) -> Array:
+        data = Data(np.asarray(n), statistic)
+        density = np.exp(truth.log_evidence(data))
+        terms = density * np.array([np.ones_like(statistic), *quantities(data)])
+        is_far = (statistic < bulk.min()) | (statistic > bulk.max())
+        return np.array([terms, np.where(is_far, terms, 0)])
+
+    totals, from_tails = likelihood.total(weighted, edges)
+    mass = totals[0]
+    # An average that still grows far out in a heavy tail does not exist.
+    yardstick = np.maximum(np.abs(totals), _LEAST_AVERAGE * mass)
+    diverges = np.abs(from_tails) > _DIVERGENT_SHARE * yardstick
+    return np.where(diverges, np.inf, totals / mass)[1:]

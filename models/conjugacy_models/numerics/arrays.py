@@ -1,0 +1,60 @@
+"""Ways to do less work on large arrays, and a name for the library that holds them."""
+
+from collections.abc import Iterator
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conjugacy_models.checks import Array
+
+type Namespace = ModuleType
+"""`numpy` or `pytensor.tensor`, for a formula that runs on both. It is always called `xp`."""
+
+_VALUES_AT_ONCE = 200_000
+
+
+def slices(count: int, values_each: int) -> Iterator[slice]:
+    """Cut `count` items into pieces whose arrays stay small."""
+    size = max(1, _VALUES_AT_ONCE // values_each)
+    return (slice(first, first + size) for first in range(0, count, size))
+
+
+class DistinctPairs(NamedTuple):
+    """Each pair once, sorted by its left member and then by its right."""
+
+    left: Array
+    right: Array
+    inverse: Array
+    """For each pair given, which distinct one it is. It has the shape of the input."""
+    first_seen: Array
+    """For each distinct pair, where it first stands in the flattened input."""
+    repeats: Array
+    """For each distinct pair, how often it was given."""
+
+
+def distinct_pairs(left: ArrayLike, right: ArrayLike) -> DistinctPairs:
+    """Find the pairs that repeat, so that each needs only one calculation.
+
+    >>> pairs = distinct_pairs([9, 5, 9], [2, 1, 2])
+    >>> pairs.left.tolist(), pairs.right.tolist(), pairs.inverse.tolist()
+    ([5.0, 9.0], [1.0, 2.0], [1, 0, 1])
+    """
+    # NumPy sorts complex numbers several times faster than it sorts the rows of a table.
+    packed = np.asarray(left) + 1j * np.asarray(right)
+    distinct, first_seen, inverse, repeats = np.unique(
+        packed, return_index=True, return_inverse=True, return_counts=True
+    )
+    return DistinctPairs(
+        left=distinct.real,
+        right=distinct.imag,
+        inverse=inverse.reshape(packed.shape),
+        first_seen=first_seen,
+        repeats=repeats,
+    )
+
+
+def finite_unique(points: Array) -> Array:
+    """The finite points, in increasing order and each once."""
+    return np.unique(points[np.isfinite(points)])

@@ -1,0 +1,44 @@
+"""What the priors of this folder need to know of a conjugate model."""
+
+from typing import Protocol, Self, runtime_checkable
+
+from conjugacy_models.distributions.base import Parametric
+from conjugacy_models.exact.protocols import ExactModel
+from conjugacy_models.likelihood import Data, Likelihood
+
+
+@runtime_checkable
+class ConjugateModel(ExactModel, Protocol):
+    """A model such as `BetaBernoulli`, whose posterior is of the same family as its prior."""
+
+    @property
+    def family(self) -> str: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    @property
+    def prior_name(self) -> str: ...
+
+    @property
+    def prior(self) -> Parametric: ...
+
+    def update(self, data: Data) -> Parametric: ...
+
+    def elir(self) -> float: ...
+
+    @classmethod
+    def from_strength(cls, prior_mean: float, strength: float, **likelihood: float) -> Self: ...
+
+    def with_likelihood(self, likelihood: Likelihood) -> Self: ...
+
+    def with_normal_prior(self, mean: float, sd: float) -> Self | None:
+        """The same likelihood with this Normal prior, if that pair is conjugate."""
+
+    def vague(self) -> Self:
+        """The component that `robustify` adds."""
+
+
+def vague_around[M: ConjugateModel](model: M, centre: float) -> M:
+    """The vague component of this model's family, for a prior that is centred here."""
+    return model.from_strength(centre, 1, **vars(model.likelihood)).vague()

@@ -1,5 +1,6 @@
 """Every figure, as a function that returns a Matplotlib `Figure`.
 
+Each makes a new figure, or draws into the axes that `ax=` gives it.
 `panels` draws your own figure in the same style, from `Panel`s of `Line`s and `Points`.
 """
 
@@ -10,19 +11,28 @@ from conjugacy.reporting.figures.fit import (
     plot_pooling,
     plot_sensitivity,
 )
-from conjugacy.reporting.figures.style import Histogram, Level, Line, Panel, Points, panels
+from conjugacy.reporting.figures.kept_fits import plot_posteriors
+from conjugacy.reporting.figures.panels import (
+    Histogram,
+    Layer,
+    Level,
+    Line,
+    Panel,
+    Points,
+    panels,
+    posterior_panel,
+)
 from conjugacy.reporting.figures.sweep import (
     layers,
     plot_measure,
-    plot_posteriors,
     plot_priors,
     plot_shrinkage,
-    posterior_panel,
 )
 from conjugacy.reporting.figures.validation import plot_draws, plot_ecdf
 
 __all__ = [
     "Histogram",
+    "Layer",
     "Level",
     "Line",
     "Panel",

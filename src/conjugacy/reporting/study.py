@@ -12,7 +12,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from conjugacy.reporting import claims, validation_report
-from conjugacy.reporting.figures.style import Panel, panels
+from conjugacy.reporting.figures.panels import Panel, panels
 from conjugacy.reporting.numbers import plural
 from conjugacy.reporting.page import (
     HTML_FILE,

@@ -7,6 +7,7 @@ from conjugacy.reporting.cell_names import AXES, CellNames, prior_title
 from conjugacy.reporting.chains_section import chains_section
 from conjugacy.reporting.explorer import explorer
 from conjugacy.reporting.figures import sweep as figures
+from conjugacy.reporting.figures.kept_fits import plot_posteriors
 from conjugacy.reporting.numbers import level
 from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
 from conjugacy.reporting.provenance import provenance
@@ -119,7 +120,7 @@ def _mcmc_section(result: xr.DataTree, prob: float) -> list[Block]:
     return [
         Heading("MCMC against the exact posterior"),
         Picture.of(
-            figures.plot_posteriors(result),
+            plot_posteriors(result),
             "MCMC draws from a kept fit under its exact density, for a middle cell and the "
             "worst-mixing one.",
         ),

@@ -2,16 +2,19 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
+from conjugacy.arguments import explains_wrong_calls
+from conjugacy.reporting.figures.grid import GivenAxes, make_grid
+from conjugacy.reporting.figures.kept_fits import describe_cell, shown_cells
+from conjugacy.reporting.figures.kinds import require_kind
 from conjugacy.reporting.figures.names import short_names
-from conjugacy.reporting.figures.style import OTHER_COLOURS, label_axes, make_grid
-from conjugacy.reporting.figures.sweep import describe_cell, shown_cells
+from conjugacy.reporting.figures.style import OTHER_COLOURS, label_axes
 from conjugacy.sampling.imports import load_jax
 from conjugacy.storage.results import kind_of
 from conjugacy_models.checks import Array
@@ -19,6 +22,7 @@ from conjugacy_models.checks import Array
 
 def shown_draws(result: xr.DataTree, most: int = 4) -> dict[str, Array]:
     """Draws of shape (chain, draw), by a name for the fit."""
+    require_kind(result, "sweep", "fit")
     if "posterior" not in result:
         raise ValueError("this result has no MCMC draws: it was run with exact_only")
     posterior = result["posterior"].to_dataset()
@@ -54,59 +58,99 @@ def arviz_summary(draws: Mapping[str, Array], prob: float) -> pd.DataFrame:
 
 
 def _in_our_grid(
-    plot: Callable[..., Any], draws: Mapping[str, Array], labels: tuple[str, str], **options: Any
+    plot: Callable[..., object],
+    draws: Mapping[str, Array],
+    *,
+    xlabel: str,
+    ylabel: str,
+    ax: GivenAxes | None,
 ) -> Figure:
     """ArviZ draws into our own axes, so that pyplot's global state is left alone."""
-    load_jax()
     import arviz_plots
 
     tree = _as_tree(draws)
     data = tree["posterior"].to_dataset()
-    figure, grid = make_grid(len(draws), 2, 2.3)
-    targets = xr.Dataset(
-        {name: ((), np.array(axes, dtype=object)) for name, axes in zip(data, grid, strict=True)}
+    grid = make_grid(len(draws), ax=ax, columns=2, row_height=2.3)
+    figure = xr.Dataset({"figure": np.array(grid.figure, dtype=object)})
+    axes_by_fit = xr.Dataset(
+        {name: np.array(axes, dtype=object) for name, axes in zip(data, grid.axes, strict=True)}
     )
     collection = arviz_plots.PlotCollection(
         data,
-        xr.DataTree.from_dict(
-            {"/": xr.Dataset({"figure": np.array(figure, dtype=object)}), "plot": targets}
-        ),
+        xr.DataTree.from_dict({"/": figure, "plot": axes_by_fit}),
         aes={"color": ["chain"], "overlay": ["chain"]},
         backend="matplotlib",
         color=list(OTHER_COLOURS),
     )
-    plot(tree, plot_collection=collection, backend="matplotlib", **options)
-    for axes, title in zip(grid, short_names(draws, 110), strict=True):
-        label_axes(axes, title, *labels, width=56)
-    return figure
+    plot(tree, plot_collection=collection, backend="matplotlib")
+    for axes, title in zip(grid.axes, short_names(draws, 110), strict=True):
+        label_axes(axes, title, xlabel, ylabel, width=56)
+    return grid.figure
 
 
-def plot_trace(result: xr.DataTree) -> Figure:
-    """ArviZ's trace plot of a few kept fits, one colour a chain."""
+@explains_wrong_calls
+def plot_trace(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
+    """Draw ArviZ's trace plot of a few kept fits, with one colour for each chain.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `sweep` or `fit` returned, with MCMC.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from conjugacy import BetaBernoulli, fit, plots
+    >>> result = fit(pd.DataFrame({"cured": [1, 0, 0, 1]}), BetaBernoulli(alpha=2, beta=5))
+    >>> plots.plot_trace(result).axes[0].get_xlabel()
+    'draw'
+    """
+    draws = shown_draws(result)
     load_jax()
     import arviz_plots
 
     visuals = {"trace": {"linewidth": 0.4, "alpha": 0.7}, "divergence": False, "ticklabels": False}
-    return _in_our_grid(
-        arviz_plots.plot_trace, shown_draws(result), ("draw", "value"), visuals=visuals
-    )
+    plot = partial(arviz_plots.plot_trace, visuals=visuals)
+    return _in_our_grid(plot, draws, xlabel="draw", ylabel="value", ax=ax)
 
 
-def plot_rank(result: xr.DataTree) -> Figure:
-    """ArviZ's rank plot of the same fits."""
+@explains_wrong_calls
+def plot_rank(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
+    """Draw ArviZ's rank plot of the fits that `plot_trace` shows.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `sweep` or `fit` returned, with MCMC.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from conjugacy import BetaBernoulli, fit, plots
+    >>> result = fit(pd.DataFrame({"cured": [1, 0, 0, 1]}), BetaBernoulli(alpha=2, beta=5))
+    >>> plots.plot_rank(result).axes[0].get_xlabel()
+    'fractional rank'
+    """
+    draws = shown_draws(result)
     load_jax()
     import arviz_plots
 
-    labels = "fractional rank", "ECDF difference"
     # Its test assumes independent draws, hence the thinning. The warning is about its own code.
+    plot = partial(arviz_plots.plot_rank, thin=True, visuals={"remove_axis": False})
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return _in_our_grid(
-            arviz_plots.plot_rank,
-            shown_draws(result),
-            labels,
-            thin=True,
-            visuals={"remove_axis": False},
-        )
+        return _in_our_grid(plot, draws, xlabel="fractional rank", ylabel="ECDF difference", ax=ax)
 
 
 def can_be_ranked(result: xr.DataTree) -> bool:

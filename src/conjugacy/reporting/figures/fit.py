@@ -8,9 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from conjugacy.arguments import explains_wrong_calls
 from conjugacy.reporting.figures import style
+from conjugacy.reporting.figures.grid import GivenAxes, add_legend, make_grid
+from conjugacy.reporting.figures.kinds import require_kind
+from conjugacy.reporting.figures.log_scale import use_log_scale
 from conjugacy.reporting.figures.names import short_names
-from conjugacy.reporting.figures.sweep import posterior_panel
+from conjugacy.reporting.figures.panels import Line, panels, posterior_panel
 from conjugacy.reporting.fit.influence import influence
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import level, number
@@ -18,123 +22,218 @@ from conjugacy_models.checks import Array
 
 MOST_ROWS = 40
 
+_MOST_POOLING_LINES = 300
 _TITLE_LENGTH = 50
-_MEAN, _MLE = style.ESTIMATOR_COLOURS["posterior_mean"], style.ESTIMATOR_COLOURS["mle"]
+_MEAN = style.ESTIMATOR_COLOURS["posterior_mean"]
+_MLE = style.ESTIMATOR_COLOURS["mle"]
+_ACCENT = style.OTHER_COLOURS[1]
 
 
-def plot_estimates(result: xr.DataTree) -> Figure:
-    """Each group's interval beside its MLE. Of many groups, an even spread by rank."""
+def _evenly_by_rank(table: pd.DataFrame, column: str, most: int) -> pd.DataFrame:
+    return table.sort_values(column).iloc[style.spaced(np.arange(len(table)), most)]
+
+
+@explains_wrong_calls
+def plot_estimates(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
+    """Draw each group's interval beside its MLE. Of over 40 groups, an even spread is shown.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `fit` returned.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from conjugacy import BetaBernoulli, fit, plots
+    >>> data = pd.DataFrame({"arm": ["old", "old", "new", "new"], "cured": [0, 1, 1, 1]})
+    >>> model = BetaBernoulli(alpha=2, beta=5)
+    >>> result = fit(data, model, column="cured", by="arm", exact_only=True)
+    >>> plots.plot_estimates(result).axes[0].get_ylabel()
+    'group'
+    """
+    require_kind(result, "fit")
     fit = FitRecord(result)
     table = fit.table
     if len(table) > MOST_ROWS:
-        table = table.sort_values("posterior_mean").iloc[
-            style.spaced(np.arange(len(table)), MOST_ROWS)
-        ]
-    figure, (axes,) = style.make_grid(1, 1, 1.1 + 0.2 * len(table))
-    figure.set_figwidth(8)
-    y, prob = np.arange(len(table)), level(fit.prob)
+        table = _evenly_by_rank(table, "posterior_mean", MOST_ROWS)
+    grid = make_grid(1, ax=ax, row_height=1.1 + 0.2 * len(table), width=8)
+    axes = grid.axes[0]
+    y = np.arange(len(table))
+    intervals = axes.hlines(y, table["lower"], table["upper"], color=_MEAN, linewidth=1.6)
     handles = {
-        f"{prob} interval": axes.hlines(
-            y, table["lower"], table["upper"], color=_MEAN, linewidth=1.6
-        ),
+        f"{level(fit.prob)} interval": intervals,
         "posterior_mean": axes.plot(table["posterior_mean"], y, "o", color=_MEAN, markersize=5)[0],
         "mle": axes.plot(table["mle"], y, "x", color=_MLE, markersize=5)[0],
     }
     if "empirical_bayes" in table:
-        (handles["empirical Bayes"],) = axes.plot(
-            table["empirical_bayes"],
-            y,
-            "|",
-            color=style.OTHER_COLOURS[1],
-            markersize=10,
-            markeredgewidth=1.5,
-        )
-    axes.set_yticks(y, [style.plain(name, 28, 1) for name in short_names(table["group"], 28)])
+        handles["empirical Bayes"] = axes.plot(
+            table["empirical_bayes"], y, "|", color=_ACCENT, markersize=10, markeredgewidth=1.5
+        )[0]
+    names = [style.plain(name, width=28, lines=1) for name in short_names(table["group"], 28)]
+    axes.set_yticks(y, names)
     axes.set_ylim(len(table) - 0.4, -0.6)
     style.label_axes(axes, "", "θ", "group")
-    style.add_legend(figure, handles)
-    return figure
+    add_legend(grid, handles)
+    return grid.figure
 
 
-def plot_pooling(result: xr.DataTree) -> Figure:
-    """The shrinkage plot: a line from each group's MLE to its posterior mean."""
-    table = FitRecord(result).table.dropna(subset="mle").sort_values("mle")
-    table = table.iloc[style.spaced(np.arange(len(table)), 300)]
-    figure, (axes,) = style.make_grid(1, 1)
-    figure.set_figwidth(8)
-    ends = np.stack(
-        [
-            np.c_[table[name], np.full(len(table), y)]
-            for name, y in (("mle", 1), ("posterior_mean", 0))
-        ],
-        axis=1,
-    )
-    axes.add_collection(LineCollection(list(ends), color=style.GREY, linewidth=0.6, alpha=0.7))
-    axes.plot(*ends[:, 0].T, "x", color=_MLE, markersize=5)
-    axes.plot(*ends[:, 1].T, "o", color=_MEAN, markersize=4)
+@explains_wrong_calls
+def plot_pooling(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
+    """Draw the shrinkage plot: a line from each group's MLE to its posterior mean.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `fit` returned.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from conjugacy import BetaBernoulli, fit, plots
+    >>> data = pd.DataFrame({"arm": ["old", "old", "new", "new"], "cured": [0, 1, 1, 1]})
+    >>> model = BetaBernoulli(alpha=2, beta=5)
+    >>> result = fit(data, model, column="cured", by="arm", exact_only=True)
+    >>> plots.plot_pooling(result).axes[0].get_ylabel()
+    'estimate'
+    """
+    require_kind(result, "fit")
+    table = FitRecord(result).table.dropna(subset="mle")
+    table = _evenly_by_rank(table, "mle", _MOST_POOLING_LINES)
+    mles = table["mle"].to_numpy()
+    means = table["posterior_mean"].to_numpy()
+    grid = make_grid(1, ax=ax, width=8)
+    axes = grid.axes[0]
+    segments = [[(mle, 1), (mean, 0)] for mle, mean in zip(mles, means, strict=True)]
+    axes.add_collection(LineCollection(segments, color=style.GREY, linewidth=0.6, alpha=0.7))
+    axes.plot(mles, np.ones(len(table)), "x", color=_MLE, markersize=5)
+    axes.plot(means, np.zeros(len(table)), "o", color=_MEAN, markersize=4)
     axes.set_yticks([0, 1], ["posterior mean", "MLE"])
     style.label_axes(axes, "", "θ", "estimate")
-    return figure
+    return grid.figure
 
 
-def plot_densities(result: xr.DataTree) -> Figure:
-    """The first groups' exact posteriors, with a given prior and any MCMC draws."""
+@explains_wrong_calls
+def plot_densities(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
+    """Draw the first groups' exact posteriors, with a given prior and any MCMC draws.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `fit` returned.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from conjugacy import BetaBernoulli, fit, plots
+    >>> data = pd.DataFrame({"arm": ["old", "old", "new", "new"], "cured": [0, 1, 1, 1]})
+    >>> model = BetaBernoulli(alpha=2, beta=5)
+    >>> result = fit(data, model, column="cured", by="arm", exact_only=True)
+    >>> sorted(axes.get_title() for axes in plots.plot_densities(result).axes)
+    ['new', 'old']
+    """
+    require_kind(result, "fit")
     curves = result["densities"].to_dataset()
     names = result["summary"].to_dataset()["group"].values[: curves.sizes["plotted"]]
     specs = []
-    for i, name in enumerate(short_names(names, _TITLE_LENGTH)):
-        at = curves.isel(plotted=i)
+    for group, name in enumerate(short_names(names, _TITLE_LENGTH)):
+        at = curves.isel(plotted=group)
         draws = None
         if "posterior" in result:
-            draws = result["posterior"].to_dataset()["theta"].values[:, :, i]
-        others = [style.Line("prior", at["x"], at["prior"])] if "prior" in at else []
-        if "adjusted_densities" in result:
-            wide = result["adjusted_densities"].to_dataset().isel(plotted=i)
-            others = [style.Line("widened for scatter", wide["x"], wide["posterior"])]
-            if "prior" in wide:
-                others.append(style.Line("prior", wide["x"], wide["prior"]))
+            draws = result["posterior"].to_dataset()["theta"].values[:, :, group]
+        others = _lines_beside_posterior(result, group)
         specs.append(posterior_panel(name, at["x"].values, at["posterior"].values, draws, others))
-    return style.panels(specs, 2 if len(specs) in (2, 4) else 3)
+    return panels(specs, columns=2 if len(specs) in (2, 4) else 3, ax=ax)
 
 
-def plot_sensitivity(result: xr.DataTree) -> Figure:
-    """Estimate and interval across prior strengths, for the groups that the prior moves most."""
+def _lines_beside_posterior(result: xr.DataTree, group: int) -> list[Line]:
+    is_widened = "adjusted_densities" in result
+    curves = result["adjusted_densities" if is_widened else "densities"].to_dataset()
+    at = curves.isel(plotted=group)
+    lines = []
+    if is_widened:
+        lines.append(Line("widened for scatter", at["x"], at["posterior"]))
+    if "prior" in at:
+        lines.append(Line("prior", at["x"], at["prior"]))
+    return lines
+
+
+@explains_wrong_calls
+def plot_sensitivity(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
+    """Draw estimates and intervals across prior strengths, for the three groups moved most.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `fit` returned.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from conjugacy import BetaBernoulli, fit, plots
+    >>> data = pd.DataFrame({"arm": ["old", "old", "new", "new"], "cured": [0, 1, 1, 1]})
+    >>> model = BetaBernoulli(alpha=2, beta=5)
+    >>> result = fit(data, model, column="cured", by="arm", exact_only=True)
+    >>> plots.plot_sensitivity(result).axes[0].get_xlabel()
+    'prior strength, in observations'
+    """
+    require_kind(result, "fit")
     fit = FitRecord(result)
     found = result["sensitivity"].to_dataset()
     strengths = found["strength"].values
     moves = np.nan_to_num(influence(fit).move)
     chosen = np.sort(np.argsort(-moves, kind="stable")[:3])
     titles = short_names(fit.table["group"][chosen], _TITLE_LENGTH)
-    figure, grid = style.make_grid(chosen.size, 3)
-    for axes, i, title in zip(grid, chosen, titles, strict=True):
-        at = found.isel(group=i)
-        row = fit.table.iloc[i]
-        style.use_log_scale(axes, "x", strengths)
+    grid = make_grid(chosen.size, ax=ax, columns=3)
+    for axes, group, title in zip(grid.axes, chosen, titles, strict=True):
+        at = found.isel(group=group)
+        row = fit.table.iloc[group]
+        use_log_scale(axes, "x", strengths)
         handles = {
             "posterior_mean": axes.plot(strengths, at["posterior_mean"], color=_MEAN)[0],
             "interval": axes.fill_between(
-                strengths, at["lower"], at["upper"], color="#c9dcec", linewidth=0
+                strengths, at["lower"], at["upper"], color=style.PALE_BLUE, linewidth=0
             ),
             "mle": axes.axhline(row["mle"], color=_MLE, linestyle="--", linewidth=1.2),
         }
         handles |= _mark_this_fit(axes, fit, row, strengths)
-        style.label_axes(axes, title, "prior strength, in observations", "θ", 34)
-    style.add_legend(figure, handles)
-    return figure
+        style.label_axes(axes, title, "prior strength, in observations", "θ", width=34)
+    add_legend(grid, handles)
+    return grid.figure
 
 
 def _mark_this_fit(
     axes: Axes, fit: FitRecord, row: pd.Series, strengths: Array
 ) -> dict[str, Artist]:
     """The table's figures: at a given prior's worth, or across a learned prior's strengths."""
-    colour = style.OTHER_COLOURS[1]
     if fit.settings["learn_prior"]:
-        span = np.clip(fit.notes["prior"].get("worth_range", [0, np.inf]), *strengths[[0, -1]])
-        axes.hlines([row["lower"], row["upper"]], *span, color=colour, linestyle=":")
-        line = axes.hlines(row["posterior_mean"], *span, color=colour)
+        worth_range = fit.notes["prior"].get("worth_range", [0, np.inf])
+        left, right = np.clip(worth_range, strengths[0], strengths[-1])
+        axes.hlines([row["lower"], row["upper"]], left, right, color=_ACCENT, linestyle=":")
+        line = axes.hlines(row["posterior_mean"], left, right, color=_ACCENT)
         return {"learned prior: estimate and interval": line}
     if not fit.worth:
         return {}
-    axes.vlines(fit.worth, row["lower"], row["upper"], color=colour)
-    point = axes.plot(fit.worth, row["posterior_mean"], "o", color=colour, markersize=4)[0]
+    axes.vlines(fit.worth, row["lower"], row["upper"], color=_ACCENT)
+    point = axes.plot(fit.worth, row["posterior_mean"], "o", color=_ACCENT, markersize=4)[0]
     return {f"this prior, worth {number(fit.worth)}": point}

@@ -1,58 +1,117 @@
-"""Figures of a validation. `sampler` chooses among its samplers, and defaults to the first."""
-
-from collections.abc import Iterator
+"""Figures of a validation, with a panel for each target."""
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from conjugacy.reporting.figures.style import GREY, OTHER_COLOURS, add_legend, label_axes, make_grid
+from conjugacy.arguments import explains_wrong_calls
+from conjugacy.reporting.figures.grid import GivenAxes, Grid, add_legend, make_grid
+from conjugacy.reporting.figures.kinds import require_kind
+from conjugacy.reporting.figures.style import GREY, OTHER_COLOURS, PALE_BLUE, label_axes
 from conjugacy_models import checks
 
+_MOST_TARGETS = 12
 
-def _each_target(
-    result: xr.DataTree, sampler: str | None, labels: tuple[str, str]
-) -> Iterator[tuple[Axes, xr.Dataset]]:
+
+def _shown_targets(result: xr.DataTree, sampler: str | None) -> list[xr.Dataset]:
+    """Each target's summary and curves. Of too many, those that did not pass come first."""
+    require_kind(result, "validation")
     summary = result["summary"].to_dataset()
     names = summary["sampler"].values
-    rows = np.flatnonzero(
-        names == (names[0] if sampler is None else checks.choice("sampler", sampler, set(names)))
-    )
-    if rows.size > 12:  # failures first
-        rows = np.sort(
-            rows[np.argsort(summary["verdict"].values[rows] == "pass", kind="stable")[:12]]
-        )
-    _, grid = make_grid(rows.size, 4 if rows.size > 4 else 2, 1.9 if rows.size > 4 else 2.9)
-    for axes, row in zip(grid, rows, strict=True):
-        at = summary.isel(row=row)
-        label_axes(axes, f"{at['target'].item()}: {at['verdict'].item()}", *labels, width=26)
+    if sampler is None:
+        sampler = names[0]
+    rows = np.flatnonzero(names == checks.choice("sampler", sampler, dict.fromkeys(names)))
+    passed = summary["verdict"].values[rows] == "pass"
+    shown = np.sort(rows[np.argsort(passed, kind="stable")[:_MOST_TARGETS]])
+    curves = result["pictures"].to_dataset()
+    described = curves.assign(target=summary["target"], verdict=summary["verdict"])
+    return [described.isel(row=row) for row in shown]
+
+
+def _labelled_grid(
+    targets: list[xr.Dataset], *, xlabel: str, ylabel: str, ax: GivenAxes | None
+) -> Grid:
+    if len(targets) > 4:
+        grid = make_grid(len(targets), ax=ax, columns=4, row_height=1.9)
+    else:
+        grid = make_grid(len(targets), ax=ax, columns=2)
+    for axes, at in zip(grid.axes, targets, strict=True):
+        label_axes(axes, f"{at['target'].item()}: {at['verdict'].item()}", xlabel, ylabel, width=26)
         axes.locator_params(nbins=3)
-        yield axes, result["pictures"].to_dataset().isel(row=row)
+    return grid
 
 
-def _finish(axes: Axes, handles: dict[str, object]) -> Figure:
-    figure = axes.get_figure(root=True)
-    assert figure is not None
-    add_legend(figure, handles)
-    return figure
+@explains_wrong_calls
+def plot_ecdf(
+    result: xr.DataTree, sampler: str | None = None, *, ax: GivenAxes | None = None
+) -> Figure:
+    """Draw the draws' CDF minus the exact one, with a band that allows for their dependence.
 
+    Parameters
+    ----------
+    result : DataTree
+        What `validate` or `check_draws` returned. Each target has a panel, up to 12.
+    sampler : str, optional
+        Which of the result's samplers to draw. By default it is the first.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
 
-def plot_ecdf(result: xr.DataTree, sampler: str | None = None) -> Figure:
-    """The draws' CDF minus the exact one, with a band that allows for their dependence."""
-    for axes, at in _each_target(result, sampler, ("exact CDF", "difference")):
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from conjugacy import BetaBernoulli, check_draws, plots
+    >>> posterior = BetaBernoulli(alpha=2, beta=5).posterior(n=20, successes=6)
+    >>> result = check_draws(np.random.default_rng(1).beta(8, 19, size=(4, 500)), posterior)
+    >>> plots.plot_ecdf(result).axes[0].get_xlabel()
+    'exact CDF'
+    """
+    targets = _shown_targets(result, sampler)
+    grid = _labelled_grid(targets, xlabel="exact CDF", ylabel="difference", ax=ax)
+    for axes, at in zip(grid.axes, targets, strict=True):
         band = axes.fill_between(at["level"], -at["band"], at["band"], color="#dfe5ea", linewidth=0)
         axes.axhline(0, color=GREY, linewidth=0.8)
         if at["band"].isnull().all():
             axes.set(xlim=(0, 1), ylim=(-1, 1))
             axes.text(0.5, 0.3, "not measured", ha="center", size=9)
         (line,) = axes.plot(at["level"], at["ecdf_difference"], color=OTHER_COLOURS[0])
-    return _finish(axes, {"ECDF minus exact CDF": line, "99% simultaneous band": band})
+    add_legend(grid, {"ECDF minus exact CDF": line, "99% simultaneous band": band})
+    return grid.figure
 
 
-def plot_draws(result: xr.DataTree, sampler: str | None = None) -> Figure:
-    """A histogram of the draws, under the exact density averaged over the same bins."""
-    for axes, at in _each_target(result, sampler, ("θ", "density")):
-        drawn = axes.fill_between(at["x"], at["drawn"], step="mid", color="#c9dcec", linewidth=0)
+@explains_wrong_calls
+def plot_draws(
+    result: xr.DataTree, sampler: str | None = None, *, ax: GivenAxes | None = None
+) -> Figure:
+    """Draw a histogram of the draws, under the exact density averaged over the same bins.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `validate` or `check_draws` returned. Each target has a panel, up to 12.
+    sampler : str, optional
+        Which of the result's samplers to draw. By default it is the first.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from conjugacy import BetaBernoulli, check_draws, plots
+    >>> posterior = BetaBernoulli(alpha=2, beta=5).posterior(n=20, successes=6)
+    >>> result = check_draws(np.random.default_rng(1).beta(8, 19, size=(4, 500)), posterior)
+    >>> plots.plot_draws(result).axes[0].get_ylabel()
+    'density'
+    """
+    targets = _shown_targets(result, sampler)
+    grid = _labelled_grid(targets, xlabel="θ", ylabel="density", ax=ax)
+    for axes, at in zip(grid.axes, targets, strict=True):
+        drawn = axes.fill_between(at["x"], at["drawn"], step="mid", color=PALE_BLUE, linewidth=0)
         (line,) = axes.plot(at["x"], at["exact"], color=OTHER_COLOURS[0], linewidth=1.2)
-    return _finish(axes, {"draws": drawn, "exact posterior": line})
+    add_legend(grid, {"draws": drawn, "exact posterior": line})
+    return grid.figure

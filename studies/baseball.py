@@ -1,57 +1,151 @@
-"""Efron and Morris (1975): predict 18 batters' seasons from their first 45 at-bats."""
+"""Does shrinkage predict batting averages better?
+
+Efron and Morris (1975) took baseball players' first at-bats of a season, and predicted each one's
+batting average over the rest of it. The obvious prediction is the player's own average so far. We
+compare that with predictions that are pulled towards the average of all the players.
+"""
 
 import numpy as np
 import pandas as pd
 
 from conjugacy import BetaBernoulli, Study, plots, sample_posterior
 
-study = Study("Does shrinkage predict batting averages better?")
+# Settings. Change any of them, and the report follows.
+AT_BATS = 45
 HITS = np.array([18, 17, 16, 15, 14, 14, 13, 12, 11, 11, 10, 10, 10, 10, 10, 9, 8, 7])
-REST = np.fromstring("346 298 276 222 273 270 263 210 269 230 264 256 303 264 226 285 316 200", sep=" ") / 1000
-AT_BATS, STRENGTHS = 45, [1, 3, 10, 30, 100, 200, 300, 1000, 3000]
+REST_OF_SEASON = np.array([
+    0.346, 0.298, 0.276, 0.222, 0.273, 0.270, 0.263, 0.210, 0.269,
+    0.230, 0.264, 0.256, 0.303, 0.264, 0.226, 0.285, 0.316, 0.200,
+])  # fmt: skip
+STRENGTHS = [1, 3, 10, 30, 100, 200, 300, 1000, 3000]  # how many at-bats each prior is worth
 
-mle = HITS / AT_BATS
-centre = mle.mean()
-weight = 1 - (len(mle) - 3) * centre * (1 - centre) / AT_BATS / np.sum((mle - centre) ** 2)
-rivals = {"mle": mle, "James–Stein": centre + weight * (mle - centre)}
-errors = {name: np.sum((estimate - REST) ** 2) for name, estimate in rivals.items()}
+MLE = HITS / AT_BATS
+GRAND_MEAN = MLE.mean()
 
-rows = []
-for i, strength in enumerate(STRENGTHS):
-    model, data = BetaBernoulli.from_strength(centre, strength), {"n": AT_BATS, "successes": HITS}
-    exact, fits = (model.posterior(**data).mean(), sample_posterior(model, **data, seed=study.seed + i)["fits"])
-    miss, mcse = fits["mean"].values - REST, fits["mcse_mean"].values
-    rows.append((strength, np.sum((exact - REST) ** 2), np.sum(miss**2), 2 * np.linalg.norm(miss * mcse), exact, fits["mean"], mcse))
-table = pd.DataFrame([row[:4] for row in rows], columns=["strength", "exact", "MCMC", "MCSE"])
-best = table.loc[table["exact"].idxmin()]
-study.claim(
-    "MCMC gives every player's exact posterior mean, at every strength.", *np.array([row[4:] for row in rows]).swapaxes(0, 1), by="MCMC"
-)
-study.claim("MCMC gives the exact total squared error.", table["exact"], table["MCMC"], table["MCSE"], by="MCMC")
 
-study.answer(
-    f"Yes. Against the rest of the season, the total squared error is {errors['mle']:.4f} for the MLE and {errors['James–Stein']:.4f} for James–Stein."
-)
-study.answer(
-    f"A Beta prior centred on the grand mean, {centre:.3f}, beats the MLE at {(table['exact'] < errors['mle']).sum()} of {len(table)} strengths. The best, chosen with hindsight, is {best['strength']:.0f} at-bats, with error {best['exact']:.4f}."
-)
-study.section(
-    "Error against prior strength",
-    f"James–Stein puts a weight of {weight:.3f} on each player's own average. The data are from Efron and Morris (1975).",
-)
-lines = [plots.Line(name, STRENGTHS, np.full(len(table), error)) for name, error in errors.items()]
-lines += [
-    plots.Line("posterior_mean", STRENGTHS, table["exact"]),
-    plots.Points("posterior_mean", STRENGTHS, table["MCMC"], table["MCSE"], "mcmc"),
-]
-study.figure(
-    plots.panels([plots.Panel("", "prior strength, in at-bats", "total squared error", lines, "x")]),
-    "Total squared error against the rest of the season, as the prior strengthens.",
-)
-study.table(table)
-_, _, _, _, exact, mcmc, _ = rows[best.name]
-study.section("Player by player", f"With the prior worth {best['strength']:.0f} at-bats.")
-study.table(
-    pd.DataFrame({"hits": HITS, "MLE": mle, "James–Stein": rivals["James–Stein"], "exact": exact, "MCMC": mcmc, "rest of season": REST}), 3
-)
-study.write()
+def total_squared_error(predictions):
+    """The sum over players, who are on the last axis."""
+    return np.sum((predictions - REST_OF_SEASON) ** 2, axis=-1)
+
+
+def james_stein_weight():
+    """The weight on a player's own average. It is low if luck explains most of the spread."""
+    luck_variance = GRAND_MEAN * (1 - GRAND_MEAN) / AT_BATS
+    spread = np.sum((MLE - GRAND_MEAN) ** 2)
+    return max(0, 1 - (len(HITS) - 3) * luck_variance / spread)
+
+
+def james_stein():
+    return GRAND_MEAN + james_stein_weight() * (MLE - GRAND_MEAN)
+
+
+def posterior_means(seed):
+    """Exact means, MCMC means and their MCSE: a row for each strength, a column for each player."""
+    exact = []
+    found = []
+    mcse = []
+    for i, strength in enumerate(STRENGTHS):
+        model = BetaBernoulli.from_strength(GRAND_MEAN, strength)
+        exact.append(model.posterior(n=AT_BATS, successes=HITS).mean())
+        fits = sample_posterior(model, n=AT_BATS, successes=HITS, seed=seed + i)["fits"]
+        found.append(fits["mean"].values)
+        mcse.append(fits["mcse_mean"].values)
+    return np.array(exact), np.array(found), np.array(mcse)
+
+
+def error_table(exact, found, mcse):
+    """The total squared error at each strength."""
+    # A small change d in a prediction changes its squared error by 2 × miss × d.
+    misses = found - REST_OF_SEASON
+    mcse_of_total = np.sqrt(np.sum((2 * misses * mcse) ** 2, axis=1))
+    return pd.DataFrame(
+        {
+            "strength": STRENGTHS,
+            "exact": total_squared_error(exact),
+            "MCMC": total_squared_error(found),
+            "MCSE": mcse_of_total,
+        }
+    )
+
+
+def show_errors(study, errors):
+    study.section(
+        "Error against prior strength",
+        f"James–Stein puts a weight of {james_stein_weight():.3f} on each player's own average, "
+        "and the rest on the grand mean. The example is from Efron and Morris (1975).",
+    )
+    flat = np.ones(len(STRENGTHS))
+    layers = [
+        plots.Line("mle", STRENGTHS, flat * total_squared_error(MLE)),
+        plots.Line("James–Stein", STRENGTHS, flat * total_squared_error(james_stein())),
+        plots.Line("posterior_mean", STRENGTHS, errors["exact"]),
+        plots.Points("posterior_mean", STRENGTHS, errors["MCMC"], errors["MCSE"], "mcmc"),
+    ]
+    panel = plots.Panel("", "prior strength, in at-bats", "total squared error", layers, log="x")
+    caption = "Total squared error against the rest of the season, as the prior strengthens."
+    study.figure([panel], caption)
+    study.table(errors)
+
+
+def show_players(study, strength, exact, found):
+    study.section(
+        "Player by player",
+        f"The exact and MCMC columns are posterior means, with a prior worth {strength:g} at-bats.",
+    )
+    players = {
+        f"hits in {AT_BATS}": HITS,
+        "MLE": MLE,
+        "James–Stein": james_stein(),
+        "exact": exact,
+        "MCMC": found,
+        "rest of season": REST_OF_SEASON,
+    }
+    study.table(pd.DataFrame(players), digits=3)
+
+
+def answer(study, errors, best):
+    mle_error = total_squared_error(MLE)
+    james_stein_error = total_squared_error(james_stein())
+    verdict = "Yes" if james_stein_error < mle_error else "No"
+    study.answer(
+        f"{verdict}. Predicting the rest of the season from {len(HITS)} players' first {AT_BATS} "
+        f"at-bats, the total squared error is {mle_error:.4f} for the MLE and "
+        f"{james_stein_error:.4f} for James–Stein."
+    )
+    wins = np.sum(errors["exact"] < mle_error)
+    study.answer(
+        f"A Beta prior centred on the grand mean, {GRAND_MEAN:.3f}, beats the MLE at {wins} of "
+        f"{len(STRENGTHS)} strengths. The best, chosen with hindsight, is {STRENGTHS[best]:g} "
+        f"at-bats, with error {errors['exact'][best]:.4f}."
+    )
+
+
+def main():
+    study = Study("Does shrinkage predict batting averages better?")
+    study.setting("Players", len(HITS))
+    study.setting("At-bats seen for each player", AT_BATS)
+    study.setting("Mean of each Beta prior, the grand mean of all players", GRAND_MEAN)
+    study.setting("Strengths of the priors, in at-bats", STRENGTHS)
+    study.symbols(
+        MLE="the maximum likelihood estimate, which is a player's hits divided by his at-bats",
+        strength="the number of at-bats that a prior is worth",
+    )
+    study.symbols("MCMC", "MCSE")
+
+    exact, found, mcse = posterior_means(study.seed)
+    statement = "MCMC gives every player's exact posterior mean, at every strength."
+    study.claim(statement, exact, found, mcse, by="MCMC")
+
+    errors = error_table(exact, found, mcse)
+    statement = "MCMC gives the exact total squared error."
+    study.claim(statement, errors["exact"], errors["MCMC"], errors["MCSE"], by="MCMC")
+
+    best = errors["exact"].idxmin()
+    show_errors(study, errors)
+    show_players(study, STRENGTHS[best], exact[best], found[best])
+    answer(study, errors, best)
+    study.write()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,8 +1,13 @@
-"""Every named sampler against the default suite of exact posteriors. Needs all the extras."""
+"""Which samplers get the posterior right?
+
+A conjugate model's posterior is known exactly, so it can serve as a test for a sampler. We run each
+sampler on a suite of such targets, and compare its draws with the exact answer. The full list of
+samplers needs all of the package's extras, and takes several minutes.
+"""
 
 from conjugacy import Study, summary_table, validate
 
-study = Study("Which samplers get the posterior right?")
+# Settings. Change any of them, and the report follows.
 SAMPLERS = [
     "batched",
     "pymc-nuts",
@@ -17,23 +22,72 @@ SAMPLERS = [
     "pymc-advi",
     "emcee",
 ]
+TARGETS = "default"  # the name of a suite, or a list of targets' names
+TOLERANCE = 0.1  # the largest error that passes, in posterior standard deviations
+QUICK_SAMPLERS = ["batched", "blackjax"]
+QUICK_TARGETS = ["normal-small-n"]
 
-targets = ["normal-small-n"] if study.quick else "default"
-result = validate(SAMPLERS, targets=targets, seed=study.seed, progress=print)
-verdicts = result["samplers"]["verdict"].to_series()
-for verdict, meaning in (
-    ("pass", "Shown to be within 0.1 sd on every target"),
-    ("inconclusive", "No error found, but too few effective draws to pass"),
-    ("fail", "Shown to be wrong on some target"),
-):
-    if names := verdicts.index[verdicts == verdict].tolist():
-        study.answer(f"{meaning}: {', '.join(names)}.")
+MEANINGS = {
+    "pass": f"Shown to be within {TOLERANCE:g} sd on every target",
+    "inconclusive": "No error found, but too few effective draws to pass",
+    "fail": "Shown to be wrong on some target",
+}
+NOTES = {
+    "pymc-advi": "ADVI is an approximation, so it is not expected to pass on every target.",
+    "pymc-demetropolisz": (
+        "DEMetropolisZ builds proposals from its own history, so it is exact only in the limit of "
+        "a long one."
+    ),
+}
 
-speeds = summary_table(result).groupby("sampler")["ess_per_second"].median()[verdicts == "pass"]
-study.answer(f"Of those that pass, {speeds.idxmax()} gives the most effective draws a second on the median target, compiling included.")
-study.section(
-    "Verdicts",
-    "Each sampler runs at its library's defaults. ADVI is an approximation, so it is expected to fail. DEMetropolisZ builds proposals from its own history, so it is exact only in the limit of a long one.",
-)
-study.validation(result)
-study.write()
+
+def samplers_with(verdict, result):
+    verdicts = result["samplers"]["verdict"].to_series()
+    return list(verdicts.index[verdicts == verdict])
+
+
+def fastest(samplers, result):
+    """The one with the most effective draws a second on its median target."""
+    speeds = summary_table(result).groupby("sampler")["ess_per_second"].median()
+    return speeds[samplers].idxmax()
+
+
+def answer(study, result):
+    for verdict, meaning in MEANINGS.items():
+        names = samplers_with(verdict, result)
+        if names:
+            study.answer(f"{meaning}: {', '.join(names)}.")
+
+    passed = samplers_with("pass", result)
+    if len(passed) > 1:
+        study.answer(
+            f"Of those that pass, {fastest(passed, result)} gives the most effective draws a "
+            "second on the median target, compiling included."
+        )
+
+
+def show_verdicts(study, samplers, result):
+    notes = [note for name, note in NOTES.items() if name in samplers]
+    study.section("Verdicts", " ".join(["Each sampler runs at its library's defaults.", *notes]))
+    study.validation(result)
+
+
+def main():
+    study = Study("Which samplers get the posterior right?")
+    samplers = QUICK_SAMPLERS if study.quick else SAMPLERS
+    targets = QUICK_TARGETS if study.quick else TARGETS
+    study.setting("Samplers", samplers)
+    study.setting("Targets", targets)
+    study.setting("Tolerance, in posterior sd", TOLERANCE)
+    study.symbols("sd", "ESS", target="a model and data whose posterior is known exactly")
+
+    result = validate(
+        samplers, targets=targets, tolerance=TOLERANCE, seed=study.seed, progress=print
+    )
+    show_verdicts(study, samplers, result)
+    answer(study, result)
+    study.write()
+
+
+if __name__ == "__main__":
+    main()

@@ -2,16 +2,17 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
-from conjugacy.reporting import claims, validation_report
+from conjugacy.reporting import claims, study_terms, validation_report
 from conjugacy.reporting.figures.panels import Panel, panels
 from conjugacy.reporting.numbers import plural
 from conjugacy.reporting.page import (
@@ -31,53 +32,114 @@ from conjugacy.reporting.page import (
 from conjugacy.reporting.streams import spell_out_missing_symbols
 from conjugacy.storage.folder import Folder, open_folder
 from conjugacy.storage.results import library_versions
+from conjugacy_models.model import Model
 
 
 class Study:
-    """Collects a page, and writes it as HTML and as Markdown.
+    """A page that answers one question, and checks its own claims.
 
-    It reads `--out`, `--quick`, `--seed` and `--overwrite` from the command line, or from `args`.
+    The page opens with the answer, the settings and the symbols. Sections, figures and tables
+    follow in the order in which they were added, and the claims come last.
+
+    Parameters
+    ----------
+    question : str
+        The title of the page.
+    args : sequence of str, optional
+        The flags `--out`, `--quick`, `--seed` and `--overwrite`. By default they are read from
+        the command line.
+
+    Attributes
+    ----------
+    out : pathlib.Path
+        The folder to write.
+    quick : bool
+        Whether the script is asked for a fast, rough run.
+    seed : int
+        The seed for all that the script draws at random.
+    overwrite : bool
+        Whether files that this study did not write may be replaced.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     study = Study("Is the coin fair?", args=["--out", folder])
+    ...     tosses = np.random.default_rng(study.seed).integers(2, size=1000)
+    ...     study.setting("Tosses", tosses.size)
+    ...     study.claim("Half of the tosses are heads.", 0.5, tosses)
+    ...     study.agrees
+    True
     """
 
     def __init__(self, question: str, args: Sequence[str] | None = None) -> None:
         spell_out_missing_symbols()
         self.question = question
         self._script = Path(sys.argv[0])
-        self._parser = parser = argparse.ArgumentParser(description=question)
-        parser.add_argument(
-            "--out",
-            type=Path,
-            default=Path("conjugacy-studies", self._script.stem),
-            help="the folder to write",
-        )
-        parser.add_argument("--quick", action="store_true", help="fewer replications")
-        parser.add_argument("--seed", type=int, default=1)
-        parser.add_argument(
-            "--overwrite", action="store_true", help="replace files that this study did not write"
-        )
-        options = parser.parse_args(args)
+        self._parser = _make_parser(question, Path("conjugacy-studies", self._script.stem))
+        options = self._parser.parse_args(args)
         self.out: Path = options.out
         self.quick: bool = options.quick
         self.seed: int = options.seed
         self.overwrite: bool = options.overwrite
         self._answers: list[str] = []
+        self._settings: dict[str, str] = {}
+        self._symbols: dict[str, str] = {}
         self._blocks: list[Block] = []
         self._claims: list[claims.Claim] = []
-        self._in_folder(lambda folder: folder.claim([question], [HTML_FILE, MARKDOWN_FILE]))
-
-    def _in_folder(self, action: Callable[[Folder], object]) -> None:
-        try:
-            with open_folder(self.out, self.overwrite) as folder:
-                action(folder)
-        except (ValueError, OSError) as error:
-            self._parser.exit(2, f"error: {error}\n")
+        # A folder that cannot be written is refused now, before the work is done.
+        with self._folder() as folder:
+            folder.claim([question], [HTML_FILE, MARKDOWN_FILE])
 
     def answer(self, sentence: str) -> None:
         """Add a sentence to the answer at the top of the page."""
         self._answers.append(sentence)
 
+    def setting(self, name: str, value: Model | ArrayLike) -> None:
+        """State a setting that a reader needs in order to check the page's numbers.
+
+        Parameters
+        ----------
+        name : str
+            What the setting is, such as "Sample size n".
+        value : model, number, str or list
+            A model is shown as its prior and its parameters, each with its symbol.
+        """
+        self._settings[name] = study_terms.describe(value)
+
+    def symbols(self, *usual: str, **own: str) -> None:
+        """Define the symbols and terms that the page uses.
+
+        Parameters
+        ----------
+        *usual : str
+            Those that have their usual meaning: "θ", "x", "x̄", "n", "k", "m", "λ", "MLE", "MAP",
+            "bias", "MSE", "Bayes risk", "coverage", "sd", "MCMC", "ESS" and "MCSE".
+        **own : str
+            Others, each with its meaning, as in ``w="the weight on the prior mean"``.
+        """
+        for symbol in usual:
+            if symbol not in study_terms.MEANINGS:
+                raise ValueError(
+                    f"{symbol!r} has no usual meaning: give its meaning as a keyword, or choose "
+                    f"from {', '.join(study_terms.MEANINGS)}"
+                )
+            self._symbols[symbol] = study_terms.MEANINGS[symbol]
+        self._symbols.update(own)
+
     def section(self, heading: str, text: str = "", formula: str = "") -> None:
-        """Start a section, with any plain text and any formula in TeX."""
+        """Start a section.
+
+        Parameters
+        ----------
+        heading : str
+            The section's title.
+        text : str, optional
+            A paragraph of plain text.
+        formula : str, optional
+            A formula in TeX, without dollar signs.
+        """
         self._blocks.append(Heading(heading))
         if text:
             self._blocks.append(Text(text))
@@ -85,105 +147,151 @@ class Study:
             self._blocks.append(Formula(formula))
 
     def figure(self, figure: Figure | Sequence[Panel], alt: str, columns: int = 2) -> None:
-        """Add any Matplotlib figure, or a list of `plots.Panel`s to draw."""
-        drawn = figure if isinstance(figure, Figure) else panels(figure, columns)
-        self._blocks.append(Picture.of(drawn, alt))
+        """Add a figure.
+
+        Parameters
+        ----------
+        figure : matplotlib.figure.Figure or list of plots.Panel
+            A finished figure, or the panels to draw.
+        alt : str
+            The caption, which is also the text for a reader who cannot see the figure.
+        columns : int, default 2
+            How many panels stand in a row.
+        """
+        if not isinstance(figure, Figure):
+            figure = panels(figure, columns)
+        self._blocks.append(Picture.of(figure, alt))
 
     def table(self, table: pd.DataFrame, digits: int = 4) -> None:
+        """Add a table's columns, with numbers rounded to `digits` significant digits."""
         self._blocks.append(Table.of(table, digits))
 
     def links(self, pages: Sequence[tuple[str, str, str]]) -> None:
-        """Link to other studies: each one's folder, its name and a line about it."""
+        """Link to other studies, given each one's folder, its name and a line about it."""
         self._blocks.append(Links(pages))
 
     def validation(self, result: xr.DataTree) -> None:
         """Add the verdicts and tables of `validate`, with figures for what did not pass."""
-        self._blocks += [
-            Bullets(validation_report.findings(result)),
-            *validation_report.validation_blocks(result, pictures=False),
-        ]
+        self._blocks.append(Bullets(validation_report.findings(result)))
+        self._blocks.extend(validation_report.validation_blocks(result, pictures=False))
 
     def claim(
         self,
         statement: str,
-        exact: Any,
-        estimate: Any,
-        mcse: Any = None,
+        exact: ArrayLike,
+        estimate: ArrayLike | pd.DataFrame,
+        mcse: ArrayLike | None = None,
         *,
         by: str = "simulation",
-        holds: Any = True,
+        holds: ArrayLike = True,
     ) -> None:
-        """Set exact values against estimates. `holds` is any further condition on the exact ones.
+        """Check a statement, by setting exact values against estimates of them.
 
-        `estimate` is values with their `mcse`; or rows of a sweep's summary; or, without `mcse`,
-        replications along its last axis, which are averaged.
+        Parameters
+        ----------
+        statement : str
+            What is claimed.
+        exact : array_like
+            The values that theory gives.
+        estimate : array_like or pandas.DataFrame
+            With `mcse`, an estimate of each exact value. Without it, replications along the last
+            axis, which are averaged; or rows of a sweep's summary, which carry their own MCSE.
+        mcse : array_like, optional
+            The Monte Carlo standard error of each estimate.
+        by : str, default "simulation"
+            The method behind the estimates. Rows of a summary name their own.
+        holds : bool or array_like of bool, default True
+            Any further conditions on the exact values. The claim needs all of them.
         """
         if isinstance(estimate, pd.DataFrame):
-            by = " and ".join(
-                "MCMC" if method == "mcmc" else "simulation"
-                for method in estimate["method"].unique()
-            )
-            estimate, mcse = estimate["value"], estimate["mcse"]
+            found = claims.Estimates.of_rows(estimate)
         elif mcse is None:
-            estimate, mcse = (
-                np.mean(estimate, axis=-1),
-                np.std(estimate, axis=-1, ddof=1) / np.shape(estimate)[-1] ** 0.5,
-            )
-        arrays = [
-            array.ravel()
-            for array in np.broadcast_arrays(
-                *(np.asarray(a, dtype=float) for a in (exact, estimate, mcse))
-            )
-        ]
-        if not arrays[0].size:
-            raise ValueError(f"the claim {statement!r} has nothing to compare")
-        self._claims.append(
-            claims.Claim(statement, arrays[0], arrays[1], arrays[2], by, bool(np.all(holds)))
-        )
+            found = claims.Estimates.of_replications(estimate, by)
+        else:
+            found = claims.Estimates(estimate, mcse, by)
+        self._claims.append(claims.Claim.of(statement, exact, found, bool(np.all(holds))))
 
     @property
     def agrees(self) -> bool:
+        """Whether every claim so far agrees."""
         return all(claims.verdicts(self._claims))
 
     def page(self) -> Page:
-        answers, blocks = list(self._answers), list(self._blocks)
+        """The page as it stands, which shows in a notebook."""
+        answers = list(self._answers)
         if self._claims:
             agreed = sum(claims.verdicts(self._claims))
-            answers.append(
-                f"{agreed} of {plural(len(self._claims), 'claim')} checked below agree with "
-                "simulation or MCMC."
-            )
-            rule = (
-                "A claim agrees if its exact values bear it out, and every estimate is within "
-                f"{claims.critical_score(self._claims):.2f} "
-                "Monte Carlo standard errors (MCSE) of its exact value. That limit allows for "
-                f"{plural(claims.comparisons(self._claims), 'comparison')}, "
-                "so that chance alone fails this page about once in "
-                f"{1 / claims.FALSE_ALARM:,.0f} runs. Each row shows its worst comparison."
-            )
-            blocks += [
-                Heading("The claims, checked"),
-                Text(rule),
-                Table.of(claims.claims_table(self._claims)),
-            ]
+            checked = plural(len(self._claims), "claim")
+            answers.append(f"{agreed} of {checked} checked below agree with simulation or MCMC.")
+        blocks: list[Block] = [
+            Bullets(answers, answer=True),
+            *_listed("Settings", "{}: {}", self._settings),
+            *_listed("Symbols and terms", "{}: {}.", self._symbols),
+            *self._blocks,
+            *self._checked_claims(),
+            *self._how_to_reproduce(),
+        ]
+        return Page(self.question, blocks)
+
+    def write(self) -> None:
+        """Write the page as HTML and as Markdown, and print its answer.
+
+        Raises
+        ------
+        SystemExit
+            With status 1 if a claim disagrees, or 2 if the folder cannot be written.
+        """
+        page = self.page()
+        with self._folder() as folder:
+            folder.write([self.question], page.files(markdown=True))
+        print(f"{page!r}\nReport: {self.out / HTML_FILE}")
+        if not self.agrees:
+            raise SystemExit(1)
+
+    @contextmanager
+    def _folder(self) -> Iterator[Folder]:
+        """The output folder. Trouble with it ends the script with a message."""
+        try:
+            with open_folder(self.out, self.overwrite) as folder:
+                yield folder
+        except (ValueError, OSError) as error:
+            self._parser.exit(2, f"error: {error}\n")
+
+    def _checked_claims(self) -> list[Block]:
+        if not self._claims:
+            return []
+        return [
+            Heading("The claims, checked"),
+            Text(claims.rule(self._claims)),
+            Table.of(claims.claims_table(self._claims)),
+        ]
+
+    def _how_to_reproduce(self) -> list[Block]:
         script = Path(self._script.resolve().parent.name, self._script.name).as_posix()
         command = f"python {script} --seed {self.seed}"
         if self.quick:
             command += " --quick"
-        versions = ", ".join(
-            f"{name} {library_versions()[name]}" for name in ("conjugacy", "pymc", "arviz", "numpy")
-        )
-        ending: list[Block] = [
+        versions = library_versions()
+        libraries = [f"{name} {versions[name]}" for name in ("conjugacy", "pymc", "arviz", "numpy")]
+        return [
             Heading("To reproduce this"),
             Code(command),
-            Text(f"Made with {versions}."),
+            Text(f"Made with {', '.join(libraries)}."),
         ]
-        return Page(self.question, [Bullets(answers, answer=True), *blocks, *ending])
 
-    def write(self) -> None:
-        """Write the page and print its answer. Exits with status 1 if a claim disagrees."""
-        page = self.page()
-        self._in_folder(lambda folder: folder.write([self.question], page.files(markdown=True)))
-        print(f"{page!r}\nReport: {self.out / HTML_FILE}")
-        if not self.agrees:
-            raise SystemExit(1)
+
+def _listed(heading: str, pattern: str, entries: dict[str, str]) -> list[Block]:
+    if not entries:
+        return []
+    return [Heading(heading), Bullets([pattern.format(*entry) for entry in entries.items()])]
+
+
+def _make_parser(question: str, default_out: Path) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=question)
+    parser.add_argument("--out", type=Path, default=default_out, help="the folder to write")
+    parser.add_argument("--quick", action="store_true", help="a fast, rough run")
+    parser.add_argument("--seed", type=int, default=1, help="the seed of the random numbers")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace files that this study did not write"
+    )
+    return parser

@@ -13,7 +13,7 @@ CHAIN = DRAWS[0, :20]
 
 
 def read(path, var="theta"):
-    return read_draws(path, var, Reading())[0]
+    return read_draws(path, var, Reading()).values
 
 
 @pytest.mark.parametrize("chains", [1, 4])

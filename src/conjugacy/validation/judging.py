@@ -17,9 +17,9 @@ from conjugacy.sampling.problem import Problem, Run
 from conjugacy.sampling.registry import Sampler, WrongShapeError
 from conjugacy.validation import bounds, defects, wording
 from conjugacy.validation.evidence import Evidence, Statistic, gather, pool
-from conjugacy.validation.scores import normal_scores
+from conjugacy.validation.scores import Reference, normal_scores
 from conjugacy_models.checks import Array
-from conjugacy_models.targets.base import Reference, Target
+from conjugacy_models.targets.base import Target
 
 VERDICTS = ("pass", "inconclusive", "fail")
 """From best to worst."""

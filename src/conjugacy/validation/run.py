@@ -12,14 +12,15 @@ from conjugacy.sampling.convergence import Mcmc
 from conjugacy.sampling.problem import Run
 from conjugacy.sampling.registry import Sampler
 from conjugacy.storage.folder import digest
-from conjugacy.validation.draws import read_draws
+from conjugacy.validation.draws import GivenDraws, read_draws
 from conjugacy.validation.evidence import DEPENDENCE, MANY_CHAINS
 from conjugacy.validation.judging import judge_draws, judge_sampler
-from conjugacy.validation.suites import SUITES, resolve_targets, suite
+from conjugacy.validation.scores import ExactOnly
+from conjugacy.validation.suites import GivenTargets, resolve_targets
 from conjugacy.validation.tabulating import tabulate
 from conjugacy_models import checks
 from conjugacy_models.distributions.base import Distribution
-from conjugacy_models.targets.base import ExactOnly, Target
+from conjugacy_models.targets.base import Target
 
 DEFAULT_LENGTHS = {"chains": MANY_CHAINS, "tune": 500, "draws": 2000}
 
@@ -34,14 +35,6 @@ def _told_apart(samplers: list[Sampler]) -> list[Sampler]:
     ]
 
 
-def _suites_opened(targets: object) -> object:
-    """In a list, a suite's name stands for its targets."""
-    if not isinstance(targets, list):
-        return targets
-    opened = [suite(t) if isinstance(t, str) and t in SUITES else [t] for t in targets]
-    return [target for part in opened for target in part]
-
-
 @dataclass(frozen=True)
 class Validation:
     samplers: list[Sampler]
@@ -52,7 +45,7 @@ class Validation:
 
     @classmethod
     def checked(
-        cls, samplers: Any, targets: Any, tolerance: float, seed: int, **lengths: int
+        cls, samplers: Any, targets: GivenTargets, tolerance: float, seed: int, **lengths: int
     ) -> "Validation":
         listed = samplers if isinstance(samplers, list | tuple) else [samplers]
         if not listed:
@@ -62,7 +55,7 @@ class Validation:
         tolerance = checks.positive("tolerance", tolerance)
         return cls(
             _told_apart([mcmc.sampler for mcmc in runs]),
-            resolve_targets(_suites_opened(targets)),
+            resolve_targets(targets),
             run,
             tolerance,
             checks.seed(seed),
@@ -92,7 +85,7 @@ class Validation:
 
 
 def check(
-    source: Any,
+    source: GivenDraws,
     posterior: Distribution,
     var: str,
     tolerance: float,
@@ -102,8 +95,9 @@ def check(
     if not isinstance(posterior, Distribution) or np.ndim(posterior.mean()):
         raise ValueError(f"posterior must be one result of model.posterior(...), got {posterior!r}")
     tolerance = checks.positive("tolerance", tolerance)
-    draws, particles = read_draws(source, var, reading)
-    dependence = checks.choice("dependence", dependence or DEPENDENCE[2 * particles], DEPENDENCE)
+    found = read_draws(source, var, reading)
+    draws = found.values
+    dependence = checks.choice("dependence", dependence or found.dependence, DEPENDENCE)
     if dependence == "particles" and len(draws) < 2:
         raise ValueError("particles need at least 2 independent runs, one a chain; got 1")
     judgement = judge_draws(draws[..., None], ExactOnly(var, posterior), tolerance, dependence)

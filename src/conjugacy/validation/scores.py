@@ -1,10 +1,33 @@
 """Draws as normal scores, which are standard normal exactly when the draws are right."""
 
+from typing import NamedTuple, Protocol
+
 import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import MAX_SCORE, Distribution
+
+
+class Reference(Protocol):
+    """What draws are judged against."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def exact(self) -> Distribution: ...
+
+    @property
+    def correlation(self) -> Array: ...
+
+
+class ExactOnly(NamedTuple):
+    """The reference for draws of one θ that were made elsewhere."""
+
+    name: str
+    exact: Distribution
+    correlation: Array = np.eye(1)
 
 
 def normal_scores(theta: Array, exact: Distribution, rng: np.random.Generator) -> Array:

@@ -68,15 +68,16 @@ def sweep(
     """
     from conjugacy.sampling.convergence import Mcmc
     from conjugacy.storage.work import SavedWork
-    from conjugacy.sweeping.plan import Settings, make_plan
+    from conjugacy.sweeping.plan import Settings
     from conjugacy.sweeping.run import run_sweep
+    from conjugacy.sweeping.scalar.grid import make_plan
 
     exact_only, overwrite, progress, command = (
         options.pop(k, None) for k in ("exact_only", "overwrite", "progress", "command")
     )
     mcmc = Mcmc.checked(**options)
     settings = Settings.checked(replications, seed, prob, None if exact_only else mcmc)
-    plan = make_plan(model, {"n": n, "strength": strength, "theta": theta}, truth, settings)
+    plan = make_plan(model, settings, n=n, strength=strength, theta=theta, truth=truth)
 
     def compute(folder: Folder | None) -> xr.DataTree:
         return run_sweep(plan, executor, SavedWork(folder) if folder else None, progress)

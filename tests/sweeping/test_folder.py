@@ -84,7 +84,7 @@ def test_a_custom_prior_is_recognised_by_another_process():
 def test_files_that_we_did_not_write_are_kept(name, ours_at_first, tmp_path):
     result, _ = work_done(tmp_path if ours_at_first else None)
     (tmp_path / name).write_text("mine")
-    with pytest.raises(ValueError, match="--overwrite"):
+    with pytest.raises(ValueError, match="pass overwrite=True"):
         write_report(result, tmp_path)
     assert (tmp_path / name).read_text() == "mine"
     write_report(result, tmp_path, overwrite=True)

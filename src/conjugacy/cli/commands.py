@@ -64,7 +64,7 @@ def _robust_priors(
 
 def sweep(options: Options) -> int:
     from conjugacy.sweeping import pools
-    from conjugacy.sweeping.plan import NamedModels, default_thetas
+    from conjugacy.sweeping.scalar.grid import NamedModel, default_thetas
 
     names = [options.pop("model")] if "model" in options else _DEFAULT_FAMILIES
     strengths, weights = options.pop("strength", None), options.pop("robust_weight", None)
@@ -76,13 +76,15 @@ def sweep(options: Options) -> int:
         raise ValueError(f"choose a --model to go with {priors.flags([*given, *truth])}")
     if strengths is None and set(given) - NOISE <= {"prior_mean"}:
         strengths = _DEFAULT_STRENGTHS
-    models, thetas = NamedModels(), {}
+    models: list[NamedModel] = []
+    thetas = {}
     for family in map(priors.family_named, names):
         foreign = NOISE - set(priors.likelihood_parameters(family)) if len(names) > 1 else set()
         model = _swept_model(
             family, {name: value for name, value in given.items() if name not in foreign}
         )
-        models += _robust_priors(model, strengths, weights) if weights else [("conjugate", model)]
+        named = _robust_priors(model, strengths, weights) if weights else [("conjugate", model)]
+        models += [NamedModel(name, prior) for name, prior in named]
         thetas[family.name] = (
             default_thetas(model.with_strength(4)) if given else model.sweep_defaults.theta
         )

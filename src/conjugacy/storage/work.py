@@ -3,6 +3,7 @@
 import logging
 import uuid
 import zipfile
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,22 +22,23 @@ class Entry(NamedTuple):
 
 class SavedWork:
     def __init__(self, folder: Folder) -> None:
-        self._staging, self._root = folder.staging, folder.private / "work"
+        self._staging = folder.staging
+        self._root = folder.private / "work"
         self._root.mkdir(exist_ok=True)
         self._run = uuid.uuid4().hex
 
     def __contains__(self, key: str) -> bool:
-        return (self._root / f"{key}.npz").exists()
+        return self._path(key).exists()
 
     def get(self, key: str) -> Arrays | None:
         entry = self.entry(key)
         return entry.arrays if entry else None
 
     def discard(self, key: str) -> None:
-        (self._root / f"{key}.npz").unlink(missing_ok=True)
+        self._path(key).unlink(missing_ok=True)
 
     def entry(self, key: str) -> Entry | None:
-        path = self._root / f"{key}.npz"
+        path = self._path(key)
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
@@ -54,6 +56,9 @@ class SavedWork:
         return Entry(arrays, run)
 
     def put(self, key: str, arrays: Arrays) -> None:
-        staged = self._staging / f"{key}.npz"
+        staged = self._staging / self._path(key).name
         np.savez(staged, allow_pickle=False, contents=[key, *arrays], run=self._run, **arrays)
-        staged.replace(self._root / staged.name)
+        staged.replace(self._path(key))
+
+    def _path(self, key: str) -> Path:
+        return self._root / f"{key}.npz"

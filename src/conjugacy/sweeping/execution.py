@@ -18,10 +18,8 @@ _AHEAD = 256  # tasks in hand at once, which bounds memory
 
 class Task(Protocol):
     @property
-    def key(self) -> str: ...
-
-    @property
-    def fits(self) -> int: ...
+    def key(self) -> str:
+        """A digest of everything that its result depends on."""
 
     def __call__(self) -> Arrays: ...
 
@@ -34,54 +32,88 @@ def saved_key(task: Task) -> str:
 def run_in_order[T: Task](
     tasks: Iterable[T],
     executor: futures.Executor | None,
-    saved: SavedWork | None,
-    on_done: Callable[[T], None],
+    saved: SavedWork | None = None,
+    on_done: Callable[[T], None] | None = None,
 ) -> Generator[tuple[T, Arrays]]:
     """Results come in the tasks' order, so that sums do not depend on who finished first."""
-    waiting: deque[tuple[T, futures.Future[Arrays]]] = deque()
-    running: dict[futures.Future[Arrays], T] = {}
-
-    def start(task: T) -> futures.Future[Arrays]:
-        result = saved.get(saved_key(task)) if saved else None
-        if result is None and executor:
-            future = executor.submit(*_portable(task, executor))
-            running[future] = task
-            return future
-        future = futures.Future()
-        future.set_result(finish(task, task()) if result is None else result)
-        return future
-
-    def finish(task: T, result: Arrays) -> Arrays:
-        if saved:
-            saved.put(saved_key(task), result)
-        on_done(task)
-        return result
-
-    def drain(down_to: int) -> Iterator[tuple[T, Arrays]]:
-        while waiting and (len(waiting) > down_to or waiting[0][1] not in running):
-            if waiting[0][1] in running:
-                done, _ = futures.wait(running, return_when=futures.FIRST_COMPLETED)
-                for future in sorted(done, key=lambda f: f.exception() is not None):
-                    finish(running.pop(future), future.result())
-            else:
-                task, future = waiting.popleft()
-                yield task, future.result()
-
+    queue = _Queue(executor, saved, on_done)
     try:
         for task in tasks:
-            waiting.append((task, start(task)))
-            yield from drain(_AHEAD)
-        yield from drain(0)
+            queue.start(task)
+            yield from queue.drain(down_to=_AHEAD)
+        yield from queue.drain(down_to=0)
     finally:
-        for future in running:
+        queue.cancel()
+
+
+class _Queue[T: Task]:
+    """Tasks that have been started, and whose results have not yet been handed on."""
+
+    def __init__(
+        self,
+        executor: futures.Executor | None,
+        saved: SavedWork | None,
+        on_done: Callable[[T], None] | None,
+    ) -> None:
+        self._executor = executor
+        self._saved = saved
+        self._on_done = on_done
+        self._in_order: deque[tuple[T, futures.Future[Arrays]]] = deque()
+        self._running: dict[futures.Future[Arrays], T] = {}
+
+    def start(self, task: T) -> None:
+        result = self._saved.get(saved_key(task)) if self._saved else None
+        if result is not None:
+            future = _finished(result)
+        elif self._executor:
+            future = _submit(task, self._executor)
+            self._running[future] = task
+        else:
+            result = task()
+            self._record(task, result)
+            future = _finished(result)
+        self._in_order.append((task, future))
+
+    def drain(self, down_to: int) -> Iterator[tuple[T, Arrays]]:
+        """Hand on the results that are ready, and wait for more while too many are in hand."""
+        while self._in_order:
+            task, future = self._in_order[0]
+            if future not in self._running:
+                self._in_order.popleft()
+                yield task, future.result()
+            elif len(self._in_order) > down_to:
+                self._wait_for_any()
+            else:
+                return
+
+    def cancel(self) -> None:
+        for future in self._running:
             future.cancel()
 
+    def _wait_for_any(self) -> None:
+        done, _ = futures.wait(self._running, return_when=futures.FIRST_COMPLETED)
+        # Failures come last, so that finished work is saved before one of them is raised.
+        for future in sorted(done, key=lambda future: future.exception() is not None):
+            self._record(self._running.pop(future), future.result())
 
-def _portable(task: Task, executor: futures.Executor) -> tuple:
+    def _record(self, task: T, result: Arrays) -> None:
+        if self._saved:
+            self._saved.put(saved_key(task), result)
+        if self._on_done:
+            self._on_done(task)
+
+
+def _finished(result: Arrays) -> futures.Future[Arrays]:
+    future: futures.Future[Arrays] = futures.Future()
+    future.set_result(result)
+    return future
+
+
+def _submit(task: Task, executor: futures.Executor) -> futures.Future[Arrays]:
     """A custom prior holds objects that only cloudpickle can send to another process."""
     if isinstance(executor, futures.ThreadPoolExecutor):
-        return (task,)
-    return _run_pickled, cloudpickle.dumps(task)
+        return executor.submit(task)
+    return executor.submit(_run_pickled, cloudpickle.dumps(task))
 
 
 def _run_pickled(task: bytes) -> Arrays:

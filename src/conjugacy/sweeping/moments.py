@@ -3,7 +3,6 @@
 The standard errors follow Morris, White and Crowther (2019).
 """
 
-from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -11,54 +10,73 @@ import numpy as np
 from conjugacy_models.checks import Array
 
 
-class Estimate(NamedTuple):
+class SimulatedFigure(NamedTuple):
     value: float
     mcse: float
 
 
-def moments_of(values: Array) -> Array:
-    """The count, the mean, and the sums of the deviations' second to fourth powers."""
+class Moments(NamedTuple):
+    size: float
+    mean: float
+    squares: float
+    """The sum of the squared deviations from the mean. The next two fields are such sums too."""
+    cubes: float
+    fourth_powers: float
+
+
+def moments_of(values: Array) -> Moments:
     mean = values.mean()
     deviations = values - mean
     squares = deviations * deviations
-    return np.array([values.size, mean, squares.sum(), squares @ deviations, squares @ squares])
+    return Moments(values.size, mean, squares.sum(), squares @ deviations, squares @ squares)
 
 
-def merge(first: Array, second: Array) -> Array:
-    count = first[0] + second[0]
-    mean = first[1] + (second[1] - first[1]) * second[0] / count
-    merged = np.array([count, mean, 0, 0, 0])
+def merge(first: Moments, second: Moments) -> Moments:
+    """The moments of two sets of values taken together."""
+    size = first.size + second.size
+    mean = first.mean + (second.mean - first.mean) * second.size / size
+    squares = cubes = fourth_powers = 0.0
     for part in (first, second):
-        sums, shift = [part[0], 0, *part[2:]], part[1] - mean
-        for power in (2, 3, 4):
-            merged[power] += sum(
-                comb(power, j) * sums[j] * shift ** (power - j) for j in range(power + 1)
-            )
-    return merged
+        # The binomial theorem restates each part's sums about the common mean.
+        shift = part.mean - mean
+        squares += part.size * shift**2 + part.squares
+        cubes += part.size * shift**3 + 3 * part.squares * shift + part.cubes
+        fourth_powers += (
+            part.size * shift**4
+            + 6 * part.squares * shift**2
+            + 4 * part.cubes * shift
+            + part.fourth_powers
+        )
+    return Moments(size, mean, squares, cubes, fourth_powers)
 
 
-def mean(moments: Array) -> Estimate:
-    count = moments[0]
-    return Estimate(moments[1], np.sqrt(moments[2] / (count - 1) / count))
+def mean(moments: Moments) -> SimulatedFigure:
+    sample_variance = moments.squares / (moments.size - 1)
+    return SimulatedFigure(moments.mean, np.sqrt(sample_variance / moments.size))
 
 
-def variance(moments: Array) -> Estimate:
-    count, second, fourth = moments[0], moments[2] / moments[0], moments[4] / moments[0]
+def variance(moments: Moments) -> SimulatedFigure:
+    size = moments.size
+    second = moments.squares / size
+    fourth = moments.fourth_powers / size
     # The finite-sample term is all the uncertainty there is for two equally likely outcomes.
-    spread = fourth - second**2 * (count - 3) / (count - 1)
-    return Estimate(moments[2] / (count - 1), np.sqrt(max(spread, 0) / count))
+    spread = fourth - second**2 * (size - 3) / (size - 1)
+    return SimulatedFigure(moments.squares / (size - 1), np.sqrt(max(spread, 0) / size))
 
 
-def mean_square(moments: Array) -> Estimate:
-    count, centre = moments[:2]
-    second, third, fourth = moments[2:] / count
+def mean_square(moments: Moments) -> SimulatedFigure:
+    size = moments.size
+    centre = moments.mean
+    second = moments.squares / size
+    third = moments.cubes / size
+    fourth = moments.fourth_powers / size
     spread = fourth - second**2 + 4 * centre * third + 4 * centre**2 * second
-    return Estimate(centre**2 + second, np.sqrt(max(spread, 0) / (count - 1)))
+    return SimulatedFigure(centre**2 + second, np.sqrt(max(spread, 0) / (size - 1)))
 
 
-def rate(moments: Array) -> Estimate:
+def rate(moments: Moments) -> SimulatedFigure:
     """A rate seen as 0 or 1 gets the error that one contrary replication would give it."""
-    count = moments[0]
-    value = np.round(moments[1] * count) / count
-    away_from_ends = np.clip(value, 1 / (count + 1), count / (count + 1))
-    return Estimate(value, np.sqrt(away_from_ends * (1 - away_from_ends) / count))
+    size = moments.size
+    value = np.round(moments.mean * size) / size
+    away_from_ends = np.clip(value, 1 / (size + 1), size / (size + 1))
+    return SimulatedFigure(value, np.sqrt(away_from_ends * (1 - away_from_ends) / size))

@@ -50,7 +50,7 @@ def _still_holds(tasks: list[CheckedTask], saved: SavedWork, executor: Executor 
         if entry is None or entry.run in checked_runs:
             continue
         checked_runs.add(entry.run)
-        [(_, fresh)] = run_in_order([task], executor, saved=None, on_done=lambda _: None)
+        [(_, fresh)] = run_in_order([task], executor)
         if not _same(fresh, entry.arrays):
             return False
     return True

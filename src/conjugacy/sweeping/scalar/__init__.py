@@ -1,0 +1,1 @@
+"""Sweeps of a `Model`, whose one unknown is θ."""

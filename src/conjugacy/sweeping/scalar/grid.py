@@ -1,0 +1,210 @@
+"""From a user's arguments to a checked plan: a cell for each prior, strength, n and θ."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from conjugacy.storage.folder import digest
+from conjugacy.sweeping.plan import Cell, Curve, Plan, Settings, check_size
+from conjugacy.sweeping.scalar.adapter import DrawnTheta, FixedTheta, ScalarInference, estimators_of
+from conjugacy_models import checks
+from conjugacy_models.checks import Array, Numbers
+from conjugacy_models.model import Model
+from conjugacy_models.options import option
+
+_MOST_CURVES = 1000
+_CURVE_POINTS = 41
+
+
+class NamedModel(NamedTuple):
+    name: str
+    model: Model
+
+
+type Models = Model | Mapping[str, Model] | Sequence[NamedModel]
+"""A list of `NamedModel` lets priors of different families share a name, which a dict cannot."""
+
+type Thetas = Numbers | Mapping[str, Numbers]
+"""The same values for every model, or values for each family by its name."""
+
+
+class _Prior(NamedTuple):
+    """A named model at one strength."""
+
+    name: str
+    model: Model
+    mean: float
+    strength: float
+    """NaN for a prior whose shrinkage depends on the data."""
+
+
+def make_plan(
+    models: Models,
+    settings: Settings,
+    *,
+    n: Numbers,
+    strength: Numbers | None = None,
+    theta: Thetas | None = None,
+    truth: Model | None = None,
+) -> Plan:
+    named = _named(models)
+    sizes = [int(size) for size in _distinct("n", checks.counts("n", n, most=checks.MAX_N))]
+    strengths = None
+    if strength is not None:
+        strengths = _distinct("strength", checks.finite("strength", strength))
+    thetas = _thetas_by_family(named, theta)
+    if settings.replications:
+        for _, model in named:
+            _check_can_be_simulated(model, max(sizes), thetas[model.family])
+    processes = sum(len(thetas[model.family]) + 1 for _, model in named)
+    check_size(processes * len(sizes) * (len(strengths) if strengths else 1), settings)
+
+    priors = [prior for name, model in named for prior in _priors(name, model, strengths)]
+    curve_thetas = _curve_thetas_by_family(priors, thetas)
+    cells = []
+    curves = []
+    for prior in priors:
+        family = prior.model.family
+        source = prior.model.as_truth(truth)
+        for size in sizes:
+            cells += [_cell(prior, source, size, value) for value in thetas[family]]
+            drawn = _cell(prior, source, size, theta=None)
+            cells.append(drawn)
+            curves.append(Curve(drawn, curve_thetas[family]))
+
+    arguments = {
+        "models": [_describe(name, model) for name, model in named],
+        "n": sizes,
+        "strength": strengths,
+        "theta": thetas,
+        "truth": truth.prior_name if truth else None,
+        "truth_likelihood": vars(truth.likelihood) if truth else None,
+    }
+    return Plan(cells, settings, arguments, curves if len(curves) <= _MOST_CURVES else ())
+
+
+def default_thetas(model: Model) -> list[float]:
+    """The prior's 5%, 50% and 95% points, rounded."""
+    points = model.prior.ppf([0.05, 0.5, 0.95])
+    decimals = 2 - int(np.floor(np.log10(np.ptp(points) or 1)))
+    return _distinct("theta", np.round(points, min(decimals, 15)))
+
+
+def _cell(prior: _Prior, source: Model, n: int, theta: float | None) -> Cell:
+    """The data come from the likelihood of `source`. Without `theta`, so does θ from its prior."""
+    model = prior.model
+    drawn = theta is None
+    # These parts seed the cell's streams, so a change to them changes every simulated figure.
+    key_parts = [model.fingerprint, n, theta, source.fingerprint if drawn else None]
+    if source.likelihood != model.likelihood:
+        key_parts.append(repr(source.likelihood))
+    return Cell(
+        key=digest(*key_parts),
+        process=DrawnTheta(source, n) if theta is None else FixedTheta(source.likelihood, n, theta),
+        inference=ScalarInference(model, prior.strength),
+        estimators=estimators_of(model),
+        labels={
+            "model": model.family,
+            "prior": prior.name,
+            "prior_mean": prior.mean,
+            "n": n,
+            "strength": prior.strength,
+            "protocol": "prior" if drawn else "fixed",
+        },
+    )
+
+
+def _named(models: Models) -> list[NamedModel]:
+    if isinstance(models, Model):
+        return [NamedModel(models.label, models)]
+    named = []
+    if isinstance(models, Mapping):
+        named = [NamedModel(str(name), model) for name, model in models.items()]
+    elif isinstance(models, Sequence) and all(isinstance(one, NamedModel) for one in models):
+        named = list(models)
+    if not named or not all(isinstance(model, Model) for _, model in named):
+        raise ValueError(f"model must be a model, or a dict of named models; got {models!r}")
+    return named
+
+
+def _distinct(name: str, values: Array) -> list[float]:
+    if values.ndim > 1 or not values.size:
+        raise ValueError(f"{option(name)} must be a number or a flat list with at least one value")
+    return np.unique(values + 0.0).tolist()  # adding 0 turns −0 into 0
+
+
+def _thetas_by_family(named: list[NamedModel], theta: Thetas | None) -> dict[str, list[float]]:
+    """Priors of one family share their θ values, so that they can be compared."""
+    thetas = {}
+    for _, model in named:
+        if model.family not in thetas:
+            thetas[model.family] = _thetas(model, theta)
+    return thetas
+
+
+def _thetas(model: Model, theta: Thetas | None) -> list[float]:
+    if theta is None:
+        return default_thetas(model)
+    if isinstance(theta, Mapping):
+        if model.family not in theta:
+            raise ValueError(f"{option('theta')} has no values for the family {model.family!r}")
+        theta = theta[model.family]
+    return _distinct("theta", model.likelihood.domain.check("theta", theta))
+
+
+def _check_can_be_simulated(model: Model, n: int, thetas: list[float]) -> None:
+    """One trial draw, which refuses counts that are too large before any work is done."""
+    model.likelihood.simulate(np.random.default_rng(0), n, np.array(thetas))
+
+
+def _priors(name: str, model: Model, strengths: list[float] | None) -> list[_Prior]:
+    mean = _tidy(float(model.prior.mean()))
+    if model.reference == "quadrature" and abs(mean) < 1e-10 * model.prior.width():
+        mean = 0.0  # rounding noise
+    own_strength = model.fixed_strength
+    if strengths is None:
+        return [_Prior(name, model, mean, np.nan if own_strength is None else _tidy(own_strength))]
+    if own_strength is None:
+        raise ValueError(
+            f"{option('strength')} cannot be set for {name!r}: the shrinkage of a mixture or a "
+            "custom prior depends on the data. Pass a dict of the priors to compare instead"
+        )
+    return [_Prior(name, model.with_strength(strength), mean, strength) for strength in strengths]
+
+
+def _tidy(value: float) -> float:
+    """For labels, so that a prior mean of 0.3 does not come back as 0.30000000000000004."""
+    return float(f"{value:.14g}")
+
+
+def _curve_thetas_by_family(
+    priors: list[_Prior], thetas: Mapping[str, list[float]]
+) -> dict[str, tuple[float, ...]]:
+    points = {}
+    for prior in priors:
+        family = prior.model.family
+        if family not in points:
+            points[family] = _curve_thetas(prior.model, thetas[family])
+    return points
+
+
+def _curve_thetas(model: Model, thetas: list[float]) -> tuple[float, ...]:
+    """Points along θ that reach a little beyond the grid's own and the prior's median."""
+    landmarks = [*thetas, float(model.prior.median())]
+    low, high = min(landmarks), max(landmarks)
+    margin = (high - low) / 2 or float(model.prior.width())
+    domain = model.likelihood.domain
+    first = max(low - margin, domain.lower)
+    last = min(high + margin, domain.upper)
+    return tuple(np.linspace(first, last, _CURVE_POINTS).tolist())
+
+
+def _describe(name: str, model: Model) -> dict[str, object]:
+    return {
+        "prior": name,
+        "family": model.family,
+        "model": repr(model),
+        "reference": model.reference,
+        "likelihood": vars(model.likelihood),
+    }

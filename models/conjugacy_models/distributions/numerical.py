@@ -31,7 +31,7 @@ class _Resolved(NamedTuple):
 
 def _pieces_that_matter(
     factors: Sequence[LogKernel], rows: Array, edges: Array
-) -> tuple[Array, Array, Array]:
+) -> quadrature.Pieces:
     """Drop each gap between edges in which the density is sure to be negligible.
 
     No factor peaks between two edges, but their product can: between a prior and data that
@@ -42,7 +42,7 @@ def _pieces_that_matter(
         at_most = np.maximum(at_edges[..., :-1], at_edges[..., 1:]).sum(axis=0)
         highest = at_edges.sum(axis=0).max(axis=1, keepdims=True)
     row, column = np.nonzero((at_most >= highest - _NEGLIGIBLE) & (np.diff(edges) > 0))
-    return row, edges[row, column], edges[row, column + 1]
+    return quadrature.Pieces(row, edges[row, column], edges[row, column + 1])
 
 
 def _log_kernel(factors: Sequence[LogKernel], row: Array, u: Array) -> Array:

@@ -1,286 +1,242 @@
-"""Choosing a prior's strength or robust weight, and a sample size, by exact calculation."""
+"""Choosing a prior's strength or robust weight by exact calculation."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol, Self
 
 import numpy as np
-import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.exact import intervals, risk
-from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.likelihood import Data
-from conjugacy_models.model import Model
-from conjugacy_models.numerics import quadrature
+from conjugacy_models.exact.over_range import ThetaRange
+from conjugacy_models.exact.protocols import ExactModel, check_model
+
+type Criterion = Literal["worst", "average"]
 
 MAX_N = 10**7
 
-_OUTCOMES_AT_ONCE = 10_000
-_SCORES = np.linspace(-9, 9, 145)
+_LOG10_STRENGTHS = np.linspace(-6, 9, 121)
+_WEIGHTS = np.r_[0, 0.001, 0.01, np.linspace(0.025, 1, 40)]
+_ZOOMS = 9
+_POINTS_EACH_SIDE = 5
+_UNSEEN_GAIN = 5e-5  # a refusal gives the best coverage to four decimals
 
 
-class Choice(NamedTuple):
-    """The chosen strength or weight, the model that has it, and how its posterior mean does."""
+class ModelWithStrength(ExactModel, Protocol):
+    def with_strength(self, strength: float) -> Self: ...
+
+
+class ModelToRobustify[M](ExactModel, Protocol):
+    def robustify(self, weight: float) -> M: ...
+
+
+class Choice[M](NamedTuple):
+    """What `best_strength` and `best_weight` return.
+
+    Attributes
+    ----------
+    value : float
+        The chosen strength or weight.
+    model : Model
+        The model whose prior has that value.
+    worst_mse, average_mse : float
+        The greatest and the average mean squared error of its posterior mean, over the range of θ.
+    min_coverage : float
+        The least coverage of its interval over that range.
+
+    Examples
+    --------
+    >>> from conjugacy_models import BetaBernoulli
+    >>> choice = best_strength(BetaBernoulli(alpha=1, beta=1), n=25, theta=(0, 1))
+    >>> round(choice.worst_mse, 5)
+    0.00694
+    """
 
     value: float
-    model: Model
+    model: M
     worst_mse: float
     average_mse: float
     min_coverage: float
 
+    def __repr__(self) -> str:
+        return (
+            f"Choice(value={self.value:.6g}, worst_mse={self.worst_mse:.4g}, "
+            f"average_mse={self.average_mse:.4g}, min_coverage={self.min_coverage:.4g}, "
+            f"model={self.model!r})"
+        )
 
-def best_strength(
-    model: Conjugate,
+
+def best_strength[M: ModelWithStrength](
+    model: M,
     *,
     n: int,
     theta: tuple[float, float],
-    criterion: str = "worst",
+    criterion: Criterion = "worst",
     min_coverage: float = 0.0,
     prob: float = 0.95,
-) -> Choice:
-    """The strength with the lowest "worst" or "average" MSE over a range of θ.
+) -> Choice[M]:
+    """Find the prior strength that gives the posterior mean its lowest error over a range of θ.
 
-    The `prob` interval must cover at least `min_coverage` of the time at every θ in the range.
+    Parameters
+    ----------
+    model : NormalNormal, BetaBernoulli or GammaPoisson
+        A conjugate model. Its prior mean is kept, and its own strength plays no part.
+    n : int
+        The number of observations, up to 1e7.
+    theta : (float, float)
+        The lowest and the highest true θ that you think plausible.
+    criterion : {"worst", "average"}, default "worst"
+        Which mean squared error over that range to make small.
+    min_coverage : float, default 0
+        The interval must hold the true θ at least this often, at every θ in the range.
+    prob : float, default 0.95
+        The posterior probability inside that interval.
+
+    Returns
+    -------
+    Choice
+        The strength in observations, the model that has it, and its errors and coverage.
+
+    Examples
+    --------
+    For a success rate that could be anything, the best strength is √n.
 
     >>> from conjugacy_models import BetaBernoulli
     >>> round(best_strength(BetaBernoulli(alpha=1, beta=1), n=25, theta=(0, 1)).value, 3)
     5.0
     """
-    if not isinstance(model, Conjugate):
-        raise ValueError(f"model must be a conjugate model to have a strength, got {model!r}")
-    goal = _Goal.checked(model, n, theta, criterion, min_coverage, prob)
-    best = goal.search(lambda x: model.with_strength(10**x), np.linspace(-6, 9, 121))
+    goal = _checked_goal(
+        model, n=n, theta=theta, criterion=criterion, min_coverage=min_coverage, prob=prob
+    )
+    best = goal.search(lambda exponent: model.with_strength(10**exponent), _LOG10_STRENGTHS)
     return best._replace(value=10**best.value)
 
 
-def best_weight(
-    model: Model,
+def best_weight[M: ExactModel](
+    model: ModelToRobustify[M],
     *,
     n: int,
     theta: tuple[float, float],
-    criterion: str = "worst",
+    criterion: Criterion = "worst",
     min_coverage: float = 0.0,
     prob: float = 0.95,
-) -> Choice:
-    """As `best_strength`, for the weight given to `robustify`."""
-    goal = _Goal.checked(model, n, theta, criterion, min_coverage, prob)
-    return goal.search(model.robustify, np.r_[0, 0.001, 0.01, np.linspace(0.025, 1, 40)])
+) -> Choice[M]:
+    """Find the weight for `robustify` that gives the posterior mean its lowest error.
+
+    Parameters
+    ----------
+    model : Model
+        The model to whose prior a vague component is added.
+    n : int
+        The number of observations, up to 1e7.
+    theta : (float, float)
+        The lowest and the highest true θ that you think plausible.
+    criterion : {"worst", "average"}, default "worst"
+        Which mean squared error over that range to make small.
+    min_coverage : float, default 0
+        The interval must hold the true θ at least this often, at every θ in the range.
+    prob : float, default 0.95
+        The posterior probability inside that interval.
+
+    Returns
+    -------
+    Choice
+        The vague component's weight, the model that has it, and its errors and coverage.
+
+    Examples
+    --------
+    If θ is sure to be near the prior's mean, a vague component can only do harm.
+
+    >>> from conjugacy_models import BetaBernoulli
+    >>> best_weight(BetaBernoulli(alpha=6, beta=14), n=10, theta=(0.25, 0.35)).value
+    0.0
+    """
+    goal = _checked_goal(
+        model, n=n, theta=theta, criterion=criterion, min_coverage=min_coverage, prob=prob
+    )
+    return goal.search(model.robustify, _WEIGHTS)
 
 
-class _Goal(NamedTuple):
-    n: int
-    low: float
-    high: float
+@dataclass(frozen=True)
+class _Goal:
+    thetas: ThetaRange
     criterion: str
     min_coverage: float
-    prob: float
-    near_prior: Array
-    """θ values around the prior's centre, where a narrow prior makes narrow peaks of risk."""
 
-    @classmethod
-    def checked(
-        cls, model: Model, n: int, theta: object, criterion: str, floor: float, prob: float
-    ) -> "_Goal":
-        ends = model.likelihood.domain.check("theta", theta)
-        if ends.shape != (2,) or not ends[0] < ends[1]:
-            raise ValueError(f"theta must be a range (lower, upper), got {theta!r}")
-        floor = checks.number("min_coverage", floor)
-        checks.require(0 <= floor < 1, "min_coverage", "at least 0 and below 1", floor)
-        criterion = checks.choice("criterion", criterion, ("worst", "average"))
-        n = checks.count("n", n, 1, MAX_N)
-        prob = checks.probability("prob", prob)
-        centre = model.prior.median()
-        noise = np.sqrt(model.likelihood.unit_variance(centre) / n)
-        scale = np.hypot(noise, model.prior.width(0.68) / 2)
-        near_prior = np.unique(np.clip(centre + scale * np.linspace(-10, 10, 21), *ends))
-        return cls(n, ends[0], ends[1], criterion, floor, prob, near_prior)
-
-    def search(self, build: Callable[[float], Model], candidates: Array) -> Choice:
+    def search[M: ExactModel](self, build: Callable[[float], M], candidates: Array) -> Choice[M]:
         """Zoom in on a grid: the coverage of counts is a saw-tooth that misleads optimisers."""
-        score = self.worst_mse if self.criterion == "worst" else self.average_mse
-        known: dict[float, float] = {}
-        for _ in range(9):
-            models = [build(x) for x in candidates]
-            for x, model in zip(candidates, models, strict=True):
-                if x not in known:
-                    known[x] = score(model)
-            ranked = np.argsort([known[x] for x in candidates], kind="stable")
-            best = next((i for i in ranked if self._covers_enough(models[i])), None)
+        errors: dict[float, float] = {}
+        for _ in range(_ZOOMS):
+            models = [build(value) for value in candidates]
+            for value, model in zip(candidates, models, strict=True):
+                if value not in errors:
+                    errors[value] = self._error(model)
+            ranking = np.argsort([errors[value] for value in candidates], kind="stable")
+            best = next((i for i in ranking if self._covers_enough(models[i])), None)
             if best is None:
                 raise ValueError(
                     f"no choice reaches min_coverage={self.min_coverage:g} at every θ from "
-                    f"{self.low:g} to {self.high:g}; the best reaches "
+                    f"{self.thetas.low:g} to {self.thetas.high:g}; the best reaches "
                     f"{self._best_coverage(models):.4f}"
                 )
-            value, model = float(candidates[best]), models[best]
-            around = candidates[[max(best - 1, 0), min(best + 1, candidates.size - 1)]]
-            candidates = np.unique([np.linspace(end, value, 5) for end in around])
-        scores = self.worst_mse(model), self.average_mse(model), self.least_coverage(model)
-        return Choice(value, model, *scores)
+            best_value = float(candidates[best])
+            best_model = models[best]
+            candidates = _closer_around(candidates, best)
+        return Choice(
+            value=best_value,
+            model=best_model,
+            worst_mse=self.thetas.worst_mse(best_model),
+            average_mse=self.thetas.average_mse(best_model),
+            min_coverage=self.thetas.least_coverage(best_model),
+        )
 
-    def _mse(self, model: Model, thetas: Array) -> Array:
-        mse = np.full(thetas.size, np.nan)
-        if not model.linear_form("posterior_mean"):
-            mse = _mse_if_smooth(model, self.n, thetas)
-        if np.any(rest := np.isnan(mse)):
-            found = risk.risk_at(model, "posterior_mean", np.array([self.n]), thetas[rest])
-            mse[rest] = found.mse[0]
-        return mse
+    def _error(self, model: ExactModel) -> float:
+        if self.criterion == "worst":
+            return self.thetas.worst_mse(model)
+        return self.thetas.average_mse(model)
 
-    def _greatest(self, function: Callable[[Array], Array]) -> float:
-        coarse = np.union1d(np.linspace(self.low, self.high, 101), self.near_prior)
-        heights = function(coarse)
-        # At the best choice, several peaks are often nearly level.
-        peaks = np.flatnonzero(heights == scipy.ndimage.maximum_filter1d(heights, 3))
-        highest = peaks[np.argsort(heights[peaks])[-3:]]
-        before = coarse[np.maximum(highest - 1, 0)]
-        after = coarse[np.minimum(highest + 1, coarse.size - 1)]
-        return max(heights.max(), function(np.linspace(before, after, 41).ravel()).max())
-
-    def worst_mse(self, model: Model) -> float:
-        return float(self._greatest(lambda thetas: self._mse(model, thetas)))
-
-    def average_mse(self, model: Model) -> float:
-        edges = np.r_[self.low, self.near_prior[::5], self.near_prior[-1], self.high]
-        total = quadrature.integrate(lambda thetas: self._mse(model, thetas), edges)
-        return float(total / (self.high - self.low))
-
-    def _coverage(self, model: Model, thetas: Array) -> Array:
-        return intervals.coverage_at(model, np.array([self.n]), thetas, self.prob)[0]
-
-    def _coverage_bound(self, model: Model) -> float:
-        """A quick upper bound on the least coverage."""
-        return float(self._coverage(model, np.r_[self.low, self.near_prior, self.high]).min())
-
-    def _covers_enough(self, model: Model) -> bool:
+    def _covers_enough(self, model: ExactModel) -> bool:
         if not self.min_coverage:
             return True
-        if self._coverage_bound(model) < self.min_coverage:
+        if self.thetas.coverage_bound(model) < self.min_coverage:
             return False
-        return self.least_coverage(model) >= self.min_coverage
+        return self.thetas.least_coverage(model) >= self.min_coverage
 
-    def _best_coverage(self, models: list[Model]) -> float:
-        bounds = np.array([self._coverage_bound(model) for model in models])
+    def _best_coverage[M: ExactModel](self, models: list[M]) -> float:
+        bounds = np.array([self.thetas.coverage_bound(model) for model in models])
         best = 0.0
         for i in np.argsort(-bounds):
-            if bounds[i] > best + 5e-5:  # the message has four decimals
-                best = max(best, self.least_coverage(models[i]))
+            if bounds[i] > best + _UNSEEN_GAIN:
+                best = max(best, self.thetas.least_coverage(models[i]))
         return best
 
-    def least_coverage(self, model: Model) -> float:
-        if not model.likelihood.discrete:
-            return -float(self._greatest(lambda thetas: -self._coverage(model, thetas)))
-        lows, highs = model.likelihood.window(self.n, np.array([self.low, self.high]))
-        first, last = lows[0], highs[1]
-        least = self._coverage_bound(model)
-        if last - first < _OUTCOMES_AT_ONCE:
-            return min(least, float(self._dips(model, np.arange(first, last + 1)).min()))
-        # Among so many outcomes, the dips' depth changes slowly but for a fine saw-tooth.
-        # So look all over, more closely near the ends and the prior, and zoom in on the deepest.
-        inward = np.geomspace(1, last - first, 500) - 1
-        landmarks = np.r_[first + inward, last - inward, self.n * self.near_prior]
-        outcomes = np.unique(np.round(np.r_[np.linspace(first, last, 500), landmarks]))
-        while True:
-            dips = self._dips(model, outcomes)
-            least = min(least, float(dips.min()))
-            if np.ptp(outcomes) < outcomes.size:
-                return least
-            deepest = outcomes[dips.argmin()]
-            reach = np.ptp(outcomes) / 60
-            around = max(deepest - reach, first), min(deepest + reach, last)
-            outcomes = np.unique(np.round(np.linspace(*around, 1000)))
 
-    def _dips(self, model: Model, outcomes: Array) -> Array:
-        """Coverage drops just outside each outcome's interval, and is concave in between."""
-        lower, upper = model.update(Data(np.array(self.n), outcomes)).interval(self.prob)
-        thetas = np.array([lower * (1 - 1e-10), upper * (1 + 1e-10)])
-        inside = (thetas >= self.low) & (thetas <= self.high)
-        coverage = np.ones(thetas.shape)
-        if inside.any():
-            coverage[inside] = self._coverage(model, thetas[inside])
-        return coverage.min(axis=0)
+def _closer_around(candidates: Array, best: int) -> Array:
+    """A finer grid that runs between the best candidate's two neighbours."""
+    before = candidates[max(best - 1, 0)]
+    after = candidates[min(best + 1, candidates.size - 1)]
+    from_below = np.linspace(before, candidates[best], _POINTS_EACH_SIDE)
+    from_above = np.linspace(after, candidates[best], _POINTS_EACH_SIDE)
+    return np.union1d(from_below, from_above)
 
 
-def _mse_if_smooth(model: Model, n: int, thetas: Array) -> Array:
-    """The posterior mean's MSE by one trapezoid rule for every θ at once, which is quick.
-
-    It is NaN where there are too few outcomes for that, or half the nodes give another answer.
-    """
-    likelihood = model.likelihood
-    variance = n * likelihood.unit_variance(thetas)
-    mse = np.full(thetas.size, np.nan)
-    wide = variance > 2500 if likelihood.discrete else variance > 0
-    if not wide.any():
-        return mse
-    theta = thetas[wide, None]
-    data = likelihood.from_total(n, n * theta + np.sqrt(variance[wide, None]) * _SCORES)
-    flat = Data(data.n, data.statistic.ravel())
-    estimates = model.point_estimate("posterior_mean", flat).reshape(data.statistic.shape)
-    squares, density = (estimates - theta) ** 2, likelihood.density(data, theta)
-    fine = np.average(squares, axis=1, weights=density)
-    coarse = np.average(squares[:, ::2], axis=1, weights=density[:, ::2])
-    mse[wide] = np.where(np.abs(fine - coarse) <= 1e-5 * fine, fine, np.nan)
-    return mse
-
-
-def sample_size(
-    model: Model, *, theta: float, null: float, power: float = 0.8, threshold: float = 0.975
-) -> int:
-    """The smallest n from which "success if P(θ > null | data) > threshold" keeps this power.
-
-    It is refused where the prior alone meets that rule and the data do not outweigh it.
-    """
-    power = checks.probability("power", power)
-    threshold = checks.probability("threshold", threshold)
-    theta, null = checks.number("theta", theta), checks.number("null", null)
-    if not theta > null:
-        raise ValueError(f"theta must be above null for power to grow, got {theta:g} and {null:g}")
-    size = _size_that_keeps_power(model, theta, null, power, threshold)
-    prior_chance = float(model.prior.sf(null))
-    if prior_chance > threshold:
-        false_success = float(model.power(n=size, theta=null, null=null, threshold=threshold))
-        if size == 1 or false_success > 2 * (1 - threshold):
-            raise ValueError(
-                f"the prior alone meets the rule: with no data, P(θ > {null:g}) is "
-                f"{prior_chance:.4f}, above threshold={threshold:g}. The power is reached from "
-                f"n = {size:,}, but with a type I error of {false_success:.1%}. Use a weaker or "
-                "more sceptical prior, or a higher threshold"
-            )
-    return size
-
-
-def _size_that_keeps_power(
-    model: Model, theta: float, null: float, power: float, threshold: float
-) -> int:
-    """Power is not monotone in n, so the search goes on until it has been comfortably above
-    the goal for the last half of the sizes tried, and past the size that a flat prior needs.
-    """
-    noise = float(model.likelihood.unit_variance(model.likelihood.domain.check("theta", theta)))
-    # A hopeful prior can decide alone at first, and be argued out of it before the data suffice.
-    prior_worth = noise / float(model.prior.width(0.68) / 2) ** 2
-    scores = scipy.special.ndtri([threshold, power])
-    horizon = min(max(prior_worth, noise * (np.abs(scores).sum() / (theta - null)) ** 2), MAX_N)
-
-    def powers(sizes: Array) -> Array:
-        return model.power(n=sizes, theta=theta, null=null, threshold=threshold).values
-
-    last_short, start = 0, 1
-    while last_short <= MAX_N:
-        stride = max(1, start // 1024)
-        sizes = np.arange(start, max(2 * start, 64), stride)
-        found = powers(sizes)
-        # Between the sizes tried, power dips by less than the chance of a few outcomes.
-        dip = 0.002 + model.likelihood.discrete / np.sqrt(max(start * noise, 1))
-        for first in sizes[found < power + dip][::-1]:
-            between = np.arange(first, first + stride)
-            short = between[(powers(between) if stride > 1 else found[first - start]) < [power]]
-            if short.size:
-                last_short = int(short[-1])
-                break
-        start = max(2 * start, 64)
-        if found.min() >= (1 + power) / 2 and start >= horizon:
-            return last_short + 1
-        if start > 16 * MAX_N:
-            break
-    raise ValueError(f"power={power:g} needs more than {MAX_N:,} observations")
+def _checked_goal(
+    model: ExactModel,
+    *,
+    n: int,
+    theta: tuple[float, float],
+    criterion: str,
+    min_coverage: float,
+    prob: float,
+) -> _Goal:
+    check_model(model)
+    ends = model.likelihood.domain.check("theta", theta)
+    if ends.shape != (2,) or not ends[0] < ends[1]:
+        raise ValueError(f"theta must be a range (lower, upper), got {theta!r}")
+    min_coverage = checks.number("min_coverage", min_coverage)
+    checks.require(0 <= min_coverage < 1, "min_coverage", "at least 0 and below 1", min_coverage)
+    criterion = checks.choice("criterion", criterion, ("worst", "average"))
+    n = checks.count("n", n, 1, MAX_N)
+    prob = checks.probability("prob", prob)
+    thetas = ThetaRange.for_model(model, n=n, low=ends[0], high=ends[1], prob=prob)
+    return _Goal(thetas, criterion, min_coverage)

@@ -8,59 +8,82 @@ import scipy
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.exact.protocols import ExactModel
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.numerics import quadrature
+from conjugacy_models.numerics.arrays import finite_unique
 
-_STEPS = np.array([-40, -16, -8, -4, -2, 0, 2, 4, 8, 16, 40])
-
-
-def _prior_edges(prior: Distribution) -> Array:
-    """Panels that resolve the prior: each is halved until it holds the mass that it should."""
-    edges = np.r_[prior.from_normal(np.arange(-7.0, 8.0)), prior.domain.unconstrain(prior.mode())]
-    edges = np.unique(edges[np.isfinite(edges)])
-
-    def misses_mass(panels: quadrature.Panels) -> Array:
-        below, up_to = scipy.special.ndtr(prior.to_normal(np.array([panels.left, panels.right])))
-        found = panels.values @ quadrature.WEIGHTS * panels.half_width
-        return np.abs(found - (up_to - below)) > 1e-7
-
-    pieces = np.zeros(edges.size - 1, dtype=int), edges[:-1], edges[1:]
-    panels = quadrature.subdivide(lambda _, u: np.exp(prior.log_density(u)), pieces, misses_mass)
-    return np.union1d(panels.left, panels.right)
+_ACROSS_THE_LIKELIHOOD = np.array([-40, -16, -8, -4, -2, 0, 2, 4, 8, 16, 40])
+_LARGEST_SCORE = 7.0
+_MASS_TOLERANCE = 1e-7
+_LEVEL_TAIL = 1e-13
 
 
-def prior_predictive_tails(model: ExactModel, data: Data) -> tuple[Array, Array]:
-    """The prior's chances of a statistic this low or lower, and of one this high or higher."""
-    likelihood, prior = model.likelihood, model.prior
-    prior_edges = _prior_edges(prior)
-    centre, scale = likelihood.locate(data)
-    own = prior.domain.convert(centre[:, None] + scale[:, None] * _STEPS, likelihood.domain)
-    shared = np.broadcast_to(prior_edges, (len(own), prior_edges.size))
-    edges = np.sort(np.c_[shared, np.clip(own, prior_edges[0], prior_edges[-1])], axis=1)
-    row, panel = np.nonzero(np.diff(edges) > 0)
-    left, right = edges[row, panel], edges[row, panel + 1]
-    u = quadrature.nodes(left, right)
-    weights = np.exp(prior.log_density(u)) * quadrature.WEIGHTS * (right - left)[:, None]
-    theta = prior.domain.constrain(u)
-    each = Data(data.n[row, None], data.statistic[row, None])
+class Tails(NamedTuple):
+    """The chances of a statistic this low or lower, and of one this high or higher."""
 
-    # A tail is monotone in θ, so only a panel whose ends differ needs its other nodes.
-    at_ends = np.array(likelihood.tails(each, theta[:, [0, -1]]))
-    varies = np.ptp(at_ends[0], axis=1) > 1e-13
-    tails = np.repeat(at_ends.mean(axis=-1, keepdims=True), theta.shape[1], axis=-1)
-    tails[:, varies] = likelihood.tails(Data(*(a[varies] for a in each)), theta[varies])
-    at_most, at_least = tails
-    if likelihood.discrete:
-        log_kernel = likelihood.log_kernel(likelihood.domain.convert(u, prior.domain), each)
-        at_least += np.exp(log_kernel + likelihood.log_constant(each))
-    mass = np.bincount(row, weights.sum(axis=1))
-    low, high = (np.bincount(row, np.vecdot(weights, tail)) / mass for tail in (at_most, at_least))
-    return low, high
+    at_most: Array
+    at_least: Array
+
+
+def prior_predictive_tails(model: ExactModel, data: Data) -> Tails:
+    """Each data set's tails at a given θ, averaged over the prior."""
+    likelihood = model.likelihood
+    prior = model.prior
+    pieces = _pieces_for_each(model, data)
+    u = quadrature.nodes(pieces.left, pieces.right)
+    widths = (pieces.right - pieces.left)[:, None]
+    weights = np.exp(prior.log_density(u)) * quadrature.WEIGHTS * widths
+    mass = np.bincount(pieces.row, weights.sum(axis=1))
+
+    def over_prior(values: Array) -> Array:
+        return np.bincount(pieces.row, np.vecdot(weights, values)) / mass
+
+    each = Data(data.n[pieces.row, None], data.statistic[pieces.row, None])
+    at_most, above = _tails_at_nodes(likelihood, each, prior.domain.constrain(u))
+    exactly = likelihood.point_mass(likelihood.domain.convert(u, prior.domain), each)
+    return Tails(at_most=over_prior(at_most), at_least=over_prior(above + exactly))
 
 
 def prior_predictive_tail(model: ExactModel, data: Data) -> Array:
     """The lesser of the prior's chances of a statistic this low or this high."""
-    return np.minimum(*prior_predictive_tails(model, data))
+    tails = prior_predictive_tails(model, data)
+    return np.minimum(tails.at_most, tails.at_least)
+
+
+def _prior_edges(prior: Distribution) -> Array:
+    """Panels that resolve the prior: each is halved until it holds the mass that it should."""
+    quantiles = prior.from_normal(np.arange(-_LARGEST_SCORE, _LARGEST_SCORE + 1))
+    edges = finite_unique(np.r_[quantiles, prior.domain.unconstrain(prior.mode())])
+
+    def misses_mass(panels: quadrature.Panels) -> Array:
+        below, up_to = scipy.special.ndtr(prior.to_normal(np.array([panels.left, panels.right])))
+        return np.abs(panels.integrals - (up_to - below)) > _MASS_TOLERANCE
+
+    panels = quadrature.subdivide(
+        lambda _, u: np.exp(prior.log_density(u)), quadrature.Pieces.between(edges), misses_mass
+    )
+    return np.union1d(panels.left, panels.right)
+
+
+def _pieces_for_each(model: ExactModel, data: Data) -> quadrature.Pieces:
+    """For each data set, pieces of `u` that resolve both the prior and its likelihood."""
+    prior_edges = _prior_edges(model.prior)
+    centre, scale = model.likelihood.locate(data)
+    own = centre[:, None] + scale[:, None] * _ACROSS_THE_LIKELIHOOD
+    own = model.prior.domain.convert(own, model.likelihood.domain)
+    own = np.clip(own, prior_edges[0], prior_edges[-1])
+    shared = np.broadcast_to(prior_edges, (len(own), prior_edges.size))
+    return quadrature.Pieces.between(np.sort(np.c_[shared, own], axis=1))
+
+
+def _tails_at_nodes(likelihood: Likelihood, data: Data, theta: Array) -> Array:
+    """`likelihood.tails`, stacked, where θ has a row of nodes for each panel."""
+    # A tail is monotone in θ, so only a panel whose ends differ needs its other nodes.
+    at_ends = np.array(likelihood.tails(data, theta[:, [0, -1]]))
+    varies = np.ptp(at_ends[0], axis=1) > _LEVEL_TAIL
+    tails = np.repeat(at_ends.mean(axis=-1, keepdims=True), theta.shape[1], axis=-1)
+    tails[:, varies] = likelihood.tails(Data(data.n[varies], data.statistic[varies]), theta[varies])
+    return tails
 
 
 class Difference(NamedTuple):
@@ -76,24 +99,40 @@ def difference(
     first: Distribution, second: Distribution, weights: Array, prob: float
 ) -> Difference:
     """The two are independent given a last axis of hyperparameter nodes, which has `weights`."""
+    # Averaging the wider one's CDF over the narrower one keeps the integrand smooth.
     if np.sum(weights * first.std()) > np.sum(weights * second.std()):
         flipped = difference(second, first, weights, prob)
-        return Difference(1 - flipped.prob_positive, -flipped.mean, -flipped.upper, -flipped.lower)
-    # Averaging the wider one's CDF over the narrower one keeps the integrand smooth.
-    z = np.linspace(-7, 7, 10_001 if weights.size == 1 else 71)[:, None]
-    weights, u = scipy.special.softmax(-(z**2) / 2) * weights, first.from_normal(z)
+        return Difference(
+            prob_positive=1 - flipped.prob_positive,
+            mean=-flipped.mean,
+            lower=-flipped.upper,
+            upper=-flipped.lower,
+        )
+    score_count = 10_001 if weights.size == 1 else 71
+    scores = np.linspace(-_LARGEST_SCORE, _LARGEST_SCORE, score_count)[:, None]
+    joint_weights = scipy.special.softmax(-(scores**2) / 2) * weights
+    u = first.from_normal(scores)
     theta = first.domain.constrain(u)
-    mean = float(np.sum(weights * (second.mean() - first.mean())))
-    reach = 1.1 * np.sum(
-        weights * (second.width(1 - (1 - prob) / 8) + np.abs(second.median() - theta - mean))
-    )
+
+    def average(values: Array) -> float:
+        return float(np.sum(joint_weights * values))
+
+    mean = average(second.mean() - first.mean())
+    # A bound on the difference's mean distance from its mean, which brackets its quantiles.
+    reach = 1.1 * average(second.width(1 - (1 - prob) / 8) + np.abs(second.median() - theta - mean))
 
     def quantile(level: float) -> float:
-        def excess(gap: float) -> float:
-            return np.sum(weights * second.cdf(theta + gap)) - level
-
         span = reach / min(level, 1 - level)
-        return scipy.optimize.brentq(excess, mean - span, mean + span, xtol=1e-9 * reach)
+        return scipy.optimize.brentq(
+            lambda gap: average(second.cdf(theta + gap)) - level,
+            mean - span,
+            mean + span,
+            xtol=1e-9 * reach,
+        )
 
-    positive = float(np.sum(weights * scipy.special.ndtr(-second.to_normal(u))))
-    return Difference(positive, mean, quantile((1 - prob) / 2), quantile((1 + prob) / 2))
+    return Difference(
+        prob_positive=average(scipy.special.ndtr(-second.to_normal(u))),
+        mean=mean,
+        lower=quantile((1 - prob) / 2),
+        upper=quantile((1 + prob) / 2),
+    )

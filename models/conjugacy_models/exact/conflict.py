@@ -8,13 +8,21 @@ import scipy
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import interval_score
 from conjugacy_models.exact.comparisons import prior_predictive_tails
-from conjugacy_models.exact.protocols import ExactModel
+from conjugacy_models.exact.protocols import ExactModel, robust_sd
 from conjugacy_models.likelihood import Data
 
 _GRID_SCORES = np.linspace(-6, 6, 401)
 _REFINEMENTS = 4
 _SIMULATED_VALUES = 2_000_000
+_FEWEST_REPLICATES = 40
+_MOST_REPLICATES = 4000
 _LARGEST_RESIDUAL = 4.0
+_TIE = 1e-9
+
+# A prior is vague if its central 95% is any one of these.
+_VAGUE_SHARE_OF_RANGE = 0.8
+_VAGUE_RATIO_OF_ENDS = 1e8
+_VAGUE_WIDTH_IN_SDS = 12  # of the groups' estimates
 
 
 def surprise(model: ExactModel, n: float, statistic: float) -> float:
@@ -30,11 +38,10 @@ def surprise(model: ExactModel, n: float, statistic: float) -> float:
         return model.log_evidence(Data(np.full(points.shape, float(n)), points))
 
     def possible(points: Array) -> Array:
-        return np.unique(np.round(points) if likelihood.discrete else points)
+        return np.unique(likelihood.nearest_possible(points))
 
-    # A count's log probability is what is left of terms as large as n·log n.
-    rounding = 1e-7 + 1e-13 * n if likelihood.discrete else 1e-12
-    line = log_density(np.array([float(statistic)]))[0] + rounding
+    # Find where the density crosses the observed statistic's, and close in on each crossing.
+    line = log_density(np.array([float(statistic)]))[0] + likelihood.log_density_rounding(n)
     points = possible(np.r_[_spanning_statistics(model, n), statistic])
     is_rare = log_density(points) <= line
     for _ in range(_REFINEMENTS):
@@ -47,9 +54,10 @@ def surprise(model: ExactModel, n: float, statistic: float) -> float:
     change = np.flatnonzero(np.diff(is_rare))
     if not change.size:
         return 1.0
-    at_most = prior_predictive_tails(model, Data(np.full(change.size, n), points[change]))[0]
-    stretches = np.diff(np.r_[0, at_most, 1])
-    return float(np.clip(stretches[np.r_[is_rare[change], is_rare[-1]]].sum(), 0, 1))
+    crossings = Data(np.full(change.size, n), points[change])
+    stretch_mass = np.diff(np.r_[0, prior_predictive_tails(model, crossings).at_most, 1])
+    stretch_is_rare = np.r_[is_rare[change], is_rare[-1]]
+    return float(np.clip(stretch_mass[stretch_is_rare].sum(), 0, 1))
 
 
 def _spanning_statistics(model: ExactModel, n: float) -> Array:
@@ -57,7 +65,7 @@ def _spanning_statistics(model: ExactModel, n: float) -> Array:
     likelihood = model.likelihood
     theta = model.prior.quantile_at(_GRID_SCORES)
     low, high = likelihood.window(n, theta)
-    expected = n * theta if likelihood.discrete else theta
+    expected = likelihood.expected_statistic(n, theta)
     points = np.r_[expected, np.linspace(low[0], high[-1], 101)]
     return points[np.isfinite(points)]
 
@@ -75,30 +83,28 @@ def log_evidence_over_flat(model: ExactModel, data: Data) -> Array:
     The flat prior is as wide as the prior's central 95%. It is flat in θ or, like a very vague
     Beta or Gamma, in θ's logit or log: whichever the prior does better against.
     """
-    likelihood, domain = model.likelihood, model.likelihood.domain
-    ends = _central_range(model)
-    # The likelihood's integral over θ.
-    log_area = np.zeros(data.n.shape)
-    if likelihood.discrete:
-        log_area = -np.log(data.n + 1 if all(domain.bounded) else data.n)
-    stretch = domain.log_jacobian(likelihood.locate(data)[0])
+    likelihood = model.likelihood
+    low, high = _central_range(model)
+    centre, _ = likelihood.locate(data)
     with np.errstate(divide="ignore"):  # a very weak prior's range can round to nothing
-        log_width = np.maximum(np.log(domain.distance(*ends)), np.log(np.ptp(ends)) + stretch)
-    return model.log_evidence(data) - log_area + log_width
+        flat_in_theta = np.log(likelihood.domain.distance(low, high))
+        flat_in_u = np.log(high - low) + likelihood.domain.log_jacobian(centre)
+    log_width = np.maximum(flat_in_theta, flat_in_u)
+    return model.log_evidence(data) - likelihood.log_area(data) + log_width
 
 
 def is_vague_for(model: ExactModel, data: Data) -> bool:
     """Whether the prior merely covers these groups, and so makes no claim about their total."""
-    likelihood, prior = model.likelihood, model.prior
+    likelihood = model.likelihood
     domain = likelihood.domain
-    width = float(prior.width())
-    if width >= 0.8 * (domain.upper - domain.lower):
+    width = float(model.prior.width())
+    if width >= _VAGUE_SHARE_OF_RANGE * (domain.upper - domain.lower):
         return True
-    if any(domain.bounded) and np.ptp(_central_range(model)) > np.log(1e8):
+    if any(domain.bounded) and np.ptp(_central_range(model)) > np.log(_VAGUE_RATIO_OF_ENDS):
         return True
     mle = likelihood.mle(data)
     noise = np.median(likelihood.unit_variance(mle.mean()) / data.n)
-    return bool(width / 4 > 3 * np.sqrt(max(mle.var(ddof=1), noise)))
+    return bool(width > _VAGUE_WIDTH_IN_SDS * np.sqrt(max(mle.var(ddof=1), noise)))
 
 
 class JointCheck(NamedTuple):
@@ -113,11 +119,12 @@ class JointCheck(NamedTuple):
 
 def joint_check(model: ExactModel, data: Data) -> JointCheck:
     """Against sets of groups simulated from the prior. The same data give the same answer."""
-    likelihood, prior = model.likelihood, model.prior
+    likelihood = model.likelihood
+    prior = model.prior
     order = np.argsort(data.n)
     n = data.n[order]
     centre = prior.median()
-    scale = np.sqrt((prior.width(0.68) / 2) ** 2 + likelihood.unit_variance(centre) / n)
+    scale = np.sqrt(robust_sd(prior) ** 2 + likelihood.unit_variance(centre) / n)
 
     def shift_and_spread(statistic: Array) -> Array:
         residuals = (likelihood.mle(Data(n, statistic)) - centre) / scale
@@ -126,24 +133,26 @@ def joint_check(model: ExactModel, data: Data) -> JointCheck:
         return np.array([residuals.sum(axis=-1), np.sum(residuals**2, axis=-1)])
 
     rng = np.random.default_rng(0)
-    replicates = int(np.clip(_SIMULATED_VALUES // n.size, 40, 4000))
+    replicates = int(np.clip(_SIMULATED_VALUES // n.size, _FEWEST_REPLICATES, _MOST_REPLICATES))
     # Interpolating between quantiles is far cheaper than solving for one at each draw.
     drawn = np.interp(
         rng.standard_normal((replicates, n.size)), _GRID_SCORES, prior.from_normal(_GRID_SCORES)
     )
-    theta = prior.domain.constrain(drawn)
-    if likelihood.discrete:
-        theta = np.minimum(theta, 1e18 / n)  # the largest count that NumPy draws
+    theta = likelihood.clip_for_simulation(n, prior.domain.constrain(drawn))
     shifts, spreads = shift_and_spread(likelihood.simulate(rng, n, theta))
     shift, spread = shift_and_spread(data.statistic[order])
     above = _upper_tail(shift, shifts)
     below = _upper_tail(-shift, -shifts)
-    return JointCheck(min(1.0, 2 * min(above, below)), above < below, _upper_tail(spread, spreads))
+    return JointCheck(
+        shift_p=min(1.0, 2 * min(above, below)),
+        higher=above < below,
+        spread_p=_upper_tail(spread, spreads),
+    )
 
 
 def _upper_tail(value: float, simulated: Array) -> float:
     """The share at least this large. Student's t takes over beyond the simulation's reach."""
-    share = float(np.mean(simulated >= value - 1e-9))
-    sd = max(float(simulated.std(ddof=1)), 1e-9)
+    share = float(np.mean(simulated >= value - _TIE))
+    sd = max(float(simulated.std(ddof=1)), _TIE)
     beyond = scipy.special.stdtr(simulated.size - 1, (simulated.mean() - value) / sd)
     return max(share, float(beyond))

@@ -2,109 +2,156 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy
 
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Numbers, Seed, Size
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data
-from conjugacy_models.numerics.arithmetic import bisect
+
+_CDF_ROUNDING = 1e-12
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Predictive:
-    """Used like a frozen SciPy distribution. It has `pmf` for counts, and `pdf` otherwise.
+    """The distribution of the sum of the next observations, which `model.predictive` returns.
 
-    SciPy's own beta-binomial loses six digits at a strength of 1e9.
+    It is used like a frozen SciPy distribution, with `pmf` for counts and `pdf` otherwise.
+
+    Parameters
+    ----------
+    model : Model
+        The prior and the likelihood.
+    data : Data
+        What has been seen so far.
+    size : int
+        How many future observations are added up.
+
+    Examples
+    --------
+    After 7 successes in 8 trials, how likely is it that the next trial succeeds?
+
+    >>> from conjugacy_models import BetaBernoulli
+    >>> future = BetaBernoulli(alpha=1, beta=1).predictive(n=8, successes=7)
+    >>> future
+    Predictive(size=1, mean=0.8, sd=0.4)
+    >>> round(float(future.pmf(1)), 6)
+    0.8
     """
 
+    # SciPy's own beta-binomial would lose six digits at a strength of 1e9.
     model: ExactModel
     data: Data
     size: int
+
+    def __repr__(self) -> str:
+        return f"Predictive(size={self.size}, mean={self.mean():.6g}, sd={self.std():.6g})"
 
     @cached_property
     def _posterior(self) -> Distribution:
         return self.model.update(self.data)
 
+    @property
+    def _total_per_statistic(self) -> float:
+        return float(self.model.likelihood.total_per_statistic(self.size))
+
     def mean(self) -> Array:
         return self.size * self._posterior.mean()
 
     def var(self) -> Array:
+        """The noise in the observations, plus the uncertainty about θ."""
         noise = self.model.mean_unit_variance(self.data)
         return self.size * noise + self.size**2 * self._posterior.var()
 
     def std(self) -> Array:
         return np.sqrt(self.var())
 
-    def logpdf(self, total: Any) -> Array:
-        likelihood = self.model.likelihood
-        total = np.asarray(total, dtype=float)
-        if not likelihood.discrete:
-            return self._log_density(total) - np.log(self.size)
-        most = self.size * likelihood.domain.upper
-        possible = (total == np.round(total)) & (total >= 0) & (total <= most)
-        return np.where(possible, self._log_density(np.where(possible, total, 0)), -np.inf)[()]
+    def logpdf(self, total: Numbers) -> Array:
+        totals = np.asarray(total, dtype=float)
+        possible = self.model.likelihood.is_possible_total(self.size, totals)
+        of_statistic = self._log_density_of_statistic(np.where(possible, totals, 0))
+        return np.where(possible, of_statistic - np.log(self._total_per_statistic), -np.inf)[()]
 
-    def _log_density(self, total: Array) -> Array:
-        future = self.model.likelihood.from_total(self.size, total)
-        return self.model.log_predictive(self.data, future)
-
-    def pdf(self, total: Any) -> Array:
+    def pdf(self, total: Numbers) -> Array:
         return np.exp(self.logpdf(total))
 
-    logpmf, pmf = logpdf, pdf
+    logpmf = logpdf
+    pmf = pdf
 
-    def cdf(self, total: Any) -> Array:
-        return np.vectorize(self._tail, otypes=[float])(total, upper=False)[()]
+    def cdf(self, total: Numbers) -> Array:
+        """The probability of this total or less."""
+        return np.vectorize(self._at_most, otypes=[float])(total)[()]
 
-    def sf(self, total: Any) -> Array:
-        return np.vectorize(self._tail, otypes=[float])(total, upper=True)[()]
+    def sf(self, total: Numbers) -> Array:
+        """The probability of more than this total."""
+        return np.vectorize(self._above, otypes=[float])(total)[()]
 
-    @cached_property
-    def _edges(self) -> Array:
-        """Totals that span the distribution, closer together where it is dense."""
+    def ppf(self, q: Numbers) -> Array:
+        """The least total at which the CDF reaches `q`."""
+        levels = np.asarray(q, dtype=float)
         likelihood = self.model.likelihood
-        edges = likelihood.spanning_edges(self.size, self._posterior)
-        return edges if likelihood.discrete else edges * self.size
+        if not likelihood.step:
+            return np.vectorize(self._solve_cdf, otypes=[float])(levels)[()]
 
-    def _tail(self, total: float, upper: bool) -> float:
-        edges, likelihood = self._edges, self.model.likelihood
-        cut = np.floor(total) + upper if likelihood.discrete else total
-        span = (
-            (max(cut, edges.min()), edges.max()) if upper else (edges.min(), min(cut, edges.max()))
-        )
-        if np.isnan(total):
-            return np.nan
-        if span[0] > span[1] or (span[0] == span[1] and not likelihood.discrete):
-            return 0.0
-        scale = 1 if likelihood.discrete else self.size
-        mass = likelihood.total(lambda x: np.exp(self._log_density(x)), np.clip(edges, *span))
-        return min(float(mass) / scale, 1.0)
+        def falls_short(total: Array) -> Array:
+            return self.cdf(total) < levels - _CDF_ROUNDING
 
-    def ppf(self, q: Any) -> Array:
-        q, edges = np.asarray(q, dtype=float), self._edges
-        if self.model.likelihood.discrete:
-            low, high = np.full(q.shape, edges.min() - 1), np.full(q.shape, edges.max())
-            return (bisect(lambda k: self.cdf(k) < q - 1e-12, low, high, whole=True) + 1)[()]
-
-        def solve(level: float) -> float:
-            if not 0 < level < 1:
-                return scipy.special.ndtri(level)
-            span = edges.min(), edges.max()
-            return scipy.optimize.brentq(lambda x: self.cdf(x) - level, *span, xtol=1e-300)
-
-        return np.vectorize(solve, otypes=[float])(q)[()]
+        lowest = np.full(levels.shape, self._edges.min())
+        next_to_highest = np.full(levels.shape, self._edges.max() - 1)
+        return (likelihood.last_statistic(falls_short, lowest, next_to_highest) + 1)[()]
 
     def median(self) -> Array:
         return self.ppf(0.5)
 
     def interval(self, confidence: float = 0.95) -> tuple[Array, Array]:
+        """The equal-tailed interval."""
         return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
 
-    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
-        rng, likelihood = np.random.default_rng(random_state), self.model.likelihood
-        statistic = likelihood.simulate(rng, self.size, self._posterior.rvs(size, rng))
-        return statistic if likelihood.discrete else statistic * self.size
+    def rvs(self, size: Size = None, random_state: Seed = None) -> Array:
+        """Random totals, each with a θ of its own."""
+        rng = np.random.default_rng(random_state)
+        theta = self._posterior.rvs(size, rng)
+        return self.model.likelihood.simulate(rng, self.size, theta) * self._total_per_statistic
+
+    @cached_property
+    def _edges(self) -> Array:
+        """Totals that span the distribution, closer together where it is dense."""
+        statistics = self.model.likelihood.spanning_edges(self.size, self._posterior)
+        return statistics * self._total_per_statistic
+
+    def _log_density_of_statistic(self, total: Array) -> Array:
+        future = self.model.likelihood.from_total(self.size, total)
+        return self.model.log_predictive(self.data, future)
+
+    def _round_down(self, total: float) -> float:
+        return np.floor(total) if self.model.likelihood.step else total
+
+    def _at_most(self, total: float) -> float:
+        return self._mass_between(-np.inf, self._round_down(total))
+
+    def _above(self, total: float) -> float:
+        return self._mass_between(self._round_down(total) + self.model.likelihood.step, np.inf)
+
+    def _mass_between(self, low: float, high: float) -> float:
+        """The probability of a total from `low` to `high`, with both ends included."""
+        if np.isnan(low) or np.isnan(high):
+            return np.nan
+        likelihood = self.model.likelihood
+        low = max(low, self._edges.min())
+        high = min(high, self._edges.max())
+        if low >= high + likelihood.step:
+            return 0.0
+        mass = likelihood.total(
+            lambda total: np.exp(self._log_density_of_statistic(total)),
+            np.clip(self._edges, low, high),
+        )
+        return min(float(mass) / self._total_per_statistic, 1.0)
+
+    def _solve_cdf(self, level: float) -> float:
+        if not 0 < level < 1:
+            return scipy.special.ndtri(level)  # −inf, inf or NaN
+        return scipy.optimize.brentq(
+            lambda total: self.cdf(total) - level, self._edges.min(), self._edges.max(), xtol=1e-300
+        )

@@ -1,7 +1,7 @@
 """All that the exact calculations need to know of a model."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
@@ -16,6 +16,7 @@ class Linear(NamedTuple):
     """From θ to strength·(target − θ), computed without cancellation."""
 
 
+@runtime_checkable
 class ExactModel(Protocol):
     """A prior joined to a likelihood. Every model of this package is one."""
 
@@ -24,10 +25,6 @@ class ExactModel(Protocol):
 
     @property
     def prior(self) -> Distribution: ...
-
-    @property
-    def fixed_strength(self) -> float | None:
-        """The observations that the prior is worth, or None if that depends on the data."""
 
     def update(self, data: Data) -> Distribution:
         """The posterior, for arrays of data."""
@@ -48,3 +45,15 @@ class ExactModel(Protocol):
 
     def linear_form(self, estimator: str) -> Linear | None:
         """The estimator's formula, if it is linear in the data."""
+
+
+def check_model(model: object) -> None:
+    if not isinstance(model, ExactModel) or isinstance(model, type):
+        raise ValueError(
+            f"model must be a model such as BetaBernoulli(alpha=1, beta=1), got {model!r}"
+        )
+
+
+def robust_sd(prior: Distribution) -> float:
+    """Half the central 68%: the sd of a Normal prior, and finite under any heavy tail."""
+    return float(prior.width(0.68) / 2)

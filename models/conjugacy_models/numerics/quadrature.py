@@ -5,8 +5,8 @@ thousands of posterior quantiles. The nodes include each panel's ends, so a jump
 peak cannot hide beside an edge.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -28,10 +28,34 @@ _MAX_DEPTH = 50
 _SPARE_PANELS = 400
 _PANELS_A_PIECE = 4
 _MAX_TERMS = 10_001
+_TERMS_AT_ONCE = 2048
+
+# A long sum hands over from single terms to an integral by a Normal CDF. These count terms from
+# either end: the hand-over's middle and sd, and where it is 0 and 1 to rounding.
+_HAND_OVER_AT = 60
+_HAND_OVER_SD = 5
+_HAND_OVER_START = 15
+_HAND_OVER_END = 110
+_TERMS_A_CUT = 16
+
+
+class Pieces(NamedTuple):
+    """Stretches of one or more integrals; `row` says which integral each belongs to."""
+
+    row: Array
+    left: Array
+    right: Array
+
+    @classmethod
+    def between(cls, edges: Array) -> Self:
+        """The gaps between sorted edges, which have a row for each integral."""
+        edges = np.atleast_2d(edges)
+        row, column = np.nonzero(np.diff(edges) > 0)
+        return cls(row, edges[row, column], edges[row, column + 1])
 
 
 class Panels(NamedTuple):
-    """Pieces of one or more integrals; `row` says which integral each belongs to."""
+    """Pieces, with the integrand's values at their nodes."""
 
     row: Array
     left: Array
@@ -41,6 +65,34 @@ class Panels(NamedTuple):
     @property
     def half_width(self) -> Array:
         return (self.right - self.left) / 2
+
+    @property
+    def middle(self) -> Array:
+        return self.left + self.half_width
+
+    @property
+    def integrals(self) -> Array:
+        return (self.values @ WEIGHTS) * self.half_width
+
+    def take(self, index: Array) -> "Panels":
+        values = self.values[..., index, :]
+        return Panels(self.row[index], self.left[index], self.right[index], values)
+
+    def halves(self) -> Pieces:
+        return Pieces(
+            row=np.tile(self.row, 2),
+            left=np.concatenate([self.left, self.middle]),
+            right=np.concatenate([self.middle, self.right]),
+        )
+
+
+def join(parts: Sequence[Panels]) -> Panels:
+    return Panels(
+        row=np.concatenate([part.row for part in parts]),
+        left=np.concatenate([part.left for part in parts]),
+        right=np.concatenate([part.right for part in parts]),
+        values=np.concatenate([part.values for part in parts], axis=-2),
+    )
 
 
 def nodes(left: Array, right: Array) -> Array:
@@ -70,28 +122,21 @@ def ceiling(panels: Panels) -> Array:
 
 
 def subdivide(
-    evaluate: Callable[[Array, Array], Array],
-    pieces: tuple[Array, Array, Array],
-    too_rough: Callable[[Panels], Array],
+    evaluate: Callable[[Array, Array], Array], pieces: Pieces, too_rough: Callable[[Panels], Array]
 ) -> Panels:
-    """Halve the (row, left, right) pieces until none is too rough."""
-    row, left, right = pieces
-    panels = Panels(row, left, right, evaluate(row, nodes(left, right)))
-    ration = _SPARE_PANELS + _PANELS_A_PIECE * np.bincount(row)
+    """Halve the pieces until none is too rough. `evaluate` takes their rows and their nodes."""
+
+    def with_values(new: Pieces) -> Panels:
+        return Panels(new.row, new.left, new.right, evaluate(new.row, nodes(new.left, new.right)))
+
+    panels = with_values(pieces)
+    ration = _SPARE_PANELS + _PANELS_A_PIECE * np.bincount(pieces.row)
     for _ in range(_MAX_DEPTH):
-        split = too_rough(panels) & (np.bincount(panels.row) < ration)[panels.row]
+        has_room = np.bincount(panels.row) < ration
+        split = too_rough(panels) & has_room[panels.row]
         if not split.any():
             break
-        middle = (panels.left + panels.half_width)[split]
-        row = np.tile(panels.row[split], 2)
-        left = np.concatenate([panels.left[split], middle])
-        right = np.concatenate([middle, panels.right[split]])
-        panels = Panels(
-            np.concatenate([panels.row[~split], row]),
-            np.concatenate([panels.left[~split], left]),
-            np.concatenate([panels.right[~split], right]),
-            np.concatenate([panels.values[..., ~split, :], evaluate(row, nodes(left, right))], -2),
-        )
+        panels = join([panels.take(~split), with_values(panels.take(split).halves())])
     return panels
 
 
@@ -101,22 +146,17 @@ def _smooth_panels(integrand: Integrand, edges: Array) -> Panels:
         return values.reshape(*values.shape[:-1], *points.shape)
 
     def too_rough(panels: Panels) -> Array:
-        size = np.sum((np.abs(panels.values) @ WEIGHTS) * panels.half_width, -1, keepdims=True)
+        absolute = panels._replace(values=np.abs(panels.values))
+        size = absolute.integrals.sum(axis=-1, keepdims=True)
         rough = error_bound(panels) > _TOLERANCE * size
         return rough.reshape(-1, panels.row.size).any(axis=0)
 
-    edges = np.unique(edges)
-    pieces = np.zeros(edges.size - 1, dtype=int), edges[:-1], edges[1:]
-    return subdivide(evaluate, pieces, too_rough)
-
-
-def _total(panels: Panels) -> Array:
-    return np.sum((panels.values @ WEIGHTS) * panels.half_width, axis=-1)
+    return subdivide(evaluate, Pieces.between(np.unique(edges)), too_rough)
 
 
 def integrate(integrand: Integrand, edges: Array) -> Array:
     """The integral from the least edge to the greatest; the others say where to look."""
-    return _total(_smooth_panels(integrand, edges))
+    return _smooth_panels(integrand, edges).integrals.sum(axis=-1)
 
 
 class _Sum(NamedTuple):
@@ -132,28 +172,37 @@ def _sum_as_if_smooth(term: Integrand, edges: Array) -> _Sum:
     """
     first, last = edges.min(), edges.max()
     if last - first < _MAX_TERMS:
-        chunks = np.array_split(np.arange(first, last + 1), 1 + (last - first) // 2048)
-        return _Sum(np.sum([term(chunk).sum(axis=-1) for chunk in chunks], axis=0), np.empty(0))
+        chunks = np.array_split(np.arange(first, last + 1), 1 + (last - first) // _TERMS_AT_ONCE)
+        total = np.sum([term(chunk).sum(axis=-1) for chunk in chunks], axis=0)
+        return _Sum(total, jumps=np.empty(0))
 
-    def inner_share(k: Array) -> Array:
-        return scipy.special.ndtr((np.minimum(k - first, last - k) - 60) / 5)
+    def integral_share(k: Array) -> Array:
+        from_end = np.minimum(k - first, last - k)
+        return scipy.special.ndtr((from_end - _HAND_OVER_AT) / _HAND_OVER_SD)
 
-    ends = np.concatenate([first + np.arange(110), last - np.arange(110)])
-    inward = np.geomspace(15, (last - first) / 2, 12)
-    inner = np.clip(np.r_[edges, first + inward, last - inward], first + 15, last - 15)
-    middle = _smooth_panels(lambda k: term(k) * inner_share(k), inner)
-    was_split = ~(np.isin(middle.left, inner) & np.isin(middle.right, inner))
-    jumps = np.unique(np.floor(middle.left[was_split & (middle.half_width < 0.5)]))
+    inward = np.geomspace(_HAND_OVER_START, (last - first) / 2, 12)
+    inner = np.r_[edges, first + inward, last - inward]
+    inner = np.clip(inner, first + _HAND_OVER_START, last - _HAND_OVER_START)
+    panels = _smooth_panels(lambda k: term(k) * integral_share(k), inner)
+    ends = np.r_[first + np.arange(_HAND_OVER_END), last - np.arange(_HAND_OVER_END)]
+    near_ends = np.sum(term(ends) * (1 - integral_share(ends)), axis=-1)
+
+    was_split = ~(np.isin(panels.left, inner) & np.isin(panels.right, inner))
+    jumps = np.unique(np.floor(panels.left[was_split & (panels.half_width < 0.5)]))
     # Terms this near a cut are added singly, so one cut serves them all.
-    jumps = jumps[np.diff(jumps // 16, prepend=-np.inf) > 0]
-    return _Sum(_total(middle) + np.sum(term(ends) * (1 - inner_share(ends)), axis=-1), jumps)
+    jumps = jumps[np.diff(jumps // _TERMS_A_CUT, prepend=-np.inf) > 0]
+    return _Sum(panels.integrals.sum(axis=-1) + near_ends, jumps)
 
 
 def sum_over_integers(term: Integrand, edges: Array) -> Array:
     """The sum over the whole numbers from the least edge to the greatest, cut at any jumps."""
-    total, jumps = _sum_as_if_smooth(term, edges)
-    if not jumps.size:
-        return total
-    stretches = zip(np.r_[edges.min(), jumps + 1], np.r_[jumps, edges.max()], strict=True)
-    totals = [_sum_as_if_smooth(term, np.clip(edges, *stretch)).total for stretch in stretches]
+    whole = _sum_as_if_smooth(term, edges)
+    if not whole.jumps.size:
+        return whole.total
+    firsts = np.r_[edges.min(), whole.jumps + 1]
+    lasts = np.r_[whole.jumps, edges.max()]
+    totals = [
+        _sum_as_if_smooth(term, np.clip(edges, first, last)).total
+        for first, last in zip(firsts, lasts, strict=True)
+    ]
     return np.sum(totals, axis=0)

@@ -1,21 +1,24 @@
 """How data arise given θ. A likelihood works with n and one sufficient statistic."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from conjugacy_models import checks
-from conjugacy_models.checks import Array, Floats
+from conjugacy_models.checks import Array, Floats, Numbers, Tensor
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.support import Support
+from conjugacy_models.layouts import Layout
 from conjugacy_models.numerics import quadrature
 from conjugacy_models.numerics.arithmetic import bisect
 
 
 class Data(NamedTuple):
+    """One data set or an array of them, reduced to all that they say about θ."""
+
     n: Array
     statistic: Array
 
@@ -23,26 +26,27 @@ class Data(NamedTuple):
 NO_DATA = Data(np.zeros(()), np.zeros(()))
 
 
-class Column(NamedTuple):
-    kind: Literal["binary", "count", "real", "positive"]
-    help: str
+class Tails(NamedTuple):
+    """The probabilities of a statistic at most some value, and above it."""
+
+    at_most: Array
+    above: Array
 
 
-class Layout(NamedTuple):
-    """One way to lay a family's data out in a table. Each column is named by a flag."""
+class Window(NamedTuple):
+    """The range of the statistic outside which there is less than 1e-20 of probability."""
 
-    columns: Mapping[str, Column]
-    contribution: Callable[..., tuple[Any, Array]]
-    """From the columns: how many observations each row is worth, and their total."""
-    row_is_group: bool = False
-    at_most: tuple[str, str] | None = None
-    """The first of these columns may not exceed the second."""
-    implied: Callable[..., dict[str, float]] | None = None
-    """From the columns: likelihood parameters that the user then need not give."""
+    low: Array
+    high: Array
 
 
 @dataclass(frozen=True)
 class Likelihood(ABC):
+    """A family's likelihood extends `CountLikelihood` or `MeanLikelihood`.
+
+    Its dataclass fields are the parameters that the user states, such as a noise sd.
+    """
+
     domain: ClassVar[Support]
     statistic_name: ClassVar[str]
     layouts: ClassVar[tuple[Layout, ...]]
@@ -54,47 +58,37 @@ class Likelihood(ABC):
     has_stated_noise: ClassVar[bool]
     """Whether the user states the noise's size, as opposed to its following from θ."""
 
+    # What each family provides.
+
     @abstractmethod
     def check_observations(self, x: Array) -> None: ...
 
     @abstractmethod
-    def check_statistic(self, n: Array, statistic: Any) -> Array: ...
+    def check_statistic(self, n: Array, statistic: Numbers) -> Array: ...
 
     @abstractmethod
-    def unit_variance(self, theta: Any) -> Array:
+    def unit_variance(self, theta: Floats) -> Array:
         """The variance of one observation."""
 
     @abstractmethod
-    def log_kernel(self, u: Any, data: Data) -> Array:
+    def log_kernel(self, u: Floats, data: Data) -> Array:
         """The terms of the statistic's log density that involve θ."""
 
     @abstractmethod
-    def log_kernel_slope(self, u: Any, data: Data) -> Array: ...
+    def log_kernel_slope(self, u: Floats, data: Data) -> Array: ...
 
     @abstractmethod
     def log_constant(self, data: Data) -> Array:
         """The remaining terms."""
 
     @abstractmethod
-    def tails(self, data: Data, theta: Array) -> tuple[Array, Array]:
-        """The probabilities of a statistic at most the given one, and above it."""
+    def tails(self, data: Data, theta: Array) -> Tails: ...
 
     @abstractmethod
-    def simulate(self, rng: np.random.Generator, n: Any, theta: Array) -> Array:
+    def simulate(self, rng: np.random.Generator, n: Floats, theta: Array) -> Array:
         """One statistic for each θ."""
 
-    @abstractmethod
-    def observe(self, theta: Any, n: Any, statistic: Any) -> None:
-        """Add the observed statistic to the current PyMC model."""
-
-    @abstractmethod
-    def observe_each(self, theta: Any, x: Array) -> None:
-        """Add raw observations to the current PyMC model."""
-
-    def density(self, data: Data, theta: Array) -> Array:
-        return np.exp(
-            self.log_kernel(self.domain.unconstrain(theta), data) + self.log_constant(data)
-        )
+    # What differs between counts and means.
 
     @abstractmethod
     def from_total(self, n: Floats, total: Floats) -> Data:
@@ -132,8 +126,7 @@ class Likelihood(ABC):
         """How far rounding can move the log density of a statistic."""
 
     @abstractmethod
-    def window(self, n: Floats, theta: Floats) -> tuple[Array, Array]:
-        """The range of the statistic outside which there is less than 1e-20 of probability."""
+    def window(self, n: Floats, theta: Floats) -> Window: ...
 
     @abstractmethod
     def total(self, function: quadrature.Integrand, edges: Array) -> Array:
@@ -142,6 +135,13 @@ class Likelihood(ABC):
     @abstractmethod
     def _padded(self, data: Data) -> tuple[Array, Array]:
         """A positive sample size, and an estimate of θ that is never on an end of its range."""
+
+    # What follows for all of them.
+
+    def density(self, data: Data, theta: Array) -> Array:
+        """The statistic's probability if it is a count, and otherwise its density."""
+        u = self.domain.unconstrain(theta)
+        return np.exp(self.log_kernel(u, data) + self.log_constant(data))
 
     def to_total(self, data: Data) -> Array:
         """The sum of the observations."""
@@ -184,34 +184,62 @@ class Likelihood(ABC):
     def spanning_edges(self, n: float, source: Distribution, reach: int = 8) -> Array:
         """Statistics that span the outcomes when θ is within `reach` normal scores of a source."""
         low, high = self.window(n, source.quantile_at(np.arange(-reach, reach + 1.0)))
-        edges = [*low[: reach + 1], *(low + high) / 2, *high[reach:]]
-        low, high = self.window(n, source.domain.constrain(np.sort(source.landmarks())))
+        middles = (low + high) / 2
+        edges = [*low[: reach + 1], *middles, *high[reach:]]
+
+        landmarks = source.domain.constrain(np.sort(source.landmarks()))
         covered = -np.inf
-        for start, end in zip(low, high, strict=True):
+        for start, end in zip(*self.window(n, landmarks), strict=True):
             middle = (start + end) / 2
             if covered < middle < np.inf:  # landmarks within one window need no edges of their own
                 edges += [start, self.nearest_possible(middle), end]
                 covered = (middle + end) / 2
         return np.array(edges)
 
-    def read(self, x: Any, given: Mapping[str, Any]) -> Data:
+    def read(self, x: Numbers | None, summary: Mapping[str, Numbers | None]) -> Data:
         """Check data that come as raw observations `x`, or as `n` and the statistic."""
-        if x is not None and not given:
-            observations = np.atleast_1d(checks.finite("x", x))
-            if observations.ndim > 1:
-                raise ValueError(f"x must be one-dimensional, got shape {observations.shape}")
-            self.check_observations(observations)
-            return self.from_total(observations.size, observations.sum())
-        if x is None and set(given) == {"n"} and not np.any(checks.counts("n", given["n"])):
-            given = {**given, self.statistic_name: 0}
-        if x is not None or set(given) != {"n", self.statistic_name}:
-            names = ["x"] * (x is not None) + list(given)
-            raise ValueError(
-                f"give either the observations x, or both n and {self.statistic_name}; "
-                f"got {', '.join(names) or 'neither'}"
-            )
+        given = {name: value for name, value in summary.items() if value is not None}
+        if x is None:
+            return self._read_summary(given)
+        if given:
+            raise self.wrong_keywords(["x", *given])
+        observations = np.atleast_1d(checks.finite("x", x))
+        if observations.ndim > 1:
+            raise ValueError(f"x must be one-dimensional, got shape {observations.shape}")
+        self.check_observations(observations)
+        return self.from_total(observations.size, observations.sum())
+
+    def _read_summary(self, given: Mapping[str, Numbers]) -> Data:
+        is_empty = set(given) == {"n"} and not np.any(checks.counts("n", given["n"]))
+        if not is_empty and set(given) != {"n", self.statistic_name}:
+            raise self.wrong_keywords(given)
         n = checks.counts("n", given["n"])
-        return Data(*np.broadcast_arrays(n, self.check_statistic(n, given[self.statistic_name])))
+        statistic = self.check_statistic(n, given.get(self.statistic_name, 0))
+        return Data(*np.broadcast_arrays(n, statistic))
+
+    def wrong_keywords(self, names: Iterable[str]) -> ValueError:
+        """The error for data that came under these names."""
+        return ValueError(
+            f"give either the observations x, or both n and {self.statistic_name}; "
+            f"got {', '.join(names) or 'neither'}"
+        )
+
+    def pymc_keywords(self, data: Data, x: Array | None) -> dict[str, Tensor]:
+        """One data set, as the keywords of a family's `pymc_model`.
+
+        A summary is added to the current PyMC model as `pm.Data`, so that one compiled model can
+        be fitted to many data sets.
+        """
+        import pymc as pm
+
+        if data.n == 0:
+            return {}
+        if x is not None:
+            return {"x": x}
+        return {
+            "n": pm.Data("n", float(data.n)),
+            self.statistic_name: pm.Data("statistic", float(data.statistic)),
+        }
 
 
 @dataclass(frozen=True)
@@ -222,6 +250,10 @@ class CountLikelihood(Likelihood):
     step = 1
     smooth_above_variance = 2500.0
     has_stated_noise = False
+
+    @abstractmethod
+    def largest_count(self, n: Floats) -> Floats:
+        """The most that n observations can add up to."""
 
     def from_total(self, n: Floats, total: Floats) -> Data:
         return Data(np.asarray(n, dtype=float), np.asarray(total, dtype=float))
@@ -238,9 +270,6 @@ class CountLikelihood(Likelihood):
     def nearest_possible(self, values: Array) -> Array:
         return np.round(values)
 
-    def largest_count(self, n: Floats) -> Floats:
-        return np.inf
-
     def is_possible_total(self, n: Floats, total: Array) -> Array:
         return (total == np.round(total)) & (total >= 0) & (total <= self.largest_count(n))
 
@@ -251,11 +280,11 @@ class CountLikelihood(Likelihood):
         # A count's log probability is what is left of terms as large as n·log n.
         return 1e-7 + 1e-13 * n
 
-    def window(self, n: Floats, theta: Floats) -> tuple[Array, Array]:
+    def window(self, n: Floats, theta: Floats) -> Window:
         reach = 10 * np.sqrt(n * self.unit_variance(theta)) + 35
         low = np.maximum(np.floor(n * theta - reach), 0)
         high = np.minimum(np.ceil(n * theta + reach), self.largest_count(n))
-        return low, np.where(n > 0, high, 0)
+        return Window(low, np.where(n > 0, high, 0))
 
     def total(self, function: quadrature.Integrand, edges: Array) -> Array:
         return quadrature.sum_over_integers(function, edges)
@@ -302,9 +331,9 @@ class MeanLikelihood(Likelihood):
     def log_density_rounding(self, n: float) -> float:
         return 1e-12
 
-    def window(self, n: Floats, theta: Floats) -> tuple[Array, Array]:
+    def window(self, n: Floats, theta: Floats) -> Window:
         reach = 10 * np.sqrt(self.unit_variance(theta) / np.maximum(n, 1))
-        return theta - reach, theta + reach
+        return Window(theta - reach, theta + reach)
 
     def total(self, function: quadrature.Integrand, edges: Array) -> Array:
         return quadrature.integrate(function, edges)

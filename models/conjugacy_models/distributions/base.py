@@ -1,106 +1,174 @@
 """Priors and posteriors, used like frozen SciPy distributions, over arrays of parameters."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy
 
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Floats, Index, Numbers, Seed, Size, Tensor
 from conjugacy_models.distributions.support import Support
 from conjugacy_models.numerics import quadrature
+
+DEFAULT_PROB = 0.95
+"""The probability that an interval holds, unless another is asked for."""
 
 MAX_SCORE = 38.0
 """The normal score of the smallest tail that a float can hold."""
 
+_AVERAGED_SCORES = 8.0  # the two tails beyond hold about 1e-15
+
 
 def score_of_tails(below: Array, above: Array) -> Array:
     """The normal score of a point, from whichever of its two tails is known more precisely."""
-    return np.where(below < above, 1, -1) * scipy.special.ndtri(np.minimum(below, above))
+    lesser = scipy.special.ndtri(np.minimum(below, above))
+    return np.where(below < above, lesser, -lesser)[()]
 
 
 def interval_score(prob: float) -> float:
+    """The normal score of the upper end of an equal-tailed interval: 1.96 for 0.95."""
     return float(-scipy.special.ndtri((1 - prob) / 2))
 
 
 class Distribution(ABC):
-    """Everything follows from a pair of maps between `u` and normal scores.
+    """A prior or a posterior of θ, with the methods of a frozen SciPy distribution.
 
-    Unlike a CDF and its inverse on θ's own scale, they stay precise in both tails.
+    One object may stand for an array of distributions. Its methods then give an array too.
+
+    Examples
+    --------
+    >>> from conjugacy_models import BetaBernoulli
+    >>> posterior = BetaBernoulli(alpha=1, beta=1).posterior(n=8, successes=[1, 4])
+    >>> posterior.mean()
+    array([0.2, 0.5])
     """
 
     domain: Support
 
     @abstractmethod
-    def to_normal(self, u: Any) -> Array:
-        """Φ⁻¹(CDF) at the unconstrained point `u`."""
+    def mean(self) -> Array:
+        """The mean."""
 
     @abstractmethod
-    def from_normal(self, z: Any) -> Array:
-        """The unconstrained quantile whose normal score is `z`."""
+    def var(self) -> Array:
+        """The variance."""
 
-    @abstractmethod
-    def log_density(self, u: Any) -> Array:
-        """The log density of `u`, Jacobian included."""
+    def std(self) -> Array:
+        """The standard deviation."""
+        return np.sqrt(self.var())
 
-    @abstractmethod
-    def log_density_slope(self, u: Any) -> Array: ...
-
-    @abstractmethod
-    def logpdf(self, x: Any) -> Array: ...
-
-    @abstractmethod
-    def mean(self) -> Array: ...
-
-    @abstractmethod
-    def var(self) -> Array: ...
+    def median(self) -> Array:
+        """The value that θ is as likely to be above as below."""
+        return self.quantile_at(0.0)
 
     @abstractmethod
     def mode(self) -> Array:
-        """The global mode on θ's own scale, or NaN where there is no single one."""
+        """The value of θ with the highest density, or NaN where there is no single one."""
 
-    def std(self) -> Array:
-        return np.sqrt(self.var())
+    @abstractmethod
+    def logpdf(self, x: Numbers) -> Array:
+        """The log of the density at `x`."""
 
-    def pdf(self, x: Any) -> Array:
+    def pdf(self, x: Numbers) -> Array:
+        """The density at `x`."""
         return np.exp(self.logpdf(x))
 
-    def cdf(self, x: Any) -> Array:
+    def cdf(self, x: Numbers) -> Array:
+        """The probability that θ is at most `x`."""
         return scipy.special.ndtr(self.to_normal(self.domain.unconstrain(x)))
 
-    def sf(self, x: Any) -> Array:
+    def sf(self, x: Numbers) -> Array:
+        """The probability that θ is above `x`, which stays precise when it is tiny."""
         return scipy.special.ndtr(-self.to_normal(self.domain.unconstrain(x)))
 
-    def ppf(self, q: Any) -> Array:
+    def ppf(self, q: Numbers) -> Array:
+        """The value that θ is below with probability `q`: the inverse of `cdf`."""
         return self.quantile_at(scipy.special.ndtri(q))
 
-    def isf(self, q: Any) -> Array:
+    def isf(self, q: Numbers) -> Array:
+        """The value that θ is above with probability `q`: the inverse of `sf`."""
         return self.quantile_at(-scipy.special.ndtri(q))
 
-    def quantile_at(self, z: Any) -> Array:
-        """The quantile of θ whose normal score is `z`."""
-        return self.domain.constrain(self.from_normal(z))[()]
+    def interval(self, confidence: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        """The interval that leaves equal probability in each tail.
 
-    def median(self) -> Array:
-        return self.quantile_at(0.0)
+        Parameters
+        ----------
+        confidence : float, default 0.95
+            The probability that θ is inside.
 
-    def interval(self, confidence: float = 0.95) -> tuple[Array, Array]:
-        """The equal-tailed interval."""
+        Returns
+        -------
+        lower, upper : float or array
+
+        Examples
+        --------
+        >>> from conjugacy_models import BetaBernoulli
+        >>> lower, upper = BetaBernoulli(alpha=1, beta=1).prior.interval(0.9)
+        >>> print(f"{lower:.2f} to {upper:.2f}")
+        0.05 to 0.95
+        """
         z = interval_score(confidence)
         return self.quantile_at(-z), self.quantile_at(z)
 
-    def width(self, confidence: float = 0.95) -> Array:
+    def width(self, confidence: float = DEFAULT_PROB) -> Array:
+        """The distance between the ends of `interval`."""
         z = interval_score(confidence)
         return self.domain.distance(self.from_normal(-z), self.from_normal(z))
 
     def support(self) -> tuple[float, float]:
+        """The least and the greatest value that θ can have."""
         return self.domain.lower, self.domain.upper
 
-    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+    def rvs(self, size: Size = None, random_state: Seed = None) -> Array:
+        """Independent random draws of θ.
+
+        Parameters
+        ----------
+        size : int or tuple of int, optional
+            The shape of the result. By default there is one draw for each distribution.
+        random_state : int or numpy.random.Generator, optional
+            The same seed gives the same draws.
+
+        Returns
+        -------
+        float or array
+
+        Examples
+        --------
+        >>> from conjugacy_models import BetaBernoulli
+        >>> BetaBernoulli(alpha=2, beta=5).prior.rvs(1000, random_state=1).shape
+        (1000,)
+        """
         shape = np.shape(self.mean()) if size is None else size
         return self.quantile_at(np.random.default_rng(random_state).standard_normal(shape))
+
+    # The probabilities and quantiles above follow from a pair of maps between `u`, which is θ
+    # stretched over the real line, and normal scores. Unlike a CDF and its inverse on θ's own
+    # scale, they stay precise in both tails.
+
+    @abstractmethod
+    def to_normal(self, u: Floats) -> Array:
+        """Φ⁻¹(CDF) at the unconstrained point `u`."""
+
+    @abstractmethod
+    def from_normal(self, z: Floats) -> Array:
+        """The unconstrained quantile whose normal score is `z`."""
+
+    @abstractmethod
+    def log_density(self, u: Floats) -> Array:
+        """The log density of `u`, Jacobian included."""
+
+    @abstractmethod
+    def log_density_slope(self, u: Floats) -> Array:
+        """The derivative of `log_density`."""
+
+    def quantile_at(self, z: Floats) -> Array:
+        """The quantile of θ whose normal score is `z`."""
+        return self.domain.constrain(self.from_normal(z))[()]
 
     def landmarks(self) -> Array:
         """Values of `u` across each peak of a single distribution that may have several.
@@ -111,32 +179,35 @@ class Distribution(ABC):
 
     def average(self, function: quadrature.Integrand) -> Array:
         """E[function(u)] under a single distribution, by quadrature over normal scores."""
-        edges = np.linspace(-8.0, 8.0, 9)
+        edges = np.linspace(-_AVERAGED_SCORES, _AVERAGED_SCORES, 9)
         if any(self.domain.bounded):
             # A very weak prior crosses its whole interior within a sliver of the scores.
-            edges = np.r_[edges, np.clip(self.to_normal(np.linspace(-30, 30, 7)), -8, 8)]
-        if (landmarks := self.landmarks()).size:
-            edges = np.r_[edges, np.clip(self.to_normal(landmarks), -8, 8)]
-        return quadrature.integrate(
-            lambda z: function(self.from_normal(z)) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi),
-            edges,
-        )
+            edges = np.r_[edges, self.to_normal(np.linspace(-30, 30, 7))]
+        landmarks = self.landmarks()
+        if landmarks.size:
+            edges = np.r_[edges, self.to_normal(landmarks)]
+
+        def weighted(z: Array) -> Array:
+            return function(self.from_normal(z)) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+
+        return quadrature.integrate(weighted, np.clip(edges, -_AVERAGED_SCORES, _AVERAGED_SCORES))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Parametric(Distribution):
     """A distribution whose dataclass fields are arrays of parameters."""
 
     @property
     def parameters(self) -> Sequence[Array]:
+        """The parameters in order, as arrays of one shape."""
         return np.broadcast_arrays(*(getattr(self, field.name) for field in fields(self)))
 
-    def __str__(self) -> str:
-        if self.parameters[0].ndim:
-            return repr(self)
-        return f"{type(self).__name__}({', '.join(f'{value:.6g}' for value in self.parameters)})"
+    def __repr__(self) -> str:
+        shown = ", ".join(_plainly(parameter) for parameter in self.parameters)
+        return f"{type(self).__name__}({shown})"
 
-    def take(self, index: Any) -> Self:
+    def take(self, index: Index) -> Self:
+        """Some of an array of distributions."""
         return type(self)(*(parameter[index] for parameter in self.parameters))
 
     @classmethod
@@ -146,10 +217,22 @@ class Parametric(Distribution):
         return cls(*(np.stack(column, axis=-1) for column in columns))
 
     def pymc_inputs(self) -> dict[str, Array]:
+        """The parameters in order, by the names that they have as `pm.Data`."""
         pairs = zip(fields(self), self.parameters, strict=True)
         return {f"prior_{field.name}": np.array(value, dtype=float) for field, value in pairs}
 
     @staticmethod
     @abstractmethod
-    def pymc(*parameters: Any) -> Any:
-        """The unnamed PyMC distribution with these parameters."""
+    def pymc(*parameters: Tensor) -> Tensor:
+        """The unnamed PyMC distribution with these parameters, as a mixture's component."""
+
+
+def _plainly(values: Array) -> str:
+    """Six digits of each number, and only the ends of a long array."""
+    return np.array2string(
+        values,
+        separator=", ",
+        formatter={"all": "{:.6g}".format},
+        threshold=10,
+        max_line_width=sys.maxsize,
+    )

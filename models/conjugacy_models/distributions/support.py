@@ -5,28 +5,38 @@ would round to an end of its range, as a sixth of Beta(5.05, 0.05) does.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from conjugacy_models import checks
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Floats, Numbers
+
+
+class Ends(NamedTuple):
+    """Which ends of a range are finite."""
+
+    lower: bool
+    upper: bool
 
 
 @dataclass(frozen=True)
 class Support:
+    """The values that θ can have."""
+
     lower: float = -np.inf
     upper: float = np.inf
 
     @property
-    def bounded(self) -> tuple[bool, bool]:
-        return self.lower > -np.inf, self.upper < np.inf
+    def bounded(self) -> Ends:
+        return Ends(lower=self.lower > -np.inf, upper=self.upper < np.inf)
 
     def within(self, other: "Support") -> "Support":
         return Support(max(self.lower, other.lower), min(self.upper, other.upper))
 
-    def constrain(self, u: Any) -> Array:
+    def constrain(self, u: Numbers) -> Array:
+        """θ at the point `u` of the real line."""
         with np.errstate(over="ignore"):
             match self.bounded:
                 case True, True:
@@ -37,7 +47,7 @@ class Support:
                     return self.upper - np.exp(np.negative(u))
         return np.asarray(u, dtype=float)
 
-    def unconstrain(self, theta: Any) -> Array:
+    def unconstrain(self, theta: Numbers) -> Array:
         """The inverse of `constrain`; θ at or past an end gives ±inf."""
         theta = np.clip(np.asarray(theta, dtype=float), self.lower, self.upper)
         has_lower, has_upper = self.bounded
@@ -48,22 +58,30 @@ class Support:
             from_upper = np.log(self.upper - theta) if has_upper else 0.0
         return np.subtract(from_lower, from_upper)
 
-    def convert(self, u: Any, source: "Support") -> Array:
+    def convert(self, u: Floats, source: "Support") -> Array:
         """Restate `u` from the source's scale on this one."""
         return np.asarray(u) if source == self else self.unconstrain(source.constrain(u))
 
-    def log_jacobian(self, u: Any) -> Array:
+    def log_jacobian(self, u: Floats) -> Array:
         """log dθ/du."""
-        has_lower, has_upper = self.bounded
-        if has_lower and has_upper:
-            return np.log(self.upper - self.lower) - np.logaddexp(0, u) - np.logaddexp(0, -u)
-        return np.multiply(u, has_lower - has_upper)
+        match self.bounded:
+            case True, True:
+                return np.log(self.upper - self.lower) - np.logaddexp(0, u) - np.logaddexp(0, -u)
+            case True, False:
+                return np.positive(u)
+            case False, True:
+                return np.negative(u)
+        return np.zeros(np.shape(u))
 
-    def log_jacobian_slope(self, u: Any) -> Array:
-        has_lower, has_upper = self.bounded
-        if has_lower and has_upper:
-            return -np.tanh(u / 2)
-        return np.full(np.shape(u), has_lower - has_upper)
+    def log_jacobian_slope(self, u: Floats) -> Array:
+        match self.bounded:
+            case True, True:
+                return -np.tanh(u / 2)
+            case True, False:
+                return np.ones(np.shape(u))
+            case False, True:
+                return -np.ones(np.shape(u))
+        return np.zeros(np.shape(u))
 
     def distance(self, low: Array, high: Array) -> Array:
         """θ(high) − θ(low), measured from the nearer end so that it does not cancel."""
@@ -73,7 +91,7 @@ class Support:
             return (self.upper - self.lower) * np.abs(gap)
         return self.constrain(high) - self.constrain(low)
 
-    def check(self, name: str, theta: Any) -> Array:
+    def check(self, name: str, theta: Numbers) -> Array:
         values = checks.finite(name, theta)
         inside = (values >= self.lower) & (values <= self.upper)
         checks.require(inside, name, f"between {self.lower:g} and {self.upper:g}", values)

@@ -1,10 +1,14 @@
 """What the priors of this folder need to know of a conjugate model."""
 
-from typing import Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 
+from conjugacy_models.checks import Tensor
 from conjugacy_models.distributions.base import Parametric
 from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data, Likelihood
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 
 @runtime_checkable
@@ -28,12 +32,14 @@ class ConjugateModel(ExactModel, Protocol):
     def elir(self) -> float: ...
 
     @classmethod
-    def from_strength(cls, prior_mean: float, strength: float, **likelihood: float) -> Self: ...
+    def from_strength(cls, prior_mean: float, strength: float) -> Self: ...
 
     def with_likelihood(self, likelihood: Likelihood) -> Self: ...
 
     def with_normal_prior(self, mean: float, sd: float) -> Self | None:
         """The same likelihood with this Normal prior, if that pair is conjugate."""
+
+    def pymc_with_own_prior(self, **observed: Tensor) -> "pm.Model": ...
 
     def vague(self) -> Self:
         """The component that `robustify` adds."""

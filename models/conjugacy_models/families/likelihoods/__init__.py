@@ -1,0 +1,1 @@
+"""Each family's likelihood in NumPy, for exact sums and for simulation."""

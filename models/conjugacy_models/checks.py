@@ -17,7 +17,7 @@ type Numbers = ArrayLike
 type Seed = int | np.random.SeedSequence | np.random.Generator | None
 type Size = int | Sequence[int] | None
 """The shape of an array of random draws."""
-type Index = int | slice | Array | EllipsisType | tuple[Index | None, ...]
+type Index = int | slice | Array | tuple[int | slice | Array | EllipsisType | None, ...]
 """What goes between the brackets of an array."""
 type Tensor = Any
 """A PyTensor variable, or an array in code that serves both. PyMC gives these no type."""

@@ -534,14 +534,6 @@ class Model(ABC):
     @abstractmethod
     def prior_name(self) -> str: ...
 
-    @property
-    @abstractmethod
-    def fingerprint(self) -> str:
-        """Text that is equal for two models only if they are the same model.
-
-        It seeds a sweep's random streams and names its saved work, so it must never change.
-        """
-
     @abstractmethod
     def update(self, data: Data) -> Distribution:
         """The posterior, for arrays of data."""
@@ -571,6 +563,14 @@ class Model(ABC):
         """A new PyMC model that holds only the prior on "theta"."""
 
     # What a kind of prior may replace, where it knows better.
+
+    @property
+    def fingerprint(self) -> str:
+        """Text that is equal for two models only if they are the same model.
+
+        It seeds a sweep's random streams and names its saved work, so it must never change.
+        """
+        return repr(self)
 
     @property
     def label(self) -> str:

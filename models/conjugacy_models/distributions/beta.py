@@ -64,7 +64,8 @@ class Beta(Parametric):
         return scipy.stats.beta.logpdf(x, self.alpha, self.beta)
 
     def rvs(self, size: Size = None, random_state: Seed = None) -> Array:
-        return np.random.default_rng(random_state).beta(self.alpha, self.beta, size)
+        draws = np.random.default_rng(random_state).beta(self.alpha, self.beta, size)
+        return np.asarray(draws)[()]
 
     def log_density(self, u: Floats) -> Array:
         return log_kernel(u, self.alpha, self.beta) - scipy.special.betaln(self.alpha, self.beta)

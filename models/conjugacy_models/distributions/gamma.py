@@ -54,7 +54,8 @@ class Gamma(Parametric):
         return scipy.stats.gamma.logpdf(x, self.shape, scale=1 / self.rate)
 
     def rvs(self, size: Size = None, random_state: Seed = None) -> Array:
-        return np.random.default_rng(random_state).gamma(self.shape, 1 / self.rate, size)
+        draws = np.random.default_rng(random_state).gamma(self.shape, 1 / self.rate, size)
+        return np.asarray(draws)[()]
 
     def log_density(self, u: Floats) -> Array:
         return log_kernel(u + np.log(self.rate), self.shape, 1) - scipy.special.gammaln(self.shape)

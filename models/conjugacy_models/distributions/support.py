@@ -91,7 +91,7 @@ class Support:
             return (self.upper - self.lower) * np.abs(gap)
         return self.constrain(high) - self.constrain(low)
 
-    def check(self, name: str, theta: Numbers) -> Array:
+    def check(self, name: str, theta: object) -> Array:
         values = checks.finite(name, theta)
         inside = (values >= self.lower) & (values <= self.upper)
         checks.require(inside, name, f"between {self.lower:g} and {self.upper:g}", values)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import scipy
@@ -186,7 +186,7 @@ class Conjugate(Model):
         sd = (upper - lower) / np.ptp(scores)
         first_strength = likelihood.unit_variance(middle) / sd**2
 
-        def candidate(step: Array) -> Self:
+        def candidate(step: Array) -> Conjugate:
             shift, log_factor = step
             mean = domain.constrain(domain.unconstrain(middle) + shift * span)
             strength = first_strength * np.exp(log_factor)
@@ -200,7 +200,7 @@ class Conjugate(Model):
         )
         if np.abs(found.fun).max() > 1e-7:
             raise ValueError(f"no {cls.name} prior has the prior_range {lower:g} to {upper:g}")
-        return candidate(found.x)
+        return cast(Self, candidate(found.x))
 
     # What the rest of the package asks of any model.
 

@@ -39,7 +39,7 @@ class VectorNormalTarget(Target):
 
     @cached_property
     def exact(self) -> Parametric:
-        from conjugacy_models.families.normal_normal import Normal
+        from conjugacy_models.distributions.normal import Normal
 
         return Normal(self._cov @ (self.mean / self.se**2), np.sqrt(np.diag(self._cov)))
 

@@ -96,7 +96,7 @@ def _analysis(request: Request, data: Data) -> Analysis:
     if request.model:
         return GivenPrior(request.model)
     seen = Data(*(array[data.n > 0] for array in data))
-    return LearnedPrior(Hierarchy(request.family.population_type(request.likelihood), seen))
+    return LearnedPrior(Hierarchy(request.family.population(request.likelihood), seen))
 
 
 def _exact_columns(analysis: Analysis, data: Data, prob: float) -> dict[str, Array]:

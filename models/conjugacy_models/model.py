@@ -624,8 +624,7 @@ class Model(ABC):
         conjugate = self.likelihood_source.pymc_with_own_prior(**observed)
         for variable in conjugate.observed_RVs:
             under_this_prior = graph_replace(variable, {conjugate["theta"]: model["theta"]})
-            values = conjugate.rvs_to_values[variable]
-            model.register_rv(under_this_prior, variable.name, observed=values)
+            model.register_rv(under_this_prior, variable.name, observed=observed[variable.name])
         return model
 
     # Checks of arguments.

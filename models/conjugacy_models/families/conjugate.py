@@ -42,7 +42,10 @@ class Conjugate(Model):
 
     name: ClassVar[str]
     pymc_model: ClassVar[Callable[..., "pm.Model"]]
-    """The function that opens the family's file. It takes the fields, and then the data."""
+    """The function that opens the family's file. It takes the fields, and then the data.
+
+    Each observed variable has the name of the keyword that holds its values.
+    """
     likelihood_type: ClassVar[type[Likelihood]]
     sweep_defaults: ClassVar[SweepDefaults]
     unimodal = True

@@ -80,3 +80,13 @@ def require_model(name: str, given: object) -> None:
 def require_function(name: str, given: object) -> None:
     if given is not None and not callable(given):
         raise wrong_kind(name, "a function", given)
+
+
+def stated[T](**keywords: T | None) -> dict[str, T]:
+    """The keywords that were given a value."""
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+def require_path(name: str, given: object) -> None:
+    if not isinstance(given, str | os.PathLike):
+        raise wrong_kind(name, "a path", given)

@@ -1,33 +1,20 @@
-"""Options by the names of their flags, and the model that they state."""
+"""A family's named parameters, and the model that they state."""
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any
 
 from conjugacy_models import FAMILIES, checks
 from conjugacy_models.families.conjugate import Conjugate
+from conjugacy_models.options import option, option_list
 
-PRIOR_OPTIONS = {
-    "prior_mean": "the prior mean of θ",
-    "strength": "how many observations the prior is worth",
-    "prior_range": "LOWER,UPPER: the prior's central 95%",
-}
+type Parameters = Mapping[str, object]
+"""Values by the names of the parameters, not yet checked."""
 
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+SHARED_PARAMETERS = ("prior_mean", "strength", "prior_range")
+"""These state a prior in any family."""
 
 
-def flags(names: Any) -> str:
-    return " and ".join(map(flag, names))
-
-
-def take(options: dict[str, Any], names: Any) -> dict[str, Any]:
-    """Remove these options, and return those that were there."""
-    return {name: options.pop(name) for name in list(options) if name in names}
-
-
-def family_named(name: Any) -> type[Conjugate]:
+def family_named(name: str) -> type[Conjugate]:
     return FAMILIES[checks.choice("model", name, FAMILIES)]
 
 
@@ -36,26 +23,38 @@ def likelihood_parameters(family: type[Conjugate]) -> list[str]:
 
 
 def prior_parameters(family: type[Conjugate]) -> list[str]:
-    return [d.name for d in fields(family) if d.name not in likelihood_parameters(family)]
+    of_likelihood = likelihood_parameters(family)
+    return [declared.name for declared in fields(family) if declared.name not in of_likelihood]
 
 
-def build_model(family: type[Conjugate], options: Mapping[str, Any]) -> Conjugate:
+def build_model(family: type[Conjugate], parameters: Parameters) -> Conjugate:
     """The prior is given by its parameters, by its mean and strength, or by a 95% range."""
-    likelihood = {name: options[name] for name in likelihood_parameters(family) if name in options}
-    if missing := [name for name in likelihood_parameters(family) if name not in likelihood]:
-        raise ValueError(f"{family.name} needs {flags(missing)}")
-    given = set(options) - set(likelihood)
-    if given == set(prior_parameters(family)):
-        return family(**options)
-    if given == {"prior_mean", "strength"}:
-        return family.from_strength(options["prior_mean"], options["strength"], **likelihood)
-    if given == {"prior_range"}:
-        ends = checks.finite("prior_range", options["prior_range"])
-        if ends.shape != (2,):
-            raise ValueError(f"prior_range must be two numbers, got {options['prior_range']!r}")
-        return family.from_range(*ends, **likelihood)
+    of_likelihood = likelihood_parameters(family)
+    if missing := [name for name in of_likelihood if name not in parameters]:
+        raise ValueError(f"{family.name} needs {option_list(missing)}")
+    numbers = {
+        name: checks.number(name, value)
+        for name, value in parameters.items()
+        if name != "prior_range"
+    }
+    noise = {name: numbers[name] for name in of_likelihood}
+    stated = set(parameters) - set(noise)
+    if stated == set(prior_parameters(family)):
+        return family(**numbers)
+    if stated == {"prior_mean", "strength"}:
+        return family.from_strength(numbers["prior_mean"], numbers["strength"], **noise)
+    if stated == {"prior_range"}:
+        lower, upper = _two_ends(parameters["prior_range"])
+        return family.from_range(lower, upper, **noise)
+    ways = [prior_parameters(family), ["prior_mean", "strength"], ["prior_range"]]
     raise ValueError(
-        f"state the {family.name} prior in one way: {flags(prior_parameters(family))}; or "
-        "--prior-mean and --strength; or --prior-range. Got "
-        f"{flags(sorted(given)) or 'none of them'}"
+        f"state the {family.name} prior in one way: {'; or '.join(map(option_list, ways))}. "
+        f"Got {option_list(sorted(stated)) or 'none of them'}"
     )
+
+
+def _two_ends(given: object) -> list[float]:
+    ends = checks.finite("prior_range", given)
+    if ends.shape != (2,):
+        raise ValueError(f"{option('prior_range')} must be two numbers, got {given!r}")
+    return [float(end) for end in ends]

@@ -1,16 +1,73 @@
 """For a sampler's own test suite."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import xarray as xr
 
-from conjugacy.api import validate
+from conjugacy import defaults
+from conjugacy.api.types import SamplerFunction
+from conjugacy.api.validating import TargetChoice, validate
+from conjugacy.arguments import FilePath, explains_wrong_calls
+
+__all__ = ["assert_correct"]
 
 
-def assert_correct(sampler: Any, **options: Any) -> xr.DataTree:
-    """Raise `AssertionError` unless `validate(sampler, **options)` gives "pass"."""
+@explains_wrong_calls
+def assert_correct(
+    sampler: str | SamplerFunction | Sequence[str | SamplerFunction],
+    *,
+    targets: TargetChoice | Sequence[TargetChoice] = defaults.TARGETS,
+    tolerance: float = defaults.VALIDATION_TOLERANCE,
+    chains: int = defaults.VALIDATION_CHAINS,
+    tune: int = defaults.TUNE,
+    draws: int = defaults.VALIDATION_DRAWS,
+    seed: int = defaults.SEED,
+    out: FilePath | None = None,
+    overwrite: bool = False,
+    progress: Callable[[str], None] | None = None,
+) -> xr.DataTree:
+    """Run `validate`, and raise unless its verdict is "pass".
+
+    Parameters
+    ----------
+    sampler, targets, tolerance, chains, tune, draws, seed, out, overwrite, progress
+        These are as for `validate`.
+
+    Returns
+    -------
+    DataTree
+        The result of `validate`.
+
+    Raises
+    ------
+    AssertionError
+        If the verdict is "fail" or "inconclusive". Its text says why.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from conjugacy import BetaBernoulli
+    >>> from conjugacy.testing import assert_correct
+    >>> def exact_draws(target, *, chains, draws, seed):
+    ...     noise = np.random.default_rng(seed).standard_normal((chains, draws, target.dim))
+    ...     return target.from_normal(noise)
+    >>> target = (BetaBernoulli(alpha=2, beta=5), {"n": 20, "successes": 6})
+    >>> assert_correct(exact_draws, targets=[target]).verdict
+    'pass'
+    """
     __tracebackhide__ = True
-    result = validate(sampler, **options)
+    result = validate(
+        sampler,
+        targets=targets,
+        tolerance=tolerance,
+        chains=chains,
+        tune=tune,
+        draws=draws,
+        seed=seed,
+        out=out,
+        overwrite=overwrite,
+        progress=progress,
+    )
     if result.attrs["verdict"] != "pass":
         raise AssertionError(result.attrs["message"])
     return result

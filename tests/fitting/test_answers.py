@@ -68,9 +68,7 @@ def test_three_ways_to_state_a_prior():
 def test_the_noise_sd_is_asked_for_and_checked():
     frame = pd.DataFrame({"y": np.random.default_rng(0).normal(50, 3, 40)})
     prior = {"column": "y", "prior_mean": 0, "prior_sd": 10, "exact_only": True}
-    with pytest.raises(
-        ValueError, match=rf"needs --noise-sd.*sample's sd is {frame['y'].std():.4g}"
-    ):
+    with pytest.raises(ValueError, match=rf"needs noise_sd.*sample's sd is {frame['y'].std():.4g}"):
         fit(frame, "normal-normal", **prior)
     wrong, right = (fit(frame, "normal-normal", **prior, noise_sd=sd) for sd in (1, 3))
     assert "does NOT fit" in " ".join(findings(wrong))

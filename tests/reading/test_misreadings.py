@@ -13,7 +13,7 @@ import pytest
 from conjugacy import BetaBernoulli, NormalNormal, fit, summary_table
 from conjugacy.cli.main import run
 from conjugacy.cli.parser import make_parser
-from conjugacy.fitting.request import make_request
+from fit_groups import groups_read
 
 FLAT = BetaBernoulli(alpha=1, beta=1)
 NORMAL = NormalNormal(prior_mean=0, prior_sd=100, noise_sd=1)
@@ -27,7 +27,7 @@ def path(tmp_path):
 
 def read(source, model=NORMAL, **options):
     """Each group's n and total."""
-    groups = make_request(source, model, {"prob": 0.95, "seed": 1, **options}).groups
+    groups = groups_read(source, model, **options)
     return dict(zip(groups.names, zip(groups.n, groups.total.round(9), strict=True), strict=True))
 
 

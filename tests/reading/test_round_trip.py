@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from conjugacy import NormalNormal
-from conjugacy.fitting.request import make_request
+from fit_groups import groups_read
 
 SEEDS = 25
 MODEL = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1)
@@ -89,8 +89,7 @@ def test_every_record_is_accounted_for(write, tmp_path):
         frame = random_frame(rng)
         path = tmp_path / f"{seed}.xlsx"
         skipped = write(frame, path, rng)
-        options = {"column": "y", "by": "g", "prob": 0.95, "seed": 1}
-        groups = make_request(path, MODEL, options).groups
+        groups = groups_read(path, MODEL, column="y", by="g")
 
         expected = frame.dropna(subset=["g", "y"]).groupby("g")["y"].agg(["size", "sum"])
         assert sorted(groups.names) == sorted(expected.index), path

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from typing import NoReturn
 
-from conjugacy.cli.parser import flags_of, make_parser
+from conjugacy.cli.parser import COMMANDS, flags_of, make_parser
 from conjugacy.cli.spelling import as_flags
 from conjugacy.reporting.streams import spell_out_missing_symbols
 from conjugacy_models.options import spelled_by
@@ -21,7 +21,8 @@ def _keep_compiled_code() -> None:
     import platformdirs
 
     folder = platformdirs.user_cache_path("conjugacy") / "jax"
-    if os.access(next(path for path in folder.parents if path.exists()), os.W_OK):
+    nearest_existing = next(path for path in folder.parents if path.exists())
+    if os.access(nearest_existing, os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
@@ -29,14 +30,14 @@ def _keep_compiled_code() -> None:
 def run(arguments: Sequence[str]) -> int:
     spell_out_missing_symbols()
     options = vars(make_parser().parse_args(arguments))
-    name = options["command"]
-    options["command"] = shlex.join(["conjugacy", *arguments])
+    name = options.pop("command")
     saved = " Finished work is saved: run the same command to carry on." if name == "sweep" else ""
     try:
-        from conjugacy.cli import commands
+        from conjugacy.api.delivery import recording_command
 
-        with spelled_by(as_flags(flags_of(name))):
-            return getattr(commands, name)(options)
+        command_line = shlex.join(["conjugacy", *arguments])
+        with recording_command(command_line), spelled_by(as_flags(flags_of(name))):
+            return COMMANDS[name].run(options)
     except ValueError as error:
         return _stop(f"error: {error}", 2)
     except OSError as error:

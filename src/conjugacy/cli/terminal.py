@@ -14,7 +14,8 @@ from rich.text import Text
 from conjugacy.reporting.page import Table
 from conjugacy.reporting.streams import as_printed
 
-_FIRST_ESTIMATE, _LATER_ESTIMATES = 3, 30  # seconds
+_SECONDS_TO_FIRST_ESTIMATE = 3
+_SECONDS_BETWEEN_ESTIMATES = 30
 
 
 def _console(stderr: bool = False) -> Console:
@@ -58,34 +59,45 @@ def show(frame: pd.DataFrame, title: str | None = None) -> None:
     console.print(table)
 
 
+class _TimeLeft:
+    """Prints an occasional line for a log, from the pace since the first work finished."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._done_at_start = 0
+        self._start = 0.0
+        self._next_line = 0.0
+
+    def update(self, done: int, total: int) -> None:
+        now = time.monotonic()
+        if self._done_at_start < 2:  # the first fits include compiling
+            self._done_at_start = done
+            self._start = now
+            self._next_line = now + _SECONDS_TO_FIRST_ESTIMATE
+        if now > self._next_line and done > self._done_at_start:
+            seconds_each = (now - self._start) / (done - self._done_at_start)
+            left = timedelta(seconds=round((total - done) * seconds_each))
+            self._console.print(f"{done / total:.0%} done, about {left} left")
+            self._next_line = now + _SECONDS_BETWEEN_ESTIMATES
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None]]:
     """A bar on a terminal, and an occasional line in a log. Both give the time left."""
     console = _console(stderr=True)
-    columns = progress.TextColumn("Sweeping"), progress.BarColumn(), progress.TaskProgressColumn()
+    if not console.is_terminal:
+        yield _TimeLeft(console).update
+        return
     with progress.Progress(
-        *columns,
+        progress.TextColumn("Sweeping"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(),
         console=console,
         transient=True,
-        disable=not console.is_terminal,
     ) as bar:
-        task, first, due = bar.add_task("", total=None), None, 0.0
-
-        def update(done: int, total: int) -> None:
-            nonlocal first, due
-            bar.update(task, completed=done, total=total)
-            now = time.monotonic()
-            if first is None or first[1] < 2:  # the first fits include compiling
-                first, due = (now, done), now + _FIRST_ESTIMATE
-            if not console.is_terminal and now > due and done > first[1]:
-                left = timedelta(
-                    seconds=round((total - done) * (now - first[0]) / (done - first[1]))
-                )
-                console.print(f"{done / total:.0%} done, about {left} left")
-                due = now + _LATER_ESTIMATES
-
-        yield update
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 @contextmanager

@@ -9,13 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from conjugacy.fitting.totals import refuse_totals
-from conjugacy.priors import flags
 from conjugacy.reading import cells
 from conjugacy.reading.sources import Reading, Source, read_table
 from conjugacy.reading.table import Table, listing, normal_form
 from conjugacy_models.checks import Array
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Layout
+from conjugacy_models.options import option_list
 
 MAX_GROUPS = 200_000
 
@@ -43,9 +43,9 @@ def choose_layout(family: type[Conjugate], columns: Mapping[str, str]) -> Layout
     for layout in layouts:
         if set(layout.columns) == (set(columns) or {"column"}):
             return layout
-    ways = "; or ".join(flags(layout.columns) for layout in layouts)
+    ways = "; or ".join(option_list(layout.columns) for layout in layouts)
     raise ValueError(
-        f"name the data's columns for {family.name}: {ways}. Got {flags(columns) or 'none'}"
+        f"name the data's columns for {family.name}: {ways}. Got {option_list(columns) or 'none'}"
     )
 
 

@@ -1,20 +1,42 @@
 """From `fit`'s arguments to checked data and a model."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from conjugacy import priors
 from conjugacy.fitting.groups import Groups, choose_layout, read_groups
-from conjugacy.reading.sources import Reading
+from conjugacy.reading.sources import Reading, Source
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
 from conjugacy_models import checks
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.model import Model
+from conjugacy_models.options import option, option_list
+
+
+class DataOptions(NamedTuple):
+    """What the user says about the data."""
+
+    source: Source
+    columns: Mapping[str, str]
+    """The columns' names, by their roles, such as "trials"."""
+    by: str | Sequence[str] | None
+    success: str | None
+    reading: Reading
+
+
+class PriorOptions(NamedTuple):
+    """What the user says about the model."""
+
+    model: Model | str
+    parameters: priors.Parameters
+    learn: bool
+    robust_weight: float | None
 
 
 @dataclass(frozen=True)
@@ -35,88 +57,114 @@ class Request:
 
     @property
     def identity(self) -> list[str]:
-        groups, prior = self.groups, self.model and self.model.fingerprint
-        mcmc = self.mcmc and self.mcmc.describe()
-        return [
-            digest(
-                groups.names,
-                groups.n.tolist(),
-                groups.total.tolist(),
-                prior,
-                self.likelihood,
-                mcmc,
-                self.prob,
-                self.seed,
-            )
+        parts = [
+            self.groups.names,
+            self.groups.n.tolist(),
+            self.groups.total.tolist(),
+            self.model.fingerprint if self.model else None,
+            self.likelihood,
+            self.mcmc.describe() if self.mcmc else None,
+            self.prob,
+            self.seed,
         ]
+        return [digest(*parts)]
 
 
-def make_request(source: Any, model: Model | str, given: dict[str, Any]) -> Request:
-    options = {name: value for name, value in given.items() if value is not None}
-    family = priors.family_named(model.family if isinstance(model, Model) else model)
-    learn, weight = options.pop("learn_prior", False), options.pop("robust_weight", None)
-    prob, seed = checks.probability("prob", options.pop("prob")), checks.seed(options.pop("seed"))
-    mcmc: Mcmc | None = Mcmc.checked(**priors.take(options, ("sampler", "chains", "tune", "draws")))
-    mcmc = None if options.pop("exact_only", False) else mcmc
-    roles = {role for layout in family.likelihood_type.layouts for role in layout.columns}
-    columns = {role: str(name) for role, name in priors.take(options, roles).items()}
-    by = _column_names(options.pop("by", []))
-    success = options.pop("success", None)
-    reading = Reading(**priors.take(options, Reading._fields))
-    noise = priors.take(options, priors.likelihood_parameters(family))
-    if unknown := set(options) - {*priors.prior_parameters(family), *priors.PRIOR_OPTIONS}:
-        raise ValueError(f"{family.name} takes no {priors.flags(sorted(unknown))}")
-    if (options or noise) and isinstance(model, Model):
-        raise ValueError(
-            f"the model already has its parameters, so leave out {', '.join([*options, *noise])}"
-        )
-    if learn and (options or weight is not None):
-        extra = priors.flags(options or ["robust_weight"])
-        raise ValueError(f"--learn-prior takes the prior from the data, so leave out {extra}")
+def make_request(
+    data: DataOptions, prior: PriorOptions, *, mcmc: Mcmc | None, prob: float, seed: int
+) -> Request:
+    prob = checks.probability("prob", prob)
+    seed = checks.seed(seed)
+    family = priors.family_named(
+        prior.model if isinstance(prior.model, str) else prior.model.family
+    )
+    _refuse_other_families_options(family, data, prior)
+    _refuse_two_priors(family, prior)
 
+    columns = {role: str(name) for role, name in data.columns.items()}
+    by = _column_names(data.by)
     layout = choose_layout(family, columns)
-    groups = read_groups(source, layout, columns, by, success, reading)
-    if clash := set(noise) & set(groups.implied):
-        raise ValueError(
-            f"the column of standard errors sets the noise, so leave out {priors.flags(clash)}"
-        )
-    noise = {**(vars(model.likelihood) if isinstance(model, Model) else noise), **groups.implied}
-    if missing := set(priors.likelihood_parameters(family)) - set(noise):
-        raise ValueError(
-            f"{family.name} needs {priors.flags(missing)}, which is taken as known. "
-            f"{_sample_sd(groups)}"
-        )
-    likelihood = family.likelihood_type(**noise)
-
-    chosen: Model | None = None
-    if not learn:
-        chosen = (
-            model.with_likelihood(likelihood)
-            if isinstance(model, Model)
-            else priors.build_model(family, options | noise)
-        )
-        chosen = chosen if weight is None else chosen.robustify(weight)
+    groups = read_groups(data.source, layout, columns, by, data.success, data.reading)
+    likelihood = _likelihood(family, prior, groups)
+    model = None if prior.learn else _stated_model(family, prior, likelihood)
     description = {
-        "source": os.path.basename(source)
-        if isinstance(source, str | os.PathLike)
-        else "a DataFrame",
+        "source": _source_name(data.source),
         "family": family.name,
         "columns": columns,
         "by": by if len(by) > 1 else next(iter(by), None),
-        "model": chosen and repr(chosen),
+        "model": repr(model) if model else None,
         "likelihood": vars(likelihood),
         "noise_from_se": bool(groups.implied),
-        "learn_prior": learn,
+        "learn_prior": prior.learn,
         "prob": prob,
         "seed": seed,
-        "mcmc": mcmc and mcmc.describe(),
+        "mcmc": mcmc.describe() if mcmc else None,
     }
-    return Request(family, likelihood, chosen, groups, mcmc, prob, seed, description)
+    return Request(family, likelihood, model, groups, mcmc, prob, seed, description)
 
 
-def _column_names(given: object) -> list[str]:
+def _refuse_other_families_options(
+    family: type[Conjugate], data: DataOptions, prior: PriorOptions
+) -> None:
+    known = {role for layout in family.likelihood_type.layouts for role in layout.columns}
+    known.update(priors.prior_parameters(family))
+    known.update(priors.likelihood_parameters(family))
+    known.update(priors.SHARED_PARAMETERS)
+    if foreign := {*data.columns, *prior.parameters} - known:
+        raise ValueError(f"{family.name} takes no {option_list(sorted(foreign))}")
+
+
+def _refuse_two_priors(family: type[Conjugate], prior: PriorOptions) -> None:
+    if prior.parameters and isinstance(prior.model, Model):
+        raise ValueError(
+            f"the model already has its parameters, so leave out {option_list(prior.parameters)}"
+        )
+    stated = [name for name in prior.parameters if name not in priors.likelihood_parameters(family)]
+    if prior.robust_weight is not None:
+        stated.append("robust_weight")
+    if prior.learn and stated:
+        raise ValueError(
+            f"{option('learn_prior', True)} takes the prior from the data, so leave out "
+            f"{option_list(stated)}"
+        )
+
+
+def _likelihood(family: type[Conjugate], prior: PriorOptions, groups: Groups) -> Likelihood:
+    """Its parameters come from the model or the keywords, unless the data imply them."""
+    needed = priors.likelihood_parameters(family)
+    noise = {name: prior.parameters[name] for name in needed if name in prior.parameters}
+    if clash := [name for name in noise if name in groups.implied]:
+        raise ValueError(
+            f"the column of standard errors sets the noise, so leave out {option_list(clash)}"
+        )
+    if isinstance(prior.model, Model):
+        noise.update(vars(prior.model.likelihood))
+    noise.update(groups.implied)
+    if missing := [name for name in needed if name not in noise]:
+        raise ValueError(
+            f"{family.name} needs {option_list(missing)}, which is taken as known. "
+            f"{_sample_sd(groups)}"
+        )
+    return family.likelihood_type(**noise)
+
+
+def _stated_model(family: type[Conjugate], prior: PriorOptions, likelihood: Likelihood) -> Model:
+    if isinstance(prior.model, Model):
+        model = prior.model.with_likelihood(likelihood)
+    else:
+        model = priors.build_model(family, {**prior.parameters, **vars(likelihood)})
+    if prior.robust_weight is None:
+        return model
+    return model.robustify(prior.robust_weight)
+
+
+def _source_name(source: Source) -> str:
+    return os.path.basename(source) if isinstance(source, str | os.PathLike) else "a DataFrame"
+
+
+def _column_names(given: str | Sequence[str] | None) -> list[str]:
     names = given if isinstance(given, list | tuple) else [given]
-    return list(dict.fromkeys(str(name) for name in names if name != ""))
+    return list(dict.fromkeys(str(name) for name in names if name not in (None, "")))
 
 
 def _sample_sd(groups: Groups) -> str:

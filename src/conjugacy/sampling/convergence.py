@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conjugacy import defaults
 from conjugacy.sampling.diagnostics import Summary, rank_rhat, summarise
 from conjugacy.sampling.problem import Problem, Run
 from conjugacy.sampling.registry import Sampler
@@ -29,7 +30,11 @@ class Mcmc:
 
     @classmethod
     def checked(
-        cls, sampler: Any = "batched", chains: int = 4, tune: int = 500, draws: int = 1000
+        cls,
+        sampler: Any = defaults.SAMPLER,
+        chains: int = defaults.CHAINS,
+        tune: int = defaults.TUNE,
+        draws: int = defaults.DRAWS,
     ) -> "Mcmc":
         chains = checks.count("chains", chains, 1, MAX_CHAINS)
         most = MAX_DRAWS_A_FIT // chains

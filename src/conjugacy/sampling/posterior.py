@@ -1,15 +1,15 @@
 """MCMC for data sets that a user has in hand."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
+from conjugacy import defaults
 from conjugacy.sampling import agreement
 from conjugacy.sampling.convergence import Fits, Mcmc, fast_generator, fit_all
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy.sampling.problem import Problem
 from conjugacy_models import checks
+from conjugacy_models.checks import Array
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
 
@@ -17,69 +17,75 @@ MAX_DRAWS = 2 * 10**8
 
 
 def fit_data(
-    model: Model, data: Data, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float = 0.95
+    model: Model,
+    data: Data,
+    mcmc: Mcmc,
+    rng: np.random.Generator,
+    keep: int,
+    prob: float = defaults.PROB,
 ) -> Fits:
     """As `fit_all`, for data sets of which some may be empty and so need a model of their own."""
-    kinds = [
-        index for seen in (True, False) if (index := np.flatnonzero((data.n > 0) == seen)).size
-    ]
-    parts = [
-        fit_all(
-            Problem.of_data(model, Data(*(a[index] for a in data))),
-            mcmc,
-            rng,
-            int(np.sum(index < keep)),
-            prob,
-            with_r_hat=True,
-        )
-        for index in kinds
-    ]
+    observed = np.flatnonzero(data.n > 0)
+    empty = np.flatnonzero(data.n == 0)
+    parts = []
+    for index in (observed, empty):
+        if index.size:
+            problem = Problem.of_data(model, Data(data.n[index], data.statistic[index]))
+            own_keep = int(np.sum(index < keep))
+            parts.append(fit_all(problem, mcmc, rng, own_keep, prob, with_r_hat=True))
     if len(parts) == 1:
         return parts[0]
-    positions = np.concatenate(kinds)
-    order, kept_order = np.argsort(positions), np.argsort(positions[positions < keep])
-    summaries, attempts, divergences, kept, diverging, r_hat = zip(*parts, strict=True)
+    return _in_order(parts, np.concatenate([observed, empty]), keep)
+
+
+def _in_order(parts: list[Fits], positions: Array, keep: int) -> Fits:
+    """Join the parts, whose fits belong at these positions."""
+    order = np.argsort(positions)
+    kept_order = np.argsort(positions[positions < keep])
     return Fits(
-        Summary(*np.concatenate(summaries, axis=1)[:, order]),
-        np.concatenate(attempts)[order],
-        np.concatenate(divergences)[order],
-        np.concatenate(kept)[kept_order],
-        np.concatenate(diverging)[kept_order],
-        np.concatenate(r_hat)[order],
+        summary=Summary(*np.concatenate([part.summary for part in parts], axis=1)[:, order]),
+        attempts=np.concatenate([part.attempts for part in parts])[order],
+        divergences=np.concatenate([part.divergences for part in parts])[order],
+        kept=np.concatenate([part.kept for part in parts])[kept_order],
+        kept_diverging=np.concatenate([part.kept_diverging for part in parts])[kept_order],
+        r_hat=np.concatenate([part.r_hat for part in parts])[order],
     )
 
 
-def sample_posterior(model: Model, x: Any = None, *, seed: int = 1, **options: Any) -> xr.DataTree:
-    """Draws of θ by MCMC on the model's PyMC graph, as an ArviZ tree.
-
-    Data are given as for `model.posterior`; lists of `n` or the statistic add a "fit" dimension.
-    `sampler`, `chains`, `tune` and `draws` are as for `sweep`. The "fits" group has each fit's
-    mean, its MCSE, ArviZ's R-hat and ESS. A fit that cannot be made to converge raises an error.
-    """
-    mcmc = Mcmc.checked(
-        **{k: options.pop(k) for k in ("sampler", "chains", "tune", "draws") if k in options}
-    )
-    given = model.likelihood.read(x, options)
-    data = Data(*map(np.ravel, given))
+def sample_data(model: Model, given: Data, mcmc: Mcmc, seed: int) -> xr.DataTree:
+    """An ArviZ tree of sound fits. It has a "fit" dimension unless there is one data set alone."""
+    data = Data(np.ravel(given.n), np.ravel(given.statistic))
     checks.count("fits × chains × draws", data.n.size * mcmc.chains * mcmc.draws, 1, MAX_DRAWS)
-    fits = fit_data(model, data, mcmc, fast_generator(checks.seed(seed)), keep=data.n.size)
-    found = fits.scalar
-    scores = agreement.gaps_in_mcse(found, model.update(data), 0.95)
-    failed = agreement.failed(found, scores, model.unimodal)
+    fits = fit_data(model, data, mcmc, fast_generator(seed), keep=data.n.size)
+    _require_sound(fits.scalar, model, data)
+    groups = _arviz_groups(fits)
+    if not given.n.ndim:
+        groups = {name: group.isel(fit=0, drop=True) for name, group in groups.items()}
+    return xr.DataTree.from_dict(groups)
+
+
+def _require_sound(found: Summary, model: Model, data: Data) -> None:
+    count = data.n.size
     if not found.converged.all():
         raise ValueError(
-            f"{np.sum(~found.converged)} of {failed.size} fits did not converge: try more draws"
+            f"{np.sum(~found.converged)} of {count} fits did not converge: try more draws"
         )
+    scores = agreement.gaps_in_mcse(found, model.update(data), defaults.PROB)
+    failed = agreement.failed(found, scores, model.unimodal)
     if failed.any():
         culprit = "the chains" if model.reference == "closed form" else "one of the two"
         raise ValueError(
-            f"MCMC and the {model.reference} disagree in {failed.sum()} of {failed.size} fits: "
+            f"MCMC and the {model.reference} disagree in {failed.sum()} of {count} fits: "
             f"{culprit} may have missed a mode. Try more draws or another sampler"
         )
-    dims, labels = (
-        ("chain", "draw", "fit"),
-        {"chain": range(mcmc.chains), "draw": range(mcmc.draws), "fit": range(failed.size)},
-    )
+
+
+def _arviz_groups(fits: Fits) -> dict[str, xr.Dataset]:
+    theta = np.moveaxis(fits.kept[..., 0], 0, -1)
+    diverging = np.moveaxis(fits.kept_diverging, 0, -1)
+    dims = ("chain", "draw", "fit")
+    labels = {dim: range(size) for dim, size in zip(dims, theta.shape, strict=True)}
+    found = fits.scalar
     summaries = {
         "mean": found.mean,
         "mcse_mean": found.sd / np.sqrt(found.ess_mean),
@@ -88,13 +94,8 @@ def sample_posterior(model: Model, x: Any = None, *, seed: int = 1, **options: A
         "r_hat": fits.r_hat[:, 0],
         "ess": found.ess,
     }
-    groups = {
-        "posterior": xr.Dataset({"theta": (dims, np.moveaxis(fits.kept[..., 0], 0, -1))}, labels),
-        "sample_stats": xr.Dataset(
-            {"diverging": (dims, np.moveaxis(fits.kept_diverging, 0, -1))}, labels
-        ),
+    return {
+        "posterior": xr.Dataset({"theta": (dims, theta)}, labels),
+        "sample_stats": xr.Dataset({"diverging": (dims, diverging)}, labels),
         "fits": xr.Dataset({name: ("fit", values) for name, values in summaries.items()}),
     }
-    return xr.DataTree.from_dict(
-        {k: v if given.n.ndim else v.isel(fit=0, drop=True) for k, v in groups.items()}
-    )

@@ -1,7 +1,7 @@
 """Figures that are described as panels of lines and points."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -17,12 +17,12 @@ from conjugacy.reporting.figures.grid import ROW_HEIGHT, GivenAxes, add_legend, 
 from conjugacy.reporting.figures.log_scale import use_log_scale
 from conjugacy_models import checks
 
-type _Dashes = str | tuple[float, tuple[float, ...]]
+type _Dashes = Literal["-"] | tuple[float, tuple[float, ...]]
 
 MOST_LOOKS = 32
 """Of lines that differ in colour or in dashes."""
 
-_SOLID = "-"
+_SOLID: _Dashes = "-"
 _DASHED = (0, (5, 1.5))
 _DOTTED = (0, (1.5, 1.2))
 _DASH_DOTTED = (0, (6, 1.5, 1.5, 1.5))
@@ -253,7 +253,7 @@ def _draw(axes: Axes, layer: Layer, looks: dict[str, _Look]) -> dict[str, Artist
         case Line():
             _draw_line(axes, layer, looks[layer.label])
         case Histogram():
-            counts, edges = np.histogram(layer.draws, 40, layer.span)
+            counts, edges = np.histogram(np.asarray(layer.draws), 40, layer.span)
             density = counts / np.size(layer.draws) / np.diff(edges)
             return {layer.label: axes.stairs(density, edges, fill=True, color=style.PALE_BLUE)}
         case Points():

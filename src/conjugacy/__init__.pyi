@@ -1,0 +1,34 @@
+from . import plots as plots
+from . import testing as testing
+from .api.fitting import fit as fit
+from .api.sampling import sample_posterior as sample_posterior
+from .api.sweeping import sweep as sweep
+from .api.types import SamplerFunction as SamplerFunction
+from .api.validating import check_draws as check_draws
+from .api.validating import validate as validate
+from .models import BetaBernoulli as BetaBernoulli
+from .models import Choice as Choice
+from .models import Conjugate as Conjugate
+from .models import CustomPrior as CustomPrior
+from .models import Difference as Difference
+from .models import Distribution as Distribution
+from .models import GammaPoisson as GammaPoisson
+from .models import Mixture as Mixture
+from .models import Model as Model
+from .models import NormalNormal as NormalNormal
+from .models import Predictive as Predictive
+from .models import Risk as Risk
+from .models import Target as Target
+from .models import best_strength as best_strength
+from .models import best_weight as best_weight
+from .models import sample_size as sample_size
+from .reporting.page import Page as Page
+from .reporting.reports import report as report
+from .reporting.reports import write_report as write_report
+from .reporting.study import Study as Study
+from .storage.results import load as load
+from .storage.results import summary_table as summary_table
+from .validation.suites import make_target as make_target
+from .validation.suites import suite as suite
+
+__version__: str

@@ -1,0 +1,32 @@
+"""`conjugacy validate`."""
+
+import argparse
+
+from conjugacy import defaults
+from conjugacy.cli import flags
+
+SUMMARY = "test samplers against exact posteriors"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("samplers", nargs="+", metavar="SAMPLER", help=flags.SAMPLER_HELP)
+    parser.add_argument(
+        "--targets",
+        "--suite",
+        type=flags.names,
+        action="extend",
+        help="default, hard, or targets' names with commas between",
+    )
+    flags.add_tolerance(parser, defaults.VALIDATION_TOLERANCE)
+    flags.add_run(parser, chains=defaults.VALIDATION_CHAINS, draws=defaults.VALIDATION_DRAWS)
+    flags.add_output(parser, "write the report and validation.json here")
+
+
+def run(options: flags.Options) -> int:
+    from conjugacy.api.validating import validate
+    from conjugacy.cli import outcome, terminal
+
+    samplers = options.pop("samplers")
+    with terminal.status() as show_status:
+        result = validate(samplers, progress=show_status, **options)
+    return outcome.give_verdict(result, options.get("out"))

@@ -1,0 +1,33 @@
+"""The public names of `conjugacy_models`, since a lazy stub can name only its own package."""
+
+from conjugacy_models import BetaBernoulli, GammaPoisson, NormalNormal
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.exact.choosing import Choice, best_strength, best_weight
+from conjugacy_models.exact.comparisons import Difference
+from conjugacy_models.exact.predictive import Predictive
+from conjugacy_models.exact.risk import Risk
+from conjugacy_models.exact.sizing import sample_size
+from conjugacy_models.families.conjugate import Conjugate
+from conjugacy_models.model import Model
+from conjugacy_models.priors.custom_prior import CustomPrior
+from conjugacy_models.priors.mixture import Mixture
+from conjugacy_models.targets.base import Target
+
+__all__ = [
+    "BetaBernoulli",
+    "Choice",
+    "Conjugate",
+    "CustomPrior",
+    "Difference",
+    "Distribution",
+    "GammaPoisson",
+    "Mixture",
+    "Model",
+    "NormalNormal",
+    "Predictive",
+    "Risk",
+    "Target",
+    "best_strength",
+    "best_weight",
+    "sample_size",
+]

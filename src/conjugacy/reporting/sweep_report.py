@@ -12,10 +12,25 @@ from conjugacy.reporting.numbers import level
 from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
 from conjugacy.reporting.provenance import provenance
 from conjugacy.reporting.sweep_findings import findings, risk_table
-from conjugacy.storage.results import CELL_COLUMNS, settings_of, summary_table
+from conjugacy.storage.results import settings_of, summary_table
 
 _MOST_PRIORS = 3
 _MOST_COMPARED = 8
+_RISK_ROWS = 16
+_HARDEST_CELLS = 8
+
+_ABOUT_QUADRATURE = (
+    "A custom prior has no closed form. Its exact values come from quadrature of its PyMC density."
+)
+_ABOUT_RISK_TABLE = (
+    "The risk (mean squared error) of the posterior mean by each method, ± 1 MCSE, beside the "
+    "MLE's. The strength m is the number of observations that the prior is worth. summary.csv "
+    "has every cell and measure."
+)
+_ABOUT_EXPLORER = (
+    "Exact values. The upper curves follow n and the strength, and the lower ones θ and the "
+    "strength."
+)
 
 _MEANINGS = {
     "bias": "Bias: the mean of estimate − θ",
@@ -23,50 +38,47 @@ _MEANINGS = {
     "mse": "Risk: the mean squared error, bias² + variance",
     "coverage": "Coverage: how often the {prob} equal-tailed interval holds θ",
 }
+_DIAGNOSTIC_HEADINGS = {
+    "failed_fits": "failed",
+    "rerun_fits": "run longer",
+    "divergences": "divergences",
+    "max_rhat": "worst R-hat",
+    "min_ess": "least ESS",
+    "max_mean_gap_in_sd": "worst mean, in sd",
+    "max_sd_gap_in_sd": "worst sd, in sd",
+}
 
 
 def sweep_page(result: xr.DataTree) -> Page:
-    settings, table = settings_of(result), summary_table(result)
+    settings = settings_of(result)
     blocks: list[Block] = [Bullets(findings(result), answer=True)]
     if any(model["reference"] == "quadrature" for model in settings["models"]):
-        blocks.append(
-            Text(
-                "A custom prior has no closed form. Its exact values come from quadrature of its "
-                "PyMC density."
-            )
-        )
-    blocks += [
-        Text(
-            "The risk (mean squared error) of the posterior mean by each method, ± 1 MCSE, "
-            "beside the MLE's. "
-            "The strength m is the number of observations that the prior is worth. summary.csv "
-            "has every cell and measure."
-        ),
-        Table.of(risk_table(result, 16), digits=3),
-    ]
-    for model, rows in table.groupby("model", sort=False):
-        names = rows["prior"].unique()
-        if len(names) > 1:
-            alt = (
-                "The posterior mean's bias, risk and coverage against the true θ, a line for "
-                "each prior at its greatest strength."
-            )
-            compared = figures.plot_priors(result, model=model, priors=names[:_MOST_COMPARED])
-            blocks += [Heading(f"{model}: the priors compared"), Picture.of(compared, alt)]
-        if len(names) > _MOST_PRIORS:
-            blocks.append(Text(_what_is_drawn(len(names))))
-        for name in names[:_MOST_PRIORS]:
-            own = rows[rows["prior"] == name]
-            blocks += _prior_section(result, model, name, own, level(settings["prob"]))
+        blocks.append(Text(_ABOUT_QUADRATURE))
+    blocks += [Text(_ABOUT_RISK_TABLE), Table.of(risk_table(result, _RISK_ROWS), digits=3)]
+    for model, rows in summary_table(result).groupby("model", sort=False):
+        blocks += _family_section(result, model, rows, level(settings["prob"]))
     if "curves" in result:
-        about = (
-            "Exact values. The upper curves follow n and the strength, and the lower ones θ and "
-            "the strength."
-        )
-        blocks += [Heading("Explore"), Text(about), explorer(result)]
+        blocks += [Heading("Explore"), Text(_ABOUT_EXPLORER), explorer(result)]
     if "posterior" in result:
         blocks += _mcmc_section(result, settings["prob"])
     return Page("Shrinkage, bias and risk", [*blocks, *provenance(result)])
+
+
+def _family_section(result: xr.DataTree, model: str, rows: pd.DataFrame, prob: str) -> list[Block]:
+    blocks: list[Block] = []
+    priors = rows["prior"].unique()
+    if len(priors) > 1:
+        alt = (
+            "The posterior mean's bias, risk and coverage against the true θ, a line for "
+            "each prior at its greatest strength."
+        )
+        compared = figures.plot_priors(result, model=model, priors=priors[:_MOST_COMPARED])
+        blocks += [Heading(f"{model}: the priors compared"), Picture.of(compared, alt)]
+    if len(priors) > _MOST_PRIORS:
+        blocks.append(Text(_what_is_drawn(len(priors))))
+    for prior in priors[:_MOST_PRIORS]:
+        blocks += _prior_section(result, model, prior, rows[rows["prior"] == prior], prob)
+    return blocks
 
 
 def _what_is_drawn(priors: int) -> str:
@@ -81,9 +93,9 @@ def _prior_section(
     result: xr.DataTree, model: str, prior: str, rows: pd.DataFrame, prob: str
 ) -> list[Block]:
     blocks: list[Block] = [Heading(prior_title(model, prior))]
-    same = len(figures.distinct_estimators(rows)) < rows["estimator"].nunique()
+    some_coincide = len(figures.distinct_estimators(rows)) < rows["estimator"].nunique()
     about = "Lines are exact, and points are estimates."
-    if same:
+    if some_coincide:
         about += " An estimator that is not drawn equals the posterior mean."
     blocks.append(Text(about))
     if rows["strength"].notna().any():
@@ -91,32 +103,21 @@ def _prior_section(
         blocks.append(Picture.of(figures.plot_shrinkage(result, model=model, prior=prior), alt))
     for measure, meaning in _MEANINGS.items():
         figure = figures.plot_measure(result, measure, model=model, prior=prior)
-        blocks.append(
-            Picture.of(
-                figure, f"{meaning.format(prob=prob)}. Each panel's title says what it holds fixed."
-            )
-        )
+        alt = f"{meaning.format(prob=prob)}. Each panel's title says what it holds fixed."
+        blocks.append(Picture.of(figure, alt))
     return blocks
 
 
+def _hardest_cells(result: xr.DataTree) -> pd.DataFrame:
+    cells = result["diagnostics"].to_dataset().to_dataframe().reset_index()
+    hardest = cells.sort_values(["failed_fits", "max_rhat"], ascending=False).head(_HARDEST_CELLS)
+    names = CellNames(result)
+    hardest = hardest.assign(**{axis: names.column(hardest, axis) for axis in AXES})
+    columns = ["cell", "model", "prior", "n", "strength", "theta", *_DIAGNOSTIC_HEADINGS]
+    return hardest[columns].rename(columns=_DIAGNOSTIC_HEADINGS)
+
+
 def _mcmc_section(result: xr.DataTree, prob: float) -> list[Block]:
-    found = result["diagnostics"].to_dataset().to_dataframe()
-    hardest = found.sort_values(["failed_fits", "max_rhat"], ascending=False).head(8).reset_index()
-    cell_names = CellNames(result)
-    hardest = hardest.assign(**{axis: cell_names.column(hardest, axis) for axis in AXES})
-    names = {
-        "failed_fits": "failed",
-        "rerun_fits": "run longer",
-        "divergences": "divergences",
-        "max_rhat": "worst R-hat",
-        "min_ess": "least ESS",
-        "max_mean_gap_in_sd": "worst mean, in sd",
-        "max_sd_gap_in_sd": "worst sd, in sd",
-    }
-    cell = [
-        "cell",
-        *(column for column in CELL_COLUMNS if column not in ("prior_mean", "protocol")),
-    ]
     return [
         Heading("MCMC against the exact posterior"),
         Picture.of(
@@ -125,6 +126,6 @@ def _mcmc_section(result: xr.DataTree, prob: float) -> list[Block]:
             "worst-mixing one.",
         ),
         Text("The cells that were hardest to sample. diagnostics.csv has them all."),
-        Table.of(hardest[[*cell, *names]].rename(columns=names)),
+        Table.of(_hardest_cells(result)),
         *chains_section(result, prob),
     ]

@@ -34,7 +34,13 @@ class Contest(NamedTuple):
 
 def against_mle(risk: Array, mle_risk: Array) -> Contest:
     ties = np.isclose(risk, mle_risk, rtol=ROUNDING, atol=0)
-    return Contest((risk < mle_risk) & ~ties, ties, (risk > mle_risk) & ~ties)
+    return Contest(wins=(risk < mle_risk) & ~ties, ties=ties, losses=(risk > mle_risk) & ~ties)
+
+
+class FigurePlace(NamedTuple):
+    cell: int
+    estimator: str
+    measure: str
 
 
 class SimulationVerdict(NamedTuple):
@@ -44,8 +50,8 @@ class SimulationVerdict(NamedTuple):
     usual_share: float
     """Within 2 MCSE: 95%, or less with few replications."""
     agrees: bool
-    worst: dict[str, int | str]
-    """The cell, estimator and measure that chance explains least."""
+    worst: FigurePlace
+    """The figure that chance explains least."""
 
 
 def judge_simulation(summary: xr.Dataset, replications: int) -> SimulationVerdict:
@@ -56,11 +62,10 @@ def judge_simulation(summary: xr.Dataset, replications: int) -> SimulationVerdic
     within_two = random & (gap < 2 * figures["simulated_mcse"])
 
     scores = (gap / (_cautious_mcse(figures, replications) + rounding)).where(np.isfinite(gap))
-    chances = scores.copy(data=2 * scipy.special.stdtr(replications - 1, -scores.values))
-    chances = _by_measure(
-        **{str(name): chances.sel(measure=name, drop=True) for name in chances["measure"].values},
-        coverage=_coverage_chances(summary, replications),
-    )
+    t_chances = scores.copy(data=2 * scipy.special.stdtr(replications - 1, -scores.values))
+    coverage_chances = _coverage_chances(summary, replications)
+    by_measure = t_chances.to_dataset("measure").assign(coverage=coverage_chances)
+    chances = by_measure.to_dataarray("measure")
     one_is_far = chances.min() < FALSE_ALARM / 2 / max(1, int(chances.count()))
 
     # Cells are independent, so a small error that many share shows in the count of near misses.
@@ -74,7 +79,7 @@ def judge_simulation(summary: xr.Dataset, replications: int) -> SimulationVerdic
         within_two_mcse=int(within_two.sum()),
         usual_share=1 - 2 * scipy.special.stdtr(replications - 1, -2),
         agrees=not (one_is_far or many_are_off),
-        worst={dim: worst[dim].item() for dim in ("cell", "estimator", "measure")},
+        worst=FigurePlace(worst["cell"].item(), worst["estimator"].item(), worst["measure"].item()),
     )
 
 
@@ -113,8 +118,8 @@ def _cautious_mcse(figures: xr.Dataset, replications: int) -> xr.DataArray:
 
 def _rare_count(figures: xr.Dataset) -> xr.DataArray:
     """The squared error of two more events. Outcomes too rare to see can hold most of a risk."""
-    counts = [family_named(name).likelihood_type.discrete for name in figures["model"].values]
-    return ((2 / figures["n"].clip(min=1)) ** 2).where(xr.DataArray(counts, dims="cell"), 0)
+    steps = [family_named(name).likelihood_type.step for name in figures["model"].values]
+    return (2 * xr.DataArray(steps, dims="cell") / figures["n"].clip(min=1)) ** 2
 
 
 def _coverage_chances(summary: xr.Dataset, replications: int) -> xr.DataArray:
@@ -126,20 +131,22 @@ def _coverage_chances(summary: xr.Dataset, replications: int) -> xr.DataArray:
     return coverage["exact"].copy(data=2 * np.minimum(count.cdf(covered), count.sf(covered - 1)))
 
 
+def gap_columns(diagnostics: xr.Dataset, pattern: str) -> xr.DataArray:
+    """One kind of gap, by cell and by what is `compared`: the mean, the sd and the two ends."""
+    columns = {name: diagnostics[pattern.format(name)] for name in QUANTITIES}
+    return xr.Dataset(columns).to_dataarray("compared")
+
+
 def mcmc_disagreements(diagnostics: xr.Dataset, replications: int) -> xr.DataArray:
-    """By cell and quantity: whether MCMC is further from the reference than chance explains."""
-
-    def column(pattern: str) -> xr.DataArray:
-        columns = {name: diagnostics[pattern.format(name)] for name in QUANTITIES}
-        return xr.Dataset(columns).to_dataarray("quantity")
-
+    """Laid out as `gap_columns`: whether MCMC is further from exact than chance explains."""
     # Draws that round to an end of θ's range can be many MCSE off, yet right to every digit.
-    matters = column("max_{}_gap_in_sd") > _NEGLIGIBLE_SD
-    typical = column("rms_{}_gap_in_mcse").where(matters)
+    matters = gap_columns(diagnostics, "max_{}_gap_in_sd") > _NEGLIGIBLE_SD
+    typical = gap_columns(diagnostics, "rms_{}_gap_in_mcse").where(matters)
     cells = diagnostics.sizes["cell"]
     share = FALSE_ALARM / 3 / len(QUANTITIES)
 
-    one_fit = column("max_{}_gap_in_mcse") > rms_limit(1, share / (cells * replications))
+    largest = gap_columns(diagnostics, "max_{}_gap_in_mcse")
+    one_fit = largest > rms_limit(1, share / (cells * replications))
     one_cell = typical > rms_limit(replications, share / cells)
     found = (one_fit & matters) | one_cell
 

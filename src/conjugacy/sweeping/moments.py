@@ -28,7 +28,13 @@ def moments_of(values: Array) -> Moments:
     mean = values.mean()
     deviations = values - mean
     squares = deviations * deviations
-    return Moments(values.size, mean, squares.sum(), squares @ deviations, squares @ squares)
+    return Moments(
+        size=values.size,
+        mean=mean,
+        squares=squares.sum(),
+        cubes=np.dot(squares, deviations),
+        fourth_powers=np.dot(squares, squares),
+    )
 
 
 def merge(first: Moments, second: Moments) -> Moments:

@@ -31,7 +31,7 @@ def simulated_series(
     cell: Cell, replications: Replications, exact: Mapping[str, Posterior]
 ) -> dict[Series, Array]:
     """Of every estimator that can do with the data and the exact posteriors."""
-    series = {}
+    series: dict[Series, Array] = {}
     for estimator in cell.estimators:
         series |= _series_of(estimator, "simulated", replications, exact)
     return series
@@ -44,7 +44,7 @@ def mcmc_series(
     simulated: Mapping[Series, Array],
 ) -> dict[Series, Array]:
     """Of the estimators that use posteriors, and of their gaps from the `simulated` estimates."""
-    series = {}
+    series: dict[Series, Array] = {}
     for estimator in cell.estimators:
         if estimator.uses_posteriors:
             series |= _series_of(estimator, "mcmc", replications, sampled)

@@ -117,7 +117,7 @@ class ScalarInference(Inference):
 
     def _risks_at(self, n: int, thetas: Array, likelihood: Likelihood) -> dict[FigureName, Array]:
         sizes = np.array([float(n)])
-        figures = {}
+        figures: dict[FigureName, Array] = {}
         for estimator in ESTIMATORS:
             found = risk.risk_at(self.model, estimator, sizes, thetas, likelihood)
             figures |= _risk_figures(estimator, found)
@@ -140,7 +140,7 @@ class ScalarInference(Inference):
         model = self.model
         source = process.source
         n = float(process.n)
-        figures = {}
+        figures: dict[FigureName, Array] = {}
         for estimator in ESTIMATORS:
             figures |= _risk_figures(estimator, risk.risk_under(model, estimator, n, source))
             if model.linear_form(estimator):

@@ -1,6 +1,6 @@
 """A success rate: θ ~ Beta(alpha, beta), and each observation ~ Bernoulli(θ)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -60,8 +60,8 @@ class BetaBernoulli(Conjugate):
     (Beta(2, 5), 7.0)
     """
 
-    alpha: float = parameter("the Beta prior's first shape: prior successes")
-    beta: float = parameter("the Beta prior's second shape: prior failures")
+    alpha: float = field(metadata=parameter("the Beta prior's first shape: prior successes"))
+    beta: float = field(metadata=parameter("the Beta prior's second shape: prior failures"))
 
     name = "beta-bernoulli"
     pymc_model = staticmethod(pymc_model)

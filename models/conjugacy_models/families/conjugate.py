@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 _RANGE_PROB = 0.95
 
 
-def parameter(help: str, signed: bool = False) -> float:
-    """A model parameter, which is also a command-line flag. It is positive unless signed."""
-    return field(metadata={"help": help, "check": checks.number if signed else checks.positive})
+def parameter(help: str, signed: bool = False) -> dict[str, object]:
+    """The metadata of a model's field, which is also a flag. It is positive unless signed."""
+    return {"help": help, "check": checks.number if signed else checks.positive}
 
 
 class SweepDefaults(NamedTuple):

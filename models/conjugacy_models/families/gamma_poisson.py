@@ -1,6 +1,6 @@
 """An event rate: θ ~ Gamma(shape, rate), and each observation ~ Poisson(θ)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -58,8 +58,8 @@ class GammaPoisson(Conjugate):
     (Gamma(6, 2), 2.0)
     """
 
-    shape: float = parameter("the Gamma prior's shape: prior events")
-    rate: float = parameter("the Gamma prior's rate: prior exposure")
+    shape: float = field(metadata=parameter("the Gamma prior's shape: prior events"))
+    rate: float = field(metadata=parameter("the Gamma prior's rate: prior exposure"))
 
     name = "gamma-poisson"
     pymc_model = staticmethod(pymc_model)

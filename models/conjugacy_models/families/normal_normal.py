@@ -1,6 +1,6 @@
 """A mean: θ ~ Normal(prior_mean, prior_sd), and each observation ~ Normal(θ, noise_sd)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -72,9 +72,9 @@ class NormalNormal(Conjugate):
     (Normal(0, 1), 4.0)
     """
 
-    prior_mean: float = parameter("the prior mean of θ", signed=True)
-    prior_sd: float = parameter("the prior sd of θ")
-    noise_sd: float = parameter("the known sd of one observation")
+    prior_mean: float = field(metadata=parameter("the prior mean of θ", signed=True))
+    prior_sd: float = field(metadata=parameter("the prior sd of θ"))
+    noise_sd: float = field(metadata=parameter("the known sd of one observation"))
 
     name = "normal-normal"
     pymc_model = staticmethod(pymc_model)

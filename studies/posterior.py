@@ -19,7 +19,8 @@ SIZES = [2, 10, 100]  # we look at the posterior after this many observations
 SCEPTIC = BetaBernoulli(alpha=1, beta=10)  # a prior that is then shown one success
 
 NORMAL_FORMULA = (
-    r"\theta \mid x \sim \mathrm{N}\left((1-\lambda)\bar{x} + \lambda\mu,\ \sigma^2/(n+m)\right)"
+    r"\theta \mid x \sim \mathrm{Normal}"
+    r"\left((1-\lambda)\bar{x} + \lambda\mu,\ \sigma/\sqrt{n+m}\right)"
 )
 BETA_FORMULA = r"\theta \mid x \sim \mathrm{Beta}(\alpha + k,\ \beta + n - k)"
 
@@ -103,7 +104,8 @@ def main():
     study.setting("Beta–Bernoulli", BETA)
     study.setting("True θ of the Bernoulli data", TRUE_RATE)
     study.setting("Sample sizes n", SIZES)
-    study.symbols("θ", "x", "x̄", "n", "k", "m", "λ", "sd", "MCMC", N="Normal(mean, variance)")
+    study.symbols("θ", "x", "x̄", "n", "k", "m", "λ", "sd", "MCMC")
+    study.symbols(Normal="the Normal distribution, written with its mean and then its sd")
 
     rng = np.random.default_rng(study.seed)
     measurements = rng.normal(TRUE_MEAN, NORMAL.noise_sd, max(SIZES))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-SHOWN = re.compile(r"^print\(.*\)  # (.+)$", re.MULTILINE)
+SHOWN = re.compile(r"^print\(.*\)  # (?!about )(.+)$", re.MULTILINE)  # MCMC is only "about"
 
 
 def test_the_tutorial_prints_what_it_shows(capsys):

@@ -199,6 +199,56 @@ def test_excess_scatter_leads_and_widens():
     assert f"{wide[0]:.3f} to {wide[1]:.3f}" in second
 
 
+@pytest.mark.parametrize(
+    ("rows", "prior_sd"), [([10, 20], 30), ([10, 20], 15), ([5, 15, 25], 15), ([10, 20], 1e4)]
+)
+def test_few_scattered_rows_do_not_hand_the_estimate_to_the_prior(rows, prior_sd):
+    """With the noise unknown, the likelihood of θ is Student's t, so a grid gives the posterior."""
+    theta = np.sinh(np.linspace(-12, 12, 40_001))
+    likelihood = stats.t.pdf(theta, len(rows) - 1, np.mean(rows), stats.sem(rows))
+    mass = likelihood * stats.norm.pdf(theta, 0, prior_sd) * np.gradient(theta)
+    mass /= mass.sum()
+    result = fit(pd.DataFrame({"y": rows}), normal(0, prior_sd), exact_only=True)
+    row = summary_table(result).iloc[0]
+    inside = (row["adjusted_lower"] < theta) & (theta < row["adjusted_upper"])
+    assert mass[inside].sum() == pytest.approx(0.95, abs=0.025)
+    assert row["adjusted_mean"] == pytest.approx(mass @ theta, abs=0.3 * stats.sem(rows))
+
+
+def test_two_scattered_rates_give_an_estimate_near_them():
+    row = summary_table(fitted(beta(1, 1), [50, 150], 1000, by="a")).iloc[0]
+    weight_of_data = 0.85 * 2000 / (2000 + 2 * row["dispersion"])
+    assert row["adjusted_mean"] == pytest.approx(0.5 - 0.4 * weight_of_data)
+    assert row["adjusted_lower"] < 0.05 < 0.15 < row["adjusted_upper"]
+
+
+def test_a_flat_prior_is_not_compared_with_itself():
+    text = said(beta(1, 1), [12, 21], [100, 110])
+    assert "it acts as a flat prior, but it still puts the estimate 0.23 sd from the MLE" in text
+    assert "ith a flat prior" not in text
+    assert "no other data would have been more probable" in text
+    assert "group 2 exceeds group 1" in text
+
+
+def test_a_group_without_data_is_called_so():
+    text = said(beta(2, 9), [0, 5, 7], [0, 50, 50], by=list("abc"))
+    assert "no data) for group a" in text
+    assert "It alone decides 1 group without data" in text
+
+
+@pytest.mark.parametrize(
+    ("model", "k", "n"),
+    [(beta(30, 70), [70, 30], 100), (gamma(20, 10), 25, 10), (normal(0, 1), [0.5, 9.0], [1, 2])],
+)
+def test_a_result_saved_without_the_conflict_check_gets_the_same_verdict(model, k, n):
+    result = fitted(model, k, n)
+    expected = findings(result)
+    notes = json.loads(result.notes)
+    del notes["conflict"]
+    result.attrs["notes"] = json.dumps(notes)
+    assert findings(result) == expected
+
+
 def test_scatter_widens_a_comparison_and_is_no_conflict():
     result = fitted(beta(40, 360), [50, 150, 60, 140, 110, 290, 120, 240], 1000, list("aaaabbbb"))
     notes = json.loads(result.notes)

@@ -1,10 +1,12 @@
 """The groups' MCMC figures, and whether they agree with the reference ones."""
 
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
-from conjugacy.fitting.analysis import Analysis, Sampled, pieces
+from conjugacy.fitting.analysis import Analysis, Sampled
+from conjugacy.fitting.batches import Columns, select, slices
+from conjugacy.fitting.notes import McmcDifferenceNotes, McmcNotes
 from conjugacy.sampling import agreement
 from conjugacy.sampling.diagnostics import Summary, rhat_and_ess
 from conjugacy_models.checks import Array
@@ -13,22 +15,8 @@ from conjugacy_models.likelihood import Data
 _REFERENCE_COLUMNS = ("posterior_mean", "posterior_sd", "lower", "upper")
 
 
-class Gap(TypedDict):
-    group: str
-    quantity: str
-    mcmc: float
-    reference: float
-
-
-class McmcNotes(TypedDict):
-    unconverged: int
-    disagreeing: int
-    largest_gap_in_mcse: float
-    worst: Gap
-
-
 class McmcCheck(NamedTuple):
-    columns: dict[str, Array]
+    columns: Columns
     notes: McmcNotes
 
 
@@ -36,7 +24,7 @@ def check_mcmc(
     analysis: Analysis,
     data: Data,
     sampled: Sampled,
-    exact: dict[str, Array],
+    exact: Columns,
     names: list[str],
     prob: float,
 ) -> McmcCheck:
@@ -75,21 +63,21 @@ def check_mcmc(
 
 def _gaps_in_mcse(analysis: Analysis, data: Data, found: Summary, prob: float) -> Array:
     parts = []
-    first = 0
-    for piece in pieces(data):
-        last = first + piece.n.size
-        some = Summary(*(column[first:last] for column in found))
-        parts.append(agreement.gaps_in_mcse(some, analysis.posterior(piece), prob))
-        first = last
+    for some in slices(data.n.size):
+        summary = Summary(*(column[some] for column in found))
+        posterior = analysis.posterior(select(data, some))
+        parts.append(agreement.gaps_in_mcse(summary, posterior, prob))
     return np.concatenate(parts, axis=1)
 
 
-def mcmc_difference(sampled: Sampled, prob: float) -> dict[str, float]:
+def mcmc_difference(sampled: Sampled, prob: float) -> McmcDifferenceNotes:
     gap = sampled.theta[1] - sampled.theta[0]
     lower, upper = np.quantile(gap, [(1 - prob) / 2, (1 + prob) / 2])
     is_positive = (gap > 0).astype(float)
     rate = np.clip(is_positive.mean(), 1 / gap.size, 1 - 1 / gap.size)
-    ess = np.nan_to_num(rhat_and_ess(is_positive[None])[1][0], nan=gap.size)
+    _, (ess,) = rhat_and_ess(is_positive[None])
+    if np.isnan(ess):  # every draw has the same sign
+        ess = gap.size
     return {
         "prob_positive": float(is_positive.mean()),
         "mcse": float(np.sqrt(rate * (1 - rate) / ess)),

@@ -1,15 +1,16 @@
 """The verdict on a conflict between the prior and the groups. docs/fit.md states the rules."""
 
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from conjugacy.fitting.analysis import pieces
+from conjugacy.fitting.batches import distinct, observed, pieces
+from conjugacy.fitting.notes import AllGroupsCheck, ConflictNotes, GroupCheck, WeightCheck
 from conjugacy_models.checks import Array
 from conjugacy_models.exact import conflict
 from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
 from conjugacy_models.priors.custom_prior import CustomPrior
 from conjugacy_models.priors.mixture import Mixture
@@ -22,89 +23,36 @@ _SUSPECTS = 6
 _FEWEST_FOR_JOINT_CHECK = 3
 
 
-class GroupCheck(TypedDict):
-    """Of the most surprising group."""
-
-    group: str
-    p: float
-    vague: bool
-    conflict: bool
-
-
-class AllGroupsCheck(TypedDict):
-    p: float
-    direction: str
-    conflict: bool
-
-
-class WeightCheck(TypedDict):
-    """Of the group that moves a mixture's weights most."""
-
-    group: str
-    components: list[str]
-    before: list[float]
-    after: list[float]
-    vague_component: int | None
-    conflict: bool
-
-
-class Conflict(TypedDict):
-    groups: int
-    worst: GroupCheck
-    together: NotRequired[AllGroupsCheck]
-    weights: NotRequired[WeightCheck]
-
-
-class _Seen(NamedTuple):
-    names: Array
-    data: Data
-
-
-def check_prior(model: Model, data: Data, names: list[str]) -> Conflict | None:
-    has_data = data.n > 0
-    if not has_data.any():
+def check_prior(model: Model, data: Data, names: list[str]) -> ConflictNotes | None:
+    seen = observed(data)
+    if not seen.n.size:
         return None
-    kept = Data(data.n[has_data], data.statistic[has_data])
-    seen = _Seen(np.array(names, dtype=object)[has_data], _whole(model.likelihood, kept))
-    found: Conflict = {"groups": kept.n.size, "worst": _worst_group(model, seen)}
-    if kept.n.size >= _FEWEST_FOR_JOINT_CHECK and not conflict.is_vague_for(model, seen.data):
-        found["together"] = _all_groups(model, seen.data)
-    if isinstance(model, Mixture) and np.count_nonzero(model.weights) > 1:
-        found["weights"] = _weights(_parts_of_mixture(model, kept), seen.names)
-    elif isinstance(model, CustomPrior) and model.vague_part and 0 < model.vague_part[1] < 1:
-        found["weights"] = _weights(
-            _parts_of_robustified(model, *model.vague_part, kept), seen.names
-        )
+    seen_names = np.array(names, dtype=object)[data.n > 0]
+    whole = model.likelihood.nearest_observable(seen)  # they may have been discounted
+    found: ConflictNotes = {"groups": seen.n.size, "worst": _worst_group(model, whole, seen_names)}
+    if seen.n.size >= _FEWEST_FOR_JOINT_CHECK and not conflict.is_vague_for(model, whole):
+        found["together"] = _all_groups(model, whole)
+    if parts := _parts_of(model, seen):
+        found["weights"] = _weights(parts, seen_names)
     return found
 
 
-def _whole(likelihood: Likelihood, data: Data) -> Data:
-    """Counts that were discounted for their scatter, as the nearest that could be observed."""
-    if not likelihood.discrete:
-        return data
-    counts = np.round(data.statistic)
-    if all(likelihood.domain.bounded):
-        return Data(np.maximum(np.round(data.n), 1), counts)
-    return Data(data.n, counts)
-
-
-def _worst_group(model: Model, seen: _Seen) -> GroupCheck:
+def _worst_group(model: Model, groups: Data, names: Array) -> GroupCheck:
     """The exact probability is costly, so it is found only for the likeliest suspects."""
-    likelihood, prior = model.likelihood, model.prior
-    distinct, first = np.unique(seen.data.n + 1j * seen.data.statistic, return_index=True)
-    data = Data(distinct.real, distinct.imag)
+    prior = model.prior
+    data, first, _ = distinct(groups)
     over_flat = np.concatenate([conflict.log_evidence_over_flat(model, p) for p in pieces(data)])
     is_vague = over_flat > _WORSE_THAN_FLAT
     # Noise spreads the predictions of a small group, and lowers the evidence for any data.
     width = max(float(prior.width()), 1e-100)
-    noise = likelihood.unit_variance(prior.median()) / data.n
+    noise = model.likelihood.unit_variance(prior.median()) / data.n
     rarity = over_flat + np.log(np.hypot(width, 4 * np.sqrt(noise)) / width)
     suspects = np.lexsort((rarity, is_vague))[:_SUSPECTS]
     p = np.array([conflict.surprise(model, data.n[i], data.statistic[i]) for i in suspects])
-    is_conflict = (p < LEVEL / seen.names.size) & ~is_vague[suspects]
+    is_conflict = (p < LEVEL / names.size) & ~is_vague[suspects]
     worst = np.lexsort((p, ~is_conflict))[0]
     return {
-        "group": seen.names[first[suspects[worst]]],
+        "group": names[first[suspects[worst]]],
         "p": float(p[worst]),
         "vague": bool(is_vague[suspects[worst]]),
         "conflict": bool(is_conflict[worst]),
@@ -128,16 +76,28 @@ class _Parts(NamedTuple):
     vague: int | None
 
 
+def _parts_of(model: Model, data: Data) -> _Parts | None:
+    if isinstance(model, Mixture) and np.count_nonzero(model.weights) > 1:
+        return _parts_of_mixture(model, data)
+    if isinstance(model, CustomPrior) and model.vague_part:
+        vague, weight = model.vague_part
+        if 0 < weight < 1:
+            return _parts_of_robustified(model, vague, weight, data)
+    return None
+
+
 def _parts_of_mixture(model: Mixture, data: Data) -> _Parts:
     active = np.flatnonzero(model.weights).tolist()
     components = [model.components[i] for i in active]
     strengths = np.array([component.strength for component in components])
     weakest, next_weakest = np.argsort(strengths)[:2]
+    has_vague_part = strengths[weakest] <= strengths[next_weakest] / 2
+    log_after = np.concatenate([model.update(piece).log_weights for piece in pieces(data)])
     return _Parts(
-        [component.prior_name for component in components],
-        np.array(model.weights)[active],
-        np.concatenate([model.update(piece).log_weights[:, active] for piece in pieces(data)]),
-        int(weakest) if strengths[weakest] <= strengths[next_weakest] / 2 else None,
+        names=[component.prior_name for component in components],
+        before=np.array(model.weights)[active],
+        log_after=log_after[:, active],
+        vague=int(weakest) if has_vague_part else None,
     )
 
 
@@ -146,15 +106,17 @@ def _parts_of_robustified(model: Model, vague: Conjugate, weight: float, data: D
     # The informative part has what is left, which quadrature cannot resolve below about 1e-9.
     log_vague = np.minimum(np.log(weight) + vague.log_evidence(data) - evidence, -1e-9)
     return _Parts(
-        ["the custom prior", vague.prior_name],
-        np.array([1 - weight, weight]),
-        np.c_[np.log(-np.expm1(log_vague)), log_vague],
+        names=["the custom prior", vague.prior_name],
+        before=np.array([1 - weight, weight]),
+        log_after=np.c_[np.log(-np.expm1(log_vague)), log_vague],
         vague=1,
     )
 
 
 def _weights(parts: _Parts, names: Array) -> WeightCheck:
-    before, log_after, vague = parts.before, parts.log_after, parts.vague
+    before = parts.before
+    log_after = parts.log_after
+    vague = parts.vague
     if vague is None:
         fall = np.max(np.log(before) - log_after, axis=1)
     else:

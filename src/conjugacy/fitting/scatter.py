@@ -1,11 +1,12 @@
 """Whether a group's rows scatter more than one shared θ allows, and what they are then worth."""
 
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from conjugacy.fitting.groups import Groups
+from conjugacy.fitting.notes import NoiseNotes, ScatterNotes
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import interval_score
 from conjugacy_models.likelihood import Data, Likelihood
@@ -15,6 +16,7 @@ MATERIAL = 1.1
 """A dispersion below this would widen an interval by under 5%."""
 
 _LEVEL_ONCE_FOUND = 0.1
+_WEIGHT_KEPT = 0.85
 
 
 class Pearson(NamedTuple):
@@ -43,19 +45,20 @@ class Pearson(NamedTuple):
             excess = self.statistic - self.step / 2 - self.degrees
             return scipy.special.gammaincc(shape, np.maximum(shape + excess / scale, 0))
 
-    def discount(self, prob: float) -> Array:
-        """The dispersion, raised for its own uncertainty as Student's t raises an interval."""
+    def discount(self, n: Array, prob: float, prior_worth: float | None) -> Array:
+        """The dispersion, raised for its own uncertainty as Student's t raises an interval.
+
+        From two or three rows, t allows for dispersions so vast that only a flat prior leaves
+        room for them. Under any other they would hand the estimate to the prior, so the raise
+        stops where the data have lost a set share of their weight.
+        """
         t = scipy.special.stdtrit(self.degrees, (1 + prob) / 2)
-        return self.dispersion * (t / interval_score(prob)) ** 2
-
-
-class ScatterNotes(TypedDict):
-    excess: bool
-    widened_groups: int
-    group: str | None
-    """The group that `dispersion` and `p` describe, or None where they are pooled."""
-    dispersion: float
-    p: float
+        raised = self.dispersion * (t / interval_score(prob)) ** 2
+        if not prior_worth:
+            return raised
+        # The data's weight is n / (n + prior_worth × discount).
+        most = ((n + prior_worth * self.dispersion) / _WEIGHT_KEPT - n) / prior_worth
+        return np.minimum(raised, most)
 
 
 class Scatter(NamedTuple):
@@ -75,7 +78,7 @@ def pearson(groups: Groups, likelihood: Likelihood) -> Pearson:
         events = np.minimum(events, groups.n - events)
     degrees = np.where(measurable, rows - 1, 0)
     statistic = np.where(measurable, groups.scatter / np.where(measurable, unit_variance, 1), 0)
-    if not likelihood.discrete:
+    if likelihood.has_stated_noise:
         return Pearson(statistic, degrees, 2 * degrees, 8 * degrees, np.zeros(degrees.shape))
 
     # Given their total, rare events are multinomial, with these cumulants (Haldane 1937).
@@ -95,7 +98,9 @@ def pearson(groups: Groups, likelihood: Likelihood) -> Pearson:
     return Pearson(statistic, degrees, variance, third, 2 * rows / events)
 
 
-def check_scatter(groups: Groups, likelihood: Likelihood, prob: float) -> Scatter:
+def check_scatter(
+    groups: Groups, likelihood: Likelihood, prob: float, prior_worth: float | None
+) -> Scatter:
     """A group that stands out has its own dispersion. The others share a pooled one."""
     each = pearson(groups, likelihood)
     measured = each.degrees > 0
@@ -106,12 +111,12 @@ def check_scatter(groups: Groups, likelihood: Likelihood, prob: float) -> Scatte
     level = LEVEL if measured.sum() == 1 else LEVEL / 2
     p = each.upper_tail()
     stands_out = (p < level / measured.sum()) & (each.dispersion > MATERIAL)
-    discount[stands_out] = each.discount(prob)[stands_out]
+    discount[stands_out] = each.discount(groups.n, prob, prior_worth)[stands_out]
     others = measured & ~stands_out
     pooled = each.pooled(others if others.any() else measured)
     pooled_level = _LEVEL_ONCE_FOUND if stands_out.any() else level
     if pooled.upper_tail() < pooled_level and pooled.dispersion > MATERIAL:
-        discount[~stands_out] = pooled.discount(prob)
+        discount[~stands_out] = pooled.discount(groups.n[~stands_out], prob, prior_worth)
 
     notes: ScatterNotes = {
         "excess": bool(np.any(discount > 1)),
@@ -131,13 +136,6 @@ def check_scatter(groups: Groups, likelihood: Likelihood, prob: float) -> Scatte
 def discounted(groups: Groups, likelihood: Likelihood, discount: Array) -> Data:
     """The same estimates from fewer observations: a quasi-likelihood (Wedderburn 1974)."""
     return likelihood.from_total(groups.n / discount, groups.total / discount)
-
-
-class NoiseNotes(TypedDict):
-    degrees: int
-    sample_sd: float
-    stated_sd: float
-    p: float
 
 
 def check_noise(groups: Groups, likelihood: Likelihood) -> tuple[Array, NoiseNotes]:

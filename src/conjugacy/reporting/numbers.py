@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import SupportsFloat
 
 _TYPED_DIGITS = 7
 _ALL_DIGITS = 17  # these tell any two doubles apart
 
 
-def number(value: Any, digits: int = 3) -> str:
+def number(value: SupportsFloat, digits: int = 3) -> str:
     value = float(value)
     if math.isnan(value):
         return "–"
@@ -57,6 +57,10 @@ def to_scale(value: float, scale: float) -> str:
     return f"{round(value, decimals) + 0.0:,.{max(decimals, 0)}f}".replace("-", "−")
 
 
+def span(lower: float, upper: float, scale: float) -> str:
+    return f"{to_scale(lower, scale)} to {to_scale(upper, scale)}"
+
+
 def with_error(value: float, error: float) -> str:
     if math.isnan(value):
         return "–"
@@ -74,8 +78,10 @@ def level(prob: float) -> str:
     return f"{100 * prob:.14g}%"
 
 
-def percent_range(shares: Any) -> str:
-    low, high = percent(shares.min()), percent(shares.max())
+def percent_range(shares: Iterable[float]) -> str:
+    known = [share for share in shares if not math.isnan(share)]
+    low = percent(min(known, default=math.nan))
+    high = percent(max(known, default=math.nan))
     return low if low == high else f"{low} to {high}"
 
 
@@ -83,11 +89,15 @@ def chance(probability: float) -> str:
     """A probability, never rounded to certainty."""
     if probability < 1e-6:
         return "under 1 in a million"
-    return (
-        "over 99.99%"
-        if probability > 0.9999
-        else f"{number(100 * probability, 4 if probability > 0.99 else 3)}%"
-    )
+    if probability > 0.9999:
+        return "over 99.99%"
+    digits = 4 if probability > 0.99 else 3
+    return f"{number(100 * probability, digits)}%"
+
+
+def rough_chance(probability: float) -> str:
+    """To two digits, which is all that a check's probability deserves."""
+    return chance(float(f"{probability:.2g}"))
 
 
 def plural(count: float, noun: str) -> str:

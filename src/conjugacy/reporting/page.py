@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jinja2
 import pandas as pd
@@ -20,9 +20,12 @@ from conjugacy.storage.folder import Writer
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-HTML_FILE, MARKDOWN_FILE = "report.html", "README.md"
+HTML_FILE = "report.html"
+MARKDOWN_FILE = "README.md"
 
 _DPI = 130
+_CSS_PIXELS_AN_INCH = 96
+_COLOURS = 96
 _TONES = {
     "pass": "good",
     "agrees": "good",
@@ -62,7 +65,8 @@ class Formula(NamedTuple):
         from matplotlib import rc_context
         from matplotlib.figure import Figure
 
-        figure, image = Figure(), io.BytesIO()
+        figure = Figure()
+        image = io.BytesIO()
         displayed = self.tex.replace(r"\frac", r"\dfrac")
         figure.text(0, 0, f"${displayed}$", size=15, math_fontfamily="cm")
         with rc_context({"svg.hashsalt": "", "svg.fonttype": "path"}):
@@ -87,9 +91,12 @@ class Picture(NamedTuple):
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables still show the name
             pixels, size = FigureCanvasAgg(figure).print_to_buffer()
         # Plots have few colours, and a palette makes them a third of the size.
-        image, png = Image.frombuffer("RGBA", size, pixels).convert("RGB"), io.BytesIO()
-        image.quantize(96, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(png, "PNG")
-        return cls(png.getvalue(), round(figure.get_figwidth() * 96), alt)
+        image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
+        png = io.BytesIO()
+        image.quantize(_COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+            png, "PNG"
+        )
+        return cls(png.getvalue(), round(figure.get_figwidth() * _CSS_PIXELS_AN_INCH), alt)
 
 
 class Table(NamedTuple):
@@ -161,19 +168,16 @@ class Page:
     def files(self, markdown: bool = False) -> dict[str, Writer]:
         contents = {HTML_FILE: self.html().encode()}
         if markdown:
-            pictures = {
-                i: block for i, block in enumerate(self.blocks) if isinstance(block, Picture)
-            }
-            names = {i: f"figure-{count}.png" for count, i in enumerate(pictures, start=1)}
-            text = _template("page.md").render(
-                title=self.title, blocks=self.blocks, picture_names=names
-            )
-            contents |= {
-                MARKDOWN_FILE: text.encode(),
-                **{names[i]: block.png for i, block in pictures.items()},
-            }
+            names: dict[int, str] = {}
+            for place, block in enumerate(self.blocks):
+                if isinstance(block, Picture):
+                    names[place] = f"figure-{len(names) + 1}.png"
+                    contents[names[place]] = block.png
+            template = _template("page.md")
+            text = template.render(title=self.title, blocks=self.blocks, picture_names=names)
+            contents[MARKDOWN_FILE] = text.encode()
         return {name: partial(_write, content) for name, content in contents.items()}
 
 
-def _write(content: Any, path: Path) -> None:
+def _write(content: bytes, path: Path) -> None:
     path.write_bytes(content)

@@ -14,14 +14,8 @@ def provenance(result: xr.DataTree) -> list[Block]:
         f"{name}: {json.dumps(value, ensure_ascii=False)}"
         for name, value in settings_of(result).items()
     ]
-    command = [Code(result.attrs["command"])] if "command" in result.attrs else []
-    return [
-        Heading("To reproduce this"),
-        *command,
-        Code("\n".join(settings)),
-        Text(
-            "Made with "
-            + ", ".join(f"{name} {version}" for name, version in versions.items())
-            + "."
-        ),
-    ]
+    libraries = ", ".join(f"{name} {version}" for name, version in versions.items())
+    blocks: list[Block] = [Heading("To reproduce this")]
+    if "command" in result.attrs:
+        blocks.append(Code(result.attrs["command"]))
+    return [*blocks, Code("\n".join(settings)), Text(f"Made with {libraries}.")]

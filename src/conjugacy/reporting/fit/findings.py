@@ -1,12 +1,12 @@
 """What a fit found, in sentences and in a table."""
 
-from typing import Any
-
 import pandas as pd
 import xarray as xr
 
-from conjugacy.reporting.fit import verdicts
+from conjugacy.reporting.fit import scatter
+from conjugacy.reporting.fit.conflict import conflict
 from conjugacy.reporting.fit.influence import prior_matters
+from conjugacy.reporting.fit.mcmc import mcmc_agreement
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import (
     chance,
@@ -14,57 +14,59 @@ from conjugacy.reporting.numbers import (
     number,
     percent_range,
     plural,
+    span,
     to_scale,
     with_error,
 )
 
-_WORTH_METHODS = {"strength": "", "elir": " (by ELIR)", "moments": " (by moments)"}
+_WORTH_METHODS: dict[str | None, str] = {
+    "strength": "",
+    "elir": " (by ELIR)",
+    "moments": " (by moments)",
+}
 
 
-def _interval(row: Any, scale: float) -> str:
-    return f"{to_scale(row['lower'], scale)} to {to_scale(row['upper'], scale)}"
-
-
-def _estimates(table: pd.DataFrame, prob: float) -> list[str]:
-    def one(row: pd.Series) -> str:
-        sd = row["posterior_sd"]
-        return (
-            f"{to_scale(row['posterior_mean'], sd)} ({level(prob)} interval "
-            f"{_interval(row, sd)}; MLE {to_scale(row['mle'], sd)})"
-        )
-
-    if len(table) == 1:
-        return [f"The posterior mean of θ is {one(table.iloc[0])}."]
-    if len(table) == 2:
-        return [
-            f"The posterior mean for {row['group']} is {one(row)}." for _, row in table.iterrows()
-        ]
-    low, high = (
-        table.loc[index]
-        for index in (table["posterior_mean"].idxmin(), table["posterior_mean"].idxmax())
+def _estimate(fit: FitRecord, group: int) -> str:
+    row = fit.table.iloc[group]
+    sd = row["posterior_sd"]
+    mle = f"MLE {to_scale(row['mle'], sd)}" if row["n"] > 0 else "no data"
+    return (
+        f"{to_scale(row['posterior_mean'], sd)} ({level(fit.prob)} interval "
+        f"{span(row['lower'], row['upper'], sd)}; {mle})"
     )
+
+
+def _estimates(fit: FitRecord) -> list[str]:
+    table = fit.table
+    if len(table) == 1:
+        return [f"The posterior mean of θ is {_estimate(fit, 0)}."]
+    if len(table) == 2:
+        return [f"The posterior mean for {fit.name(i)} is {_estimate(fit, i)}." for i in (0, 1)]
+    lowest = table["posterior_mean"].argmin()
+    highest = table["posterior_mean"].argmax()
     return [
-        f"Across {len(table):,} groups, the posterior mean runs from {one(low)} for group "
-        f"{low['group']} to {one(high)} for group {high['group']}."
+        f"Across {len(table):,} groups, the posterior mean runs from {_estimate(fit, lowest)} for "
+        f"group {table['group'][lowest]} to {_estimate(fit, highest)} for group "
+        f"{table['group'][highest]}."
     ]
 
 
 def _difference(fit: FitRecord) -> list[str]:
-    names, notes, prob = fit.table["group"], fit.notes, fit.prob
-    if not (exact := notes.get("difference")):
+    exact = fit.notes.get("difference")
+    if not exact:
         return []
+    first, second = fit.name(0), fit.name(1)
     scale = (exact["upper"] - exact["lower"]) / 4
     sentence = (
-        f"The probability that {names[1]} exceeds {names[0]} is "
-        f"{chance(exact['prob_positive'])}. The difference, "
-        f"{names[1]} − {names[0]}, is {to_scale(exact['mean'], scale)} ({level(prob)} interval "
-        f"{_interval(exact, scale)})."
+        f"The probability that {second} exceeds {first} is {chance(exact['prob_positive'])}. The "
+        f"difference, {second} − {first}, is {to_scale(exact['mean'], scale)} ({level(fit.prob)} "
+        f"interval {span(exact['lower'], exact['upper'], scale)})."
     )
     # MCMC checks the model as it stands, so it has nothing to say of a widened comparison.
-    if not fit.is_adjusted and (mcmc := notes.get("mcmc_difference")):
+    if not fit.is_adjusted and (mcmc := fit.notes.get("mcmc_difference")):
         sentence += (
             f" MCMC gives the probability {with_error(mcmc['prob_positive'], mcmc['mcse'])} and "
-            f"the interval {_interval(mcmc, scale)}."
+            f"the interval {span(mcmc['lower'], mcmc['upper'], scale)}."
         )
     return [sentence]
 
@@ -123,15 +125,15 @@ def _learned_prior(fit: FitRecord) -> str:
 def findings(result: xr.DataTree) -> list[str]:
     fit = FitRecord(result)
     return [
-        *verdicts.excess_scatter(fit),
-        *_estimates(fit.table, fit.prob),
+        *scatter.excess_scatter(fit),
+        *_estimates(fit),
         *_difference(fit),
         _learned_prior(fit) if fit.settings["learn_prior"] else _given_prior(fit),
         *prior_matters(fit),
-        *verdicts.conflict(fit),
-        *verdicts.scatter_of_counts(fit),
-        *verdicts.noise(fit),
-        *verdicts.mcmc(fit),
+        *conflict(fit),
+        *scatter.scatter_of_counts(fit),
+        *scatter.noise(fit),
+        *mcmc_agreement(fit),
         " ".join([f"Used {plural(result.attrs['rows'], 'row')}.", *fit.notes["reading"]]),
     ]
 
@@ -149,8 +151,6 @@ def group_table(result: xr.DataTree, most: int) -> pd.DataFrame:
         "MLE": rounded("mle"),
         "MAP": rounded("map"),
         "mean": rounded("posterior_mean"),
-    }
-    table |= {
         "sd": rounded("posterior_sd"),
         "lower": rounded("lower"),
         "upper": rounded("upper"),

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conjugacy.fitting.batches import pieces
 from conjugacy.reporting.fit.record import FitRecord
-from conjugacy.reporting.numbers import chance, number, percent, plural, to_scale
+from conjugacy.reporting.numbers import chance, number, percent, plural, span
 from conjugacy_models.checks import Array
 from conjugacy_models.exact import comparisons
 from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.likelihood import Data
 
 # Moves, in sd of the posterior under a flat prior.
+_NONE = 1e-6
 _LITTLE = 0.2
 _MUCH = 0.5
 _NOTABLE_WEIGHT = 0.2
@@ -34,6 +35,13 @@ class Influence(NamedTuple):
     @property
     def move(self) -> Array:
         return np.maximum(self.from_flat, self.from_mle)
+
+
+class _Comparison(NamedTuple):
+    """How far the prior moves the difference of two groups, and a sentence about that."""
+
+    move: float
+    sentence: str
 
 
 def _flat_prior(fit: FitRecord) -> Conjugate:
@@ -63,60 +71,83 @@ def influence(fit: FitRecord) -> Influence:
     )
 
 
-def _comparison_under_flat(fit: FitRecord) -> tuple[float, str]:
-    """How far the prior moves the difference of two groups, and a sentence about that."""
-    stated = fit.notes.get("difference")
-    if not stated or not np.all(fit.data.n > 0):
-        return 0.0, ""
-    model = _flat_prior(fit)
-    first, second = (model.update(Data(*(a[[i]] for a in fit.data))) for i in (0, 1))
-    flat = comparisons.difference(first, second, np.ones(1), fit.prob)
-    sd = np.hypot(first.std(), second.std()).item()
-    move = max(abs(stated[name] - getattr(flat, name)) for name in ("mean", "lower", "upper")) / sd
-    names = fit.table["group"]
-    return move, (
-        f" With a flat prior, the probability that {names[1]} exceeds {names[0]} is "
-        f"{chance(flat.prob_positive)}, and the difference's interval {to_scale(flat.lower, sd)} "
-        f"to {to_scale(flat.upper, sd)}."
-    )
-
-
 def prior_matters(fit: FitRecord) -> list[str]:
-    table = fit.table
-    if not np.any(fit.data.n > 0):
+    has_data = fit.data.n > 0
+    if not has_data.any():
         return ["The prior dominates: there are no data."]
     found = influence(fit)
-    comparison_move, comparison = _comparison_under_flat(fit)
-    dominated = found.dominated
-    candidates = dominated if dominated.any() else fit.data.n > 0
-    worst = np.where(candidates, found.move, -1).argmax()
-    move = max(np.nanmax(found.move), comparison_move)
-    weight = table["shrinkage"][fit.data.n > 0].max()
-    if dominated.any():
-        verdict = "dominates"
-        if not dominated.all():
-            verdict += f" in {dominated.sum():,} of {len(table):,} groups"
-    elif move >= _MUCH:
-        verdict = "matters"
-    elif move >= _LITTLE or weight >= _NOTABLE_WEIGHT:
-        verdict = "matters a little"
-    else:
-        verdict = "hardly matters"
+    comparison = _comparison_under_flat(fit)
+    verdict = _verdict(fit, found, comparison.move)
+    sentences = [f"The prior {verdict}: {_evidence(fit, found, verdict)}."]
+    if not has_data.all():
+        sentences.append(f"It alone decides {plural(np.sum(~has_data), 'group')} without data.")
+    if comparison.move > _NONE:
+        sentences.append(comparison.sentence)
+    return [" ".join(sentences)]
 
-    row = table.iloc[worst]
-    scale = min(row["posterior_sd"], (found.flat_upper - found.flat_lower)[worst] / 4)
-    where = f"for group {row['group']} " if len(table) > 1 else ""
+
+def _weights(fit: FitRecord) -> Array:
+    """The prior mean's weight in each group that has data, and 0 where it has no single one."""
+    return np.where(fit.data.n > 0, fit.table["shrinkage"].fillna(0), 0)
+
+
+def _verdict(fit: FitRecord, found: Influence, comparison_move: float) -> str:
+    if found.dominated.all():
+        return "dominates"
+    if found.dominated.any():
+        return f"dominates in {found.dominated.sum():,} of {len(fit.table):,} groups"
+    move = max(np.nanmax(found.move), comparison_move)
+    if move >= _MUCH:
+        return "matters"
+    if move >= _LITTLE or _weights(fit).max() >= _NOTABLE_WEIGHT:
+        return "matters a little"
+    return "hardly matters"
+
+
+def _evidence(fit: FitRecord, found: Influence, verdict: str) -> str:
+    """What the prior does to the group that decided the verdict."""
+    weights = _weights(fit)
+    candidates = found.dominated if found.dominated.any() else fit.data.n > 0
+    worst = np.where(candidates, found.move, -1).argmax()
+    if found.move[worst] < _LITTLE and weights.max() >= _NOTABLE_WEIGHT:
+        worst = weights.argmax()
+    row = fit.table.iloc[worst]
+    where = f"for group {row['group']} " if len(fit.table) > 1 else ""
+
+    if found.from_flat[worst] < _NONE:
+        evidence = f"{where}it acts as a flat prior"
+    else:
+        flat_lower = found.flat_lower[worst]
+        flat_upper = found.flat_upper[worst]
+        scale = min(row["posterior_sd"], (flat_upper - flat_lower) / 4)
+        evidence = (
+            f"{where}the interval is {span(row['lower'], row['upper'], scale)}, against "
+            f"{span(flat_lower, flat_upper, scale)} with a flat prior"
+        )
+    if verdict == "hardly matters" or found.from_flat[worst] >= _LITTLE:
+        return evidence
+    # Even a flat prior matters where the data are few or all alike.
+    if found.from_mle[worst] >= _LITTLE:
+        distance = number(found.from_mle[worst], 2)
+        return f"{evidence}, but it still puts the estimate {distance} sd from the MLE"
+    if weights[worst] >= _NOTABLE_WEIGHT:
+        share = percent(weights[worst])
+        return f"{evidence}, but with so few data it still gets {share} of the weight"
+    return evidence
+
+
+def _comparison_under_flat(fit: FitRecord) -> _Comparison:
+    stated = fit.notes.get("difference")
+    if not stated or not np.all(fit.data.n > 0):
+        return _Comparison(move=0.0, sentence="")
+    model = _flat_prior(fit)
+    first, second = (model.update(group) for group in pieces(fit.data, 1))
+    flat = comparisons.difference(first, second, np.ones(1), fit.prob)
+    sd = np.hypot(first.std(), second.std()).item()
+    moves = [stated["mean"] - flat.mean, stated["lower"] - flat.lower, stated["upper"] - flat.upper]
     sentence = (
-        f"The prior {verdict}: {where}the interval is {to_scale(row['lower'], scale)} to "
-        f"{to_scale(row['upper'], scale)}, against {to_scale(found.flat_lower[worst], scale)} to "
-        f"{to_scale(found.flat_upper[worst], scale)} with a flat prior."
+        f"With a flat prior, the probability that {fit.name(1)} exceeds {fit.name(0)} is "
+        f"{chance(flat.prob_positive)}, and the difference's interval is "
+        f"{span(flat.lower, flat.upper, sd)}."
     )
-    # A prior that is flat itself can still matter, where the data are few or all alike.
-    if verdict != "hardly matters" and found.from_flat[worst] < _LITTLE:
-        if found.from_mle[worst] >= _LITTLE:
-            sentence += f" But the estimate is {number(found.from_mle[worst], 2)} sd from the MLE."
-        elif weight >= _NOTABLE_WEIGHT:
-            sentence += f" But with so few data it gets {percent(weight)} of the weight."
-    if empty := np.sum(fit.data.n == 0):
-        sentence += f" That leaves out {plural(empty, 'group')} that it alone decides."
-    return [sentence + comparison]
+    return _Comparison(np.abs(moves).max() / sd, sentence)

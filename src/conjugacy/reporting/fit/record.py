@@ -3,13 +3,15 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from conjugacy import priors
+from conjugacy.fitting.notes import ConflictNotes, FitNotes, FitSettings
+from conjugacy.fitting.prior_checks import check_prior
 from conjugacy.storage.results import settings_of, summary_table
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import interval_score
@@ -22,8 +24,8 @@ class FitRecord:
     result: xr.DataTree
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        return settings_of(self.result)
+    def settings(self) -> FitSettings:
+        return cast(FitSettings, settings_of(self.result))
 
     @property
     def prob(self) -> float:
@@ -34,7 +36,7 @@ class FitRecord:
         return "adjusted" in self.result
 
     @cached_property
-    def notes(self) -> dict[str, Any]:
+    def notes(self) -> FitNotes:
         notes = json.loads(self.result.attrs["notes"])
         return notes | notes.get("adjusted", {})
 
@@ -59,6 +61,22 @@ class FitRecord:
     @property
     def likelihood(self) -> Likelihood:
         return self.family.likelihood_type(**self.settings["likelihood"])
+
+    @cached_property
+    def conflict(self) -> ConflictNotes | None:
+        """Release 0.1.0 saved no such check, but enough to make it for a conjugate prior."""
+        if "conflict" in self.notes:
+            return self.notes["conflict"]
+        prior = self.notes["prior"]
+        if prior.get("worth_by") != "strength" or not self.worth:
+            return None
+        model = self.family.from_strength(prior["centre"], self.worth, **vars(self.likelihood))
+        return check_prior(model, self.data, self.table["group"].tolist())
+
+    def name(self, group: int) -> str:
+        """A group's name for a sentence, where a bare numeral would read as a figure."""
+        name = self.table["group"][group]
+        return name if any(map(str.isalpha, name)) else f"group {name}"
 
     @cached_property
     def data(self) -> Data:

@@ -1,0 +1,104 @@
+"""Sentences on whether the data conflict with a given prior."""
+
+import numpy as np
+import pandas as pd
+
+from conjugacy.fitting.notes import AllGroupsCheck, GroupCheck, WeightCheck
+from conjugacy.reporting.fit.record import FitRecord
+from conjugacy.reporting.numbers import chance, number, rough_chance
+
+_BORDERLINE = 0.05
+
+
+def conflict(fit: FitRecord) -> list[str]:
+    found = fit.conflict
+    if not found:
+        return _tail_alone(fit.table)
+    worst = found["worst"]
+    together = found.get("together")
+    weights = found.get("weights")
+    several = len(fit.table) > 1
+    is_borderline = worst["p"] * found["groups"] < _BORDERLINE
+    each = _oddest_group(worst, len(fit.table))
+    if is_borderline and worst["vague"]:
+        each += ", but a flat prior would do little better"
+
+    if worst["conflict"]:
+        sentence = f"The data CONFLICT with the prior: {each}."
+        if together and together["conflict"]:
+            sentence += f" Also, {_together(fit, together)}."
+    elif together and together["conflict"]:
+        sentence = f"The data CONFLICT with the prior: {_together(fit, together)}."
+    elif weights and weights["conflict"]:
+        sentence = "The data CONFLICT with the prior's informative part."
+        return [f"{sentence} {_weights(weights, several)}"]
+    elif (is_borderline and not worst["vague"]) or (together and together["p"] < _BORDERLINE):
+        sentence = f"No clear conflict between prior and data: {each}."
+    else:
+        sentence = f"No conflict between prior and data: {each}."
+    if together and not (together["conflict"] or worst["conflict"]):
+        sentence += f" For all the groups together it is {rough_chance(together['p'])}."
+    return [sentence, _weights(weights, several)] if weights else [sentence]
+
+
+def _oddest_group(worst: GroupCheck, groups: int) -> str:
+    if worst["p"] > 0.9999:
+        return "no other data would have been more probable"
+    where = f"for group {worst['group']}, the oddest of {groups:,}, " if groups > 1 else ""
+    return f"{where}the chance of data at least this surprising is {rough_chance(worst['p'])}"
+
+
+def _together(fit: FitRecord, together: AllGroupsCheck) -> str:
+    clause = f"taken together, the groups are {together['direction']} than it predicts"
+    prior = fit.notes["prior"]
+    table = fit.table
+    has_mean = prior["worth_by"] == "strength"  # then the centre is the prior's mean
+    has_counts = not fit.likelihood.has_stated_noise
+    if has_mean and has_counts and together["direction"] in ("higher", "lower"):
+        clause += (
+            f", with {number(np.round((table['n'] * table['mle']).sum()))} "
+            f"{fit.likelihood.statistic_name} in all where it expects "
+            f"{number(table['n'].sum() * prior['centre'])}"
+        )
+    return f"{clause} (probability {rough_chance(together['p'])})"
+
+
+def _weight(weight: float) -> str:
+    """Never rounded to 0 or 1."""
+    if weight < 1e-6:
+        return "under 1 in a million"
+    return "over 0.99" if weight > 0.99 else number(weight, 2)
+
+
+def _weights(found: WeightCheck, several: bool) -> str:
+    subject = f"Group {found['group']} moves the weights most: its data" if several else "The data"
+    before = np.array(found["before"])
+    after = np.array(found["after"])
+    if (vague := found["vague_component"]) is not None:
+        return (
+            f"{subject} take the informative part's weight from "
+            f"{number(np.delete(before, vague).sum())} to "
+            f"{_weight(np.delete(after, vague).sum())}, and that of the vague part, "
+            f"{found['components'][vague]}, from {number(before[vague])} to "
+            f"{_weight(after[vague])}."
+        )
+    moved = np.sort(np.argsort(-np.abs(after - before), kind="stable")[:3])
+    changes = [
+        f"of {found['components'][i]} from {number(before[i])} to {_weight(after[i])}"
+        for i in moved
+    ]
+    return f"{subject} take the weight {', and '.join(changes)}."
+
+
+def _tail_alone(table: pd.DataFrame) -> list[str]:
+    """All that release 0.1.0 saved about a mixture or a custom prior."""
+    if "prior_predictive_tail" not in table:
+        return []
+    tails = table["prior_predictive_tail"].dropna()
+    if tails.empty:
+        return []
+    where = f" at its least, in group {table['group'][tails.idxmin()]}" if len(tails) > 1 else ""
+    return [
+        f"The prior predictive tail probability is {chance(tails.min())}{where}. That alone does "
+        "not say whether the prior suits the data: fit them again for a verdict."
+    ]

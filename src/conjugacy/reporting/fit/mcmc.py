@@ -1,0 +1,83 @@
+"""Sentences on whether MCMC agrees with the closed form or the quadrature."""
+
+import numpy as np
+import pandas as pd
+
+from conjugacy.fitting.notes import McmcNotes
+from conjugacy.reporting.fit.record import FitRecord
+from conjugacy.reporting.numbers import number, percent, plural, to_scale
+
+_QUANTITY_NAMES = {"mean": "mean", "sd": "sd", "lower": "lower end", "upper": "upper end"}
+
+
+def mcmc_agreement(fit: FitRecord) -> list[str]:
+    table = fit.table
+    if "mcmc_mean" not in table:
+        return []
+    closed_form = fit.notes["prior"]["reference"] == "closed form"
+    found = fit.notes.get("mcmc")
+    sound = table.dropna(subset="mcmc_mean")
+    unconverged = found["unconverged"] if found else len(table) - len(sound)
+    sentences = []
+    if unconverged:
+        rest = "The exact figures stand."
+        if not closed_form:
+            rest = "So nothing confirms the quadrature there."
+        sentences.append(
+            f"MCMC FAILED for {plural(unconverged, 'group')}, whose MCMC figures are left empty. "
+            f"{rest}"
+        )
+    if found and found["disagreeing"]:
+        return [*sentences, _disagreement(found, len(table), closed_form)]
+    if sound.empty:
+        return sentences
+
+    reference = "the exact posterior" if closed_form else "the quadrature"
+    if fit.is_adjusted:
+        reference += " before widening"
+    if unconverged:
+        reference += " in the other groups"
+    health = (
+        f"R-hat ≤ {sound['r_hat'].max():.3f}, ESS ≥ {int(sound['ess'].min()):,}, "
+        f"{plural(fit.notes['divergences'], 'divergence')}"
+    )
+    if found:
+        verdict = (
+            f"MCMC agrees with {reference}: its mean, sd and interval ends are within "
+            f"{found['largest_gap_in_mcse']:.1f} Monte Carlo standard errors"
+        )
+    else:
+        verdict = f"Against {reference}, {_gaps_alone(sound)}"
+    return [*sentences, f"{verdict} ({health})."]
+
+
+def _gaps_alone(sound: pd.DataFrame) -> str:
+    """Release 0.1.0 saved a Monte Carlo error for the mean alone, which is too little to judge."""
+    sd = sound["posterior_sd"]
+    ends = [(sound[f"mcmc_{end}"] - sound[end]) / sd for end in ("lower", "upper")]
+    return (
+        f"MCMC's mean is off by up to {sound['mcmc_gap_in_mcse'].abs().max():.1f} Monte Carlo "
+        f"standard errors, its sd by up to {percent((sound['mcmc_sd'] / sd - 1).abs().max())}, and "
+        f"its interval's ends by up to {number(np.abs(ends).max(), 2)} sd"
+    )
+
+
+def _disagreement(found: McmcNotes, count: int, closed_form: bool) -> str:
+    worst = found["worst"]
+    scale = abs(worst["mcmc"] - worst["reference"]) / 10
+    where = ": "
+    if count > 1:
+        where = f" in {found['disagreeing']:,} of {count:,} groups: for group {worst['group']}, "
+    gap = (
+        f"{where}its {_QUANTITY_NAMES[worst['quantity']]} is {to_scale(worst['mcmc'], scale)} "
+        f"against {to_scale(worst['reference'], scale)}."
+    )
+    if closed_form:
+        return (
+            f"MCMC DISAGREES with the exact posterior{gap} The chains may have missed a mode or a "
+            "tail. The exact figures stand."
+        )
+    return (
+        f"MCMC DISAGREES with the quadrature{gap} Either could be wrong, so rely on neither until "
+        "more draws or another sampler settles it."
+    )

@@ -1,0 +1,93 @@
+"""Sentences on whether a group's rows scatter as much as the model says."""
+
+from conjugacy.fitting.scatter import LEVEL, MATERIAL
+from conjugacy.reporting.fit.record import FitRecord
+from conjugacy.reporting.numbers import chance, number, rough_chance
+
+_FEWEST_FOR_TOO_LITTLE_NOISE = 6  # in a smaller group, rounding alone can make the values equal
+
+
+def excess_scatter(fit: FitRecord) -> list[str]:
+    found = fit.notes.get("scatter")
+    if not found or not fit.is_adjusted:
+        return []
+    count = len(fit.table)
+    discount = number(fit.table["discount"].max())
+    if count == 1:
+        problem = "The rows SCATTER more than the model allows:"
+        remedy = (
+            f"The interval here is widened for this overdispersion, by dividing n by {discount}."
+        )
+    else:
+        problem = "Rows within groups SCATTER more than the model allows:"
+        if found["group"]:
+            problem += f" in group {found['group']},"
+        which = "The"
+        if found["widened_groups"] < count:
+            which = f"For {found['widened_groups']:,} of {count:,} groups, the"
+        remedy = (
+            f"{which} intervals and comparisons here are widened for this overdispersion, by "
+            f"dividing n by up to {discount}."
+        )
+    return [
+        f"{problem} their variance is {number(found['dispersion'])} times what one shared θ would "
+        f"give (the chance of so much is {rough_chance(found['p'])}). {remedy} In the summary, "
+        "read adjusted_lower and adjusted_upper."
+    ]
+
+
+def scatter_of_counts(fit: FitRecord) -> list[str]:
+    if fit.is_adjusted or fit.likelihood.has_stated_noise:
+        return []
+    if "scatter" not in fit.notes:
+        pooled = fit.result.attrs["rows"] > len(fit.table)
+        outcomes = "column" in fit.settings["columns"] and all(fit.likelihood.domain.bounded)
+        if pooled and not outcomes:
+            return ["The intervals assume that a group's rows share one θ, which was not checked."]
+        return []
+    if not (found := fit.notes["scatter"]):
+        return []
+    reason = "chance can explain"
+    if found["p"] < LEVEL and found["dispersion"] <= MATERIAL:
+        reason = "would widen an interval by under 5%"
+    elif found["dispersion"] <= 1:
+        reason = "calls for no wider interval"
+    return [
+        f"The rows vary by {number(found['dispersion'], 2)} times the variance that the model "
+        f"expects, which {reason}."
+    ]
+
+
+def noise(fit: FitRecord) -> list[str]:
+    if not (found := fit.notes.get("noise")):
+        return []
+    table = fit.table
+    level = LEVEL if len(table) > 1 else 2 * LEVEL  # for both sides together
+    ratio = (found["sample_sd"] / found["stated_sd"]) ** 2
+    is_material = not 1 / MATERIAL <= ratio <= MATERIAL
+    each = table["noise_check_p"][table["n"] >= _FEWEST_FOR_TOO_LITTLE_NOISE].dropna()
+    if "dispersion" in table:
+        # Too much scatter has had its verdict, so only too little is judged here.
+        each = each[table["dispersion"] < 1 / MATERIAL]
+        is_material = ratio < 1 / MATERIAL
+    overall = is_material and found["p"] < level
+    in_a_group = len(table) > 1 and each.min() < level / len(table)
+    misfits = overall or in_a_group or fit.is_adjusted
+
+    stated = f"The stated noise sd, {number(found['stated_sd'], 4)},"
+    if fit.settings["noise_from_se"]:
+        stated = f"The noise sd, {number(found['stated_sd'], 4)} at the median standard error,"
+    sentence = (
+        f"{stated} {'does NOT fit the data' if misfits else 'fits the data'}: the sample's is "
+        f"{number(found['sample_sd'], 4)}"
+    )
+    if found["p"] < level and not misfits:
+        return [f"{sentence}, which is within 5% of it."]
+    sentence += f", and the chance of so large a mismatch is {chance(found['p'])}"
+    if in_a_group and not overall:
+        sentence += f" overall, but {chance(each.min())} in group {table['group'][each.idxmin()]}"
+    elif len(table) > 1 and (scatter := fit.notes.get("scatter")) and scatter["group"]:
+        sentence += f" overall, and group {scatter['group']} scatters most"
+    if misfits and not fit.is_adjusted:
+        sentence += ". The intervals above rest on the stated value"
+    return [sentence + "."]

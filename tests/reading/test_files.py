@@ -92,7 +92,7 @@ def test_two_sheets_need_a_choice(tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         for name, value in (("old", 0), ("new", 1)):
             pd.DataFrame({"won": [value]}).to_excel(book, sheet_name=name)
-    with pytest.raises(ValueError, match="--sheet"):
+    with pytest.raises(ValueError, match="with sheet="):
         fit(tmp_path / "book.xlsx", FLAT, column="won")
     assert (
         fit(tmp_path / "book.xlsx", FLAT, column="won", sheet="new", exact_only=True)["summary"][
@@ -109,7 +109,7 @@ def test_one_column_with_decimal_commas(tmp_path):
 @pytest.mark.parametrize(("decimal", "mle"), [(",", 2), (".", 2000)])
 def test_an_ambiguous_number_needs_a_flag(decimal, mle, tmp_path):
     content = "y\n1,500\n2,500\n"
-    with pytest.raises(ValueError, match=r"row 2, column 'y': '1,500' is ambiguous.*--decimal"):
+    with pytest.raises(ValueError, match=r"row 2, column 'y': '1,500' is ambiguous.*decimal=','"):
         analyse(tmp_path, content, NORMAL, column="y")
     assert analyse(tmp_path, content, NORMAL, column="y", decimal=decimal)["summary"]["mle"] == mle
 
@@ -129,7 +129,7 @@ def test_missing_values_are_counted(tmp_path):
 
 def test_other_labels(tmp_path):
     content = "outcome\nWon\nlost\nwon\n"
-    with pytest.raises(ValueError, match="--success LABEL"):
+    with pytest.raises(ValueError, match="pass success="):
         analyse(tmp_path, content, column="outcome")
     assert analyse(tmp_path, content, column="outcome", success="won")["summary"]["mle"] == 2 / 3
     with pytest.raises(ValueError, match="'win' is not in column"):

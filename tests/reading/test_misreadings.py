@@ -153,6 +153,27 @@ def test_subtotals_are_refused(grand_total, path):
         read_text(path, text + grand_total, **COUNTS)
 
 
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ("Total,34", "total"),
+        ("Sum,33.7", "total"),
+        ("Mean,11.24", "mean"),
+        ("Average,11.2", "mean"),
+    ],
+)
+def test_a_rounded_total_or_a_mean_is_refused(last, message, path):
+    rows = "id,y\na,9.14\nb,11.24\nc,13.34\n"
+    with pytest.raises(ValueError, match=f"row 5.*is the {message} of the rows"):
+        read_text(path, rows + last, column="y")
+    assert read_text(path, rows + "Average,12", column="y") == {"all": (4, 45.72)}
+
+
+def test_average_may_be_a_rating(path):
+    text = "rating,y\npoor,1\naverage,2\ngood,3\n"
+    assert read_text(path, text, column="y") == {"all": (3, 6)}
+
+
 def test_a_sum_alone_or_a_label_alone_is_data(path):
     assert read_text(path, "id,y\na,9\nb,11\nc,20", column="y") == {"all": (3, 40)}
     assert read_text(path, "id,y\na,9\nb,11\nTotal,12", column="y") == {"all": (3, 32)}
@@ -190,7 +211,7 @@ def test_one_column_of_another_kind(path):
         ("1\n0\n0\n1", {"column": "1"}, "no header row, so its columns are 'column 1'"),
         ("1\n0\n0\n1", {"column": "0"}, "no header row"),
         ("a,1\nb,0", {"column": "y"}, "no header row"),
-        ("g,y\na,1", {}, "--column.*has 'g', 'y'"),
+        ("g,y\na,1", {}, "with column=.*has 'g', 'y'"),
         ("0\n1.5\n2.0", {}, "may be a header or a value"),
         ("y\nn\nn", {"model": FLAT}, "may be a header or a value"),
         ("won\nlost\nwon", {"model": FLAT, "success": "won"}, "may be a header or a value"),

@@ -12,7 +12,7 @@ from conjugacy.sampling.convergence import Mcmc, fit_all
 from conjugacy.sampling.diagnostics import Summary, rank_rhat, summarise
 from conjugacy.sampling.posterior import fit_data
 from conjugacy.sampling.problem import Problem
-from conjugacy_models.checks import Array, Floats
+from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.exact import comparisons
 from conjugacy_models.likelihood import NO_DATA, Data
@@ -136,9 +136,10 @@ class LearnedPrior:
         self.domain = self.population.likelihood.domain
 
     @cached_property
-    def _empirical_bayes(self) -> tuple[Floats, Floats]:
+    def _empirical_bayes(self) -> tuple[Array, Array]:
         """The most probable location and spread of the groups."""
-        return self.hierarchy.empirical_bayes()
+        location, spread = self.hierarchy.empirical_bayes()
+        return np.asarray(location), np.asarray(spread)
 
     def posterior(self, data: Data) -> Distribution:
         return self.hierarchy.posterior(data)

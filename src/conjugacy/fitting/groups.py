@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from conjugacy.fitting.totals import refuse_totals
+from conjugacy.fitting.totals import refuse_mean, refuse_totals
 from conjugacy.reading import cells
 from conjugacy.reading.sources import Reading, Source, read_table
 from conjugacy.reading.table import Table, listing, normal_form
 from conjugacy_models.checks import Array
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Layout
-from conjugacy_models.options import option_list
+from conjugacy_models.options import option, option_list
 
 MAX_GROUPS = 200_000
 
@@ -69,14 +69,16 @@ def read_groups(
     if by:
         codes, names = _crossed_names(table, by)
     elif layout.row_is_group:
-        codes, names = np.arange(table.rows.size), None
+        codes = np.arange(table.rows.size)
+        names = None  # numbered below, once the empty ones are known
     else:
-        codes, names = np.zeros(table.rows.size, dtype=int), ["all"]
+        codes = np.zeros(table.rows.size, dtype=int)
+        names = ["all"]
     count = len(names) if names is not None else codes.size
     if count > MAX_GROUPS:
         raise ValueError(
             f"{table.source} has {count:,} groups, and the limit is {MAX_GROUPS:,}: pool rows "
-            "with --by"
+            f"with {option('by', ...)}"
         )
 
     complete = (codes >= 0) & ~np.any([np.isnan(column) for column in values.values()], axis=0)
@@ -86,7 +88,8 @@ def read_groups(
             f"{table.source} has no row with a value in {' and '.join(map(repr, columns.values()))}"
         )
     if missing:
-        codes, values = codes[complete], {role: column[complete] for role, column in values.items()}
+        codes = codes[complete]
+        values = {role: column[complete] for role, column in values.items()}
         notes.append(
             f"Left out {missing:,} of {complete.size:,} rows for a missing value; the first is "
             f"row {table.rows[~complete][0]}."
@@ -96,7 +99,9 @@ def read_groups(
     pa.default_memory_pool().release_unused()
 
     worth, total = np.broadcast_arrays(*layout.contribution(**values))
-    rows, n, totals = (np.bincount(codes, weights, count) for weights in (None, worth, total))
+    rows = np.bincount(codes, minlength=count)
+    n = np.bincount(codes, worth, count)
+    totals = np.bincount(codes, total, count)
     deviations = total - worth * (totals / np.where(n > 0, n, 1))[codes]
     scatter = np.bincount(codes, deviations**2 / np.where(worth > 0, worth, 1), count)
     del deviations
@@ -104,15 +109,15 @@ def read_groups(
     inverse_worths = [np.bincount(codes, w, count) for w in (worth > 0, inverse, inverse**2)]
     used = np.flatnonzero(rows)
     return Groups(
-        [str(i + 1) if names is None else names[i] for i in used],
-        rows[used],
-        n[used],
-        totals[used],
-        scatter[used],
-        np.array(inverse_worths)[:, used],
-        layout.implied(**values) if layout.implied else {},
-        missing,
-        notes,
+        names=[str(i + 1) if names is None else names[i] for i in used],
+        rows=rows[used],
+        n=n[used],
+        total=totals[used],
+        scatter=scatter[used],
+        inverse_worths=np.array(inverse_worths)[:, used],
+        implied=layout.implied(**values) if layout.implied else {},
+        missing=missing,
+        notes=notes,
     )
 
 
@@ -123,8 +128,8 @@ def _only_column(table: Table, by: Sequence[str]) -> str:
     ]
     if len(labels) != 1:
         raise ValueError(
-            f"name the data's columns, with --column or the model's other flags: {table.source} "
-            f"has {listing(labels, 40) or 'none'}"
+            f"name the data's columns, with {option('column', ...)} or the model's other options: "
+            f"{table.source} has {listing(labels, 40) or 'none'}"
         )
     (label,) = labels
     if table.delimiter and not by:
@@ -144,7 +149,7 @@ def _refuse_doubtful_header(table: Table, label: str) -> None:
     if doubtful:
         raise ValueError(
             f"{table.source} starts with {first!r}, which may be a header or a value. If it is a "
-            "header, pass it as --column; if not, add a header"
+            f"header, pass {option('column', first)}; if not, add a header"
         )
 
 
@@ -175,18 +180,16 @@ def _reading_notes(table: Table, names: Sequence[str]) -> list[str]:
     notes = []
     code_page = table.encoding and not table.encoding.lower().startswith("utf")
     if code_page and not all(map(str.isascii, names)):
-        notes.append(f"Read the file as {table.encoding}. If names look wrong, pass --encoding.")
+        advice = f"If names look wrong, pass {option('encoding', ...)}"
+        notes.append(f"Read the file as {table.encoding}. {advice}.")
     spellings = defaultdict(list)
     for name in names:
         spellings[normal_form(name).rstrip(".")].append(name)
     if alike := next((found for found in spellings.values() if len(found) > 1), None):
         notes.append(f"Names that differ only slightly are separate groups: {listing(alike, 5)}.")
-    for count, one, many in (
-        (table.remarks, "title or comment row", "title or comment rows"),
-        (table.empty_rows, "empty row", "empty rows"),
-    ):
+    for count, kind in ((table.remarks, "title or comment"), (table.empty_rows, "empty")):
         if count:
-            notes.append(f"Skipped {count:,} {one if count == 1 else many}.")
+            notes.append(f"Skipped {count:,} {kind} {'row' if count == 1 else 'rows'}.")
     return notes
 
 
@@ -202,7 +205,7 @@ def _read_values(
     kinds = {columns[role]: column.kind for role, column in layout.columns.items()}
     binary = [name for name, kind in kinds.items() if kind == "binary"]
     if success is not None and not binary:
-        raise ValueError("--success is for a column of outcomes, and there is none")
+        raise ValueError(f"{option('success')} is for a column of outcomes, and there is none")
     numeric = {name: kind for name, kind in kinds.items() if name not in binary}
     read = cells.read_numbers(table, numeric, decimal)
     for name in binary:
@@ -219,4 +222,5 @@ def _read_values(
                 part, index, f"is more {roles} ({read[whole][index]:g} in {whole.strip()!r})"
             )
     refuse_totals(table, read)
+    refuse_mean(table, read)
     return {role: read[name] for role, name in columns.items()}

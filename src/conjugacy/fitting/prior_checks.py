@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from conjugacy.fitting.batches import distinct, observed, pieces
+from conjugacy.fitting.batches import observed, pieces
 from conjugacy.fitting.notes import AllGroupsCheck, ConflictNotes, GroupCheck, WeightCheck
 from conjugacy_models.checks import Array
 from conjugacy_models.exact import conflict
-from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
+from conjugacy_models.numerics.arrays import distinct_pairs
+from conjugacy_models.priors.conjugate_model import ConjugateModel
 from conjugacy_models.priors.custom_prior import CustomPrior
 from conjugacy_models.priors.mixture import Mixture
 
@@ -40,7 +41,8 @@ def check_prior(model: Model, data: Data, names: list[str]) -> ConflictNotes | N
 def _worst_group(model: Model, groups: Data, names: Array) -> GroupCheck:
     """The exact probability is costly, so it is found only for the likeliest suspects."""
     prior = model.prior
-    data, first, _ = distinct(groups)
+    pairs = distinct_pairs(groups.n, groups.statistic)
+    data = Data(pairs.left, pairs.right)
     over_flat = np.concatenate([conflict.log_evidence_over_flat(model, p) for p in pieces(data)])
     is_vague = over_flat > _WORSE_THAN_FLAT
     # Noise spreads the predictions of a small group, and lowers the evidence for any data.
@@ -52,7 +54,7 @@ def _worst_group(model: Model, groups: Data, names: Array) -> GroupCheck:
     is_conflict = (p < LEVEL / names.size) & ~is_vague[suspects]
     worst = np.lexsort((p, ~is_conflict))[0]
     return {
-        "group": names[first[suspects[worst]]],
+        "group": names[pairs.first_seen[suspects[worst]]],
         "p": float(p[worst]),
         "vague": bool(is_vague[suspects[worst]]),
         "conflict": bool(is_conflict[worst]),
@@ -89,7 +91,7 @@ def _parts_of(model: Model, data: Data) -> _Parts | None:
 def _parts_of_mixture(model: Mixture, data: Data) -> _Parts:
     active = np.flatnonzero(model.weights).tolist()
     components = [model.components[i] for i in active]
-    strengths = np.array([component.strength for component in components])
+    strengths = np.array([component.fixed_strength for component in components])
     weakest, next_weakest = np.argsort(strengths)[:2]
     has_vague_part = strengths[weakest] <= strengths[next_weakest] / 2
     log_after = np.concatenate([model.update(piece).log_weights for piece in pieces(data)])
@@ -101,7 +103,7 @@ def _parts_of_mixture(model: Mixture, data: Data) -> _Parts:
     )
 
 
-def _parts_of_robustified(model: Model, vague: Conjugate, weight: float, data: Data) -> _Parts:
+def _parts_of_robustified(model: Model, vague: ConjugateModel, weight: float, data: Data) -> _Parts:
     evidence = np.concatenate([model.log_evidence(piece) for piece in pieces(data)])
     # The informative part has what is left, which quadrature cannot resolve below about 1e-9.
     log_vague = np.minimum(np.log(weight) + vague.log_evidence(data) - evidence, -1e-9)

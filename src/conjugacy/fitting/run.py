@@ -121,7 +121,7 @@ def _answer(request: Request, data: Data) -> _Answer:
 def _analysis(request: Request, data: Data) -> Analysis:
     if request.model:
         return GivenPrior(request.model)
-    population = request.family.population_type(request.likelihood)
+    population = request.family.population(request.likelihood)
     return LearnedPrior(Hierarchy(population, observed(data)))
 
 

@@ -16,7 +16,7 @@ MATERIAL = 1.1
 """A dispersion below this would widen an interval by under 5%."""
 
 _LEVEL_ONCE_FOUND = 0.1
-_WEIGHT_KEPT = 0.85
+_WEIGHT_KEPT = 0.8
 
 
 class Pearson(NamedTuple):

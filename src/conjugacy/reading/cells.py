@@ -8,9 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from conjugacy.reading.records import matching
 from conjugacy.reading.table import Column, Table
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
+from conjugacy_models.options import option
 
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "<na>"])
 _OUTCOMES = {
@@ -33,75 +35,69 @@ def _folded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(text, _MISSING), None, text)
 
 
-def _text_and_numbers(column: Column) -> tuple[pa.ChunkedArray, Array | float]:
-    """The cells that need parsing, with nulls for the others, and the numbers that need none."""
-    if pa.types.is_integer(column.cells.type) or pa.types.is_floating(column.cells.type):
-        no_text = pa.chunked_array([pa.nulls(len(column.cells), pa.string())])
-        return no_text, column.cells.cast(pa.float64(), safe=False).to_numpy()
+def _text_to_parse(column: Column) -> pa.ChunkedArray:
+    """Nulls stand for the cells that are missing, or are numbers already."""
     if column.typed is None:
-        return _folded(column.cells), np.nan
-    return pc.if_else(np.isnan(column.typed), _folded(column.cells), None), column.typed
+        return _folded(column.cells)
+    return _folded(pc.if_else(np.isnan(column.typed), column.cells, None))
 
 
 def _misfits(text: pa.ChunkedArray, decimal: str, digit: str = r"\d") -> Array:
-    """The cells that are not numbers. `digit` is what may follow the decimal mark."""
+    """Which cells are not numbers. `digit` is what may follow the decimal mark."""
     whole = rf"(\d+|[1-9]\d{{0,2}}([{_OTHER_MARK[decimal]}{_GAPS}]\d{{3}})+)"
     number = rf"({whole}([{decimal}]{digit}*)?|[{decimal}]{digit}+)(e[+-]?\d+)?"
     fits = pc.match_substring_regex(text, rf"^[+-]?({number}|inf|infinity)$")
-    return np.flatnonzero(~fits.fill_null(True).to_numpy())
+    return ~fits.fill_null(True).to_numpy()
 
 
 def _decimal_mark(
     table: Table, texts: Mapping[str, pa.ChunkedArray], kinds: Mapping[str, str]
 ) -> str:
     """The one convention under which all the numbers make sense."""
-    marked = [
-        (mark, name, index)
-        for mark in ",."
-        for name, text in texts.items()
-        if (index := pc.index(pc.match_substring(text, mark), True).as_py()) >= 0
-    ]
-    marks = {mark for mark, *_ in marked}
+    commas = [name for name, text in texts.items() if matching(text, ",").any()]
     semicolons = table.delimiter == ";"
-    if not marks or (marks == {"."} and not semicolons):
+    if not commas and not semicolons:
         return "."
+    points = [name for name, text in texts.items() if matching(text, "[.]").any()]
     digits = {name: "0" if kind == "count" else r"\d" for name, kind in kinds.items()}
     misfits = {
-        mark: sum(_misfits(text, mark, digits[name]).size for name, text in texts.items())
+        mark: sum(_misfits(text, mark, digits[name]).sum() for name, text in texts.items())
         for mark in ".,"
     }
-    if any(misfits.values()):
+    if any(misfits.values()) or not (commas or points):
         return min(misfits, key=misfits.__getitem__)
-    if marks == {","} and semicolons and not any(kinds[name] == "count" for _, name, _ in marked):
+    if semicolons and not points and all(kinds[name] != "count" for name in commas):
         return ","
-    mark, name, index = marked[0]
-    problem = f"is ambiguous: {mark!r} may be a decimal mark or separate thousands"
-    raise table.bad_cell(name, index, f"{problem}. Pass --decimal . or --decimal ,")
+    mark = "," if commas else "."
+    name = (commas or points)[0]
+    problem = (
+        f"is ambiguous: {mark!r} may be a decimal mark or separate thousands. "
+        f"Pass {option('decimal', '.')} or {option('decimal', ',')}"
+    )
+    raise table.bad_cell(name, int(matching(texts[name], f"[{mark}]").argmax()), problem)
 
 
 def read_numbers(table: Table, kinds: Mapping[str, str], decimal: str | None) -> dict[str, Array]:
     """Columns of the kinds "real", "positive", "count" and "draw", which may be infinite."""
-    texts, found = {}, {}
-    for name in kinds:
-        texts[name], found[name] = _text_and_numbers(table.column(name))
+    columns = {name: table.column(name) for name in kinds}
+    texts = {name: _text_to_parse(column) for name, column in columns.items()}
     decimal = checks.choice("decimal", decimal or _decimal_mark(table, texts, kinds), _OTHER_MARK)
     numbers = {}
     for name, kind in kinds.items():
-        if (misfits := _misfits(texts[name], decimal)).size:
-            problem = f"is not a number with the decimal mark {decimal!r}"
-            raise table.bad_cell(name, misfits[0], problem)
+        problem = f"is not a number with the decimal mark {decimal!r}"
+        table.refuse(name, _misfits(texts[name], decimal), problem)
         bare = pc.replace_substring_regex(texts.pop(name), f"[{_OTHER_MARK[decimal]}{_GAPS}+]", "")
-        parsed = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy()
-        values = numbers[name] = np.where(np.isnan(parsed), found[name], parsed)
-        rules = {
-            "is not a finite number of a usable size": kind != "draw" and np.abs(values) > _LARGEST,
-            "is not a whole number of 0 or more": kind == "count"
-            and (values < 0) | (values > np.floor(values)),
-            "is not positive": kind == "positive" and values < 1 / _LARGEST,
-        }
-        for problem, broken in rules.items():
-            if np.any(broken):
-                raise table.bad_cell(name, int(np.argmax(broken)), problem)
+        values = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy()
+        if (typed := columns[name].typed) is not None:
+            values = np.where(np.isnan(values), typed, values)
+        if kind != "draw":
+            table.refuse(name, np.abs(values) > _LARGEST, "is not a finite number of a usable size")
+        if kind == "count":
+            is_no_count = (values < 0) | (values > np.floor(values))
+            table.refuse(name, is_no_count, "is not a whole number of 0 or more")
+        if kind == "positive":
+            table.refuse(name, values < 1 / _LARGEST, "is not positive")
+        numbers[name] = values
     return numbers
 
 
@@ -109,20 +105,18 @@ def read_outcomes(table: Table, name: str, success: str | None) -> tuple[Array, 
     """1, 0 or NaN for each row, and the labels that counted as failures beside `success`."""
     codes, labels = _encode(_folded(table.column(name).cells))
     if success is None:
-        meanings = [_outcome(label) for label in labels]
-        if None in meanings:
-            problem = "is not 0/1, true/false or yes/no. For other labels, pass --success LABEL"
-            raise table.bad_cell(name, int(np.argmax(codes == meanings.index(None))), problem)
-        return np.array([*meanings, np.nan])[codes], []
+        outcomes = np.array([*map(_outcome, labels), np.nan], dtype=float)[codes]
+        problem = f"is not 0/1, true/false or yes/no. For others, pass {option('success', ...)}"
+        table.refuse(name, np.isnan(outcomes) & (codes >= 0), problem)
+        return outcomes, []
     wanted = str(success).strip().lower()
     if wanted not in labels:
         raise ValueError(
-            f"--success {success!r} is not in column {name!r}, which holds {labels[:10]}"
+            f"{option('success')} {success!r} is not in column {name!r}, which holds {labels[:10]}"
         )
     others = [label for label in labels if label != wanted]
-    if errors := [label for label in others if label.startswith("#") and label[-1] in "!?"]:
-        index = int(np.argmax(codes == labels.index(errors[0])))
-        raise table.bad_cell(name, index, "is a spreadsheet's error, not an outcome")
+    errors = [labels.index(label) for label in others if label[0] == "#" and label[-1] in "!?"]
+    table.refuse(name, np.isin(codes, errors), "is a spreadsheet's error, not an outcome")
     return np.array([*(float(label == wanted) for label in labels), np.nan])[codes], others
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from conjugacy.reading import typed
 from conjugacy.reading.table import Table
 from conjugacy.reading.text import read_text
+from conjugacy_models.options import option
 
 type Source = str | os.PathLike[str] | pd.DataFrame
 
@@ -63,9 +64,8 @@ def read_table(
     try:
         text = content.decode(encoding).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
-        raise ValueError(
-            f"cannot read {path} as {encoding}; name its encoding with --encoding: {error}"
-        ) from None
+        advice = f"name its encoding with {option('encoding', ...)}"
+        raise ValueError(f"cannot read {path} as {encoding}; {advice}: {error}") from None
     del content  # each copy of a large file goes as soon as it can
     if _JSON_START.match(text):
         return typed.read_json(path, text, wanted)._replace(encoding=encoding)

@@ -13,7 +13,7 @@ class Column(NamedTuple):
     cells: pa.ChunkedArray
     """All numbers, or all text."""
     typed: Array | None = None
-    """Where numbers stand among text: their values, which are never parsed. NaN elsewhere."""
+    """The values of the cells that are numbers already, and are never parsed. NaN elsewhere."""
 
 
 def normal_form(name: str) -> str:
@@ -62,6 +62,10 @@ class Table(NamedTuple):
         labels = listing([label.strip() for label in self.header if label.strip()], 40)
         why = "" if self.has_header else "it has no header row, so "
         return f"{self.source} has no column {name!r}; {why}its columns are {labels or 'none'}"
+
+    def refuse(self, name: str, is_bad: Array, problem: str) -> None:
+        if is_bad.any():
+            raise self.bad_cell(name, int(is_bad.argmax()), problem)
 
     def bad_cell(self, name: str, index: int, problem: str) -> ValueError:
         value = str(self.column(name).cells[int(index)].cast(pa.string()).as_py() or "").strip()

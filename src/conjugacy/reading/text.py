@@ -33,6 +33,7 @@ class _Dialect(NamedTuple):
     width: int
     """How many fields most rows have."""
     merit: tuple[bool, bool, bool]
+    """In order of weight: it finds the wanted columns, its rows match its header, it splits."""
 
 
 def _unpadded(text: pa.LargeStringScalar, delimiter: str) -> pa.Buffer:

@@ -5,6 +5,7 @@ import json
 import re
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from pathlib import Path
@@ -17,8 +18,7 @@ import python_calamine as calamine
 
 from conjugacy.reading.records import Records, find_header, make_table
 from conjugacy.reading.table import Column, Table, normal_form
-
-_UNIFORM = ("string", "floating", "integer", "boolean", "datetime64")
+from conjugacy_models.options import option
 
 
 def _is_number(cell: object) -> bool:
@@ -35,11 +35,13 @@ def _as_text(cell: object) -> str:
 def _column(values: pd.Series) -> Column:
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
-    try:
-        if pd.api.types.infer_dtype(values) in _UNIFORM:
+    kind = pd.api.types.infer_dtype(values)
+    with suppress(OverflowError, pa.ArrowException):  # such as an integer beyond 64 bits
+        if kind in ("string", "boolean", "datetime64"):
             return Column(pa.chunked_array(pa.array(values, from_pandas=True)))
-    except (OverflowError, pa.ArrowException):
-        pass  # such as an integer beyond 64 bits
+        if kind in ("floating", "integer"):
+            numbers = pa.chunked_array(pa.array(values, from_pandas=True))
+            return Column(numbers, numbers.cast(pa.float64(), safe=False).to_numpy())
     cells = values.astype(object).where(values.notna(), "").tolist()
     if any(map(pd.api.types.is_list_like, cells)):
         return Column(pa.chunked_array([pa.nulls(len(cells), pa.list_(pa.null()))]))
@@ -127,9 +129,8 @@ def read_workbook(
         raise ValueError(f"{path} is not a workbook that can be read: {error}") from error
     having = [name for name, table in tables.items() if all(map(table.matches, wanted))]
     if len(having) > 1:
-        raise ValueError(
-            f"the sheets {having} of {path} all have these columns: choose one with --sheet"
-        )
+        choice = f"choose one with {option('sheet', ...)}"
+        raise ValueError(f"the sheets {having} of {path} all have these columns: {choice}")
     if having or len(tables) == 1:
         return tables[(having or list(tables))[0]]
     misses = [t.lacks(name) for t in tables.values() for name in wanted if not t.matches(name)]

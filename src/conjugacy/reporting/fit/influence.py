@@ -79,8 +79,8 @@ def prior_matters(fit: FitRecord) -> list[str]:
     comparison = _comparison_under_flat(fit)
     verdict = _verdict(fit, found, comparison.move)
     sentences = [f"The prior {verdict}: {_evidence(fit, found, verdict)}."]
-    if not has_data.all():
-        sentences.append(f"It alone decides {plural(np.sum(~has_data), 'group')} without data.")
+    if empty := int(np.sum(~has_data)):
+        sentences.append(f"It alone decides {plural(empty, 'group')} without data.")
     if comparison.move > _NONE:
         sentences.append(comparison.sentence)
     return [" ".join(sentences)]

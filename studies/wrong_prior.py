@@ -121,7 +121,7 @@ def check_drawn_theta(study, name, model, truth):
     statement = f"{name}: the exact risk and coverage hold with θ drawn from {truth.prior_name}."
     study.claim(statement, exact["value"], simulated)
 
-    title = f"true mean {truth.prior.mean():.3g}, strength {truth.strength:.3g}"
+    title = f"θ centred on {truth.prior.mean():.3g}"
     panels = []
     for measure, label in MEASURE_NAMES.items():
         layers = plots.layers(rows[rows["measure"] == measure], "strength", "estimator")
@@ -140,8 +140,9 @@ def show_drawn_theta(study):
     study.section(
         "With θ drawn from another prior",
         "The analyst keeps the prior mean, and assumes a strength m. On the left, θ is really "
-        f"centred on {OTHER_MEAN:g}. On the right the prior mean is correct, and θ varies as a "
-        f"strength of {TRUE_STRENGTH:g} would imply, so any stronger prior is overconfident.",
+        f"centred on {OTHER_MEAN:g}, and varies as a strength of {OTHER_STRENGTH:g} would imply. "
+        "On the right the prior mean is correct, and θ varies as a strength of "
+        f"{TRUE_STRENGTH:g} would imply, so any stronger prior is overconfident.",
     )
     caption = (
         "Risk and coverage as the assumed prior strengthens. With the correct mean, the risk is "

@@ -12,6 +12,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from conjugacy import defaults
 from conjugacy.reporting import claims, study_terms, validation_report
 from conjugacy.reporting.figures.panels import Panel, panels
 from conjugacy.reporting.numbers import plural
@@ -290,7 +291,9 @@ def _make_parser(question: str, default_out: Path) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=question)
     parser.add_argument("--out", type=Path, default=default_out, help="the folder to write")
     parser.add_argument("--quick", action="store_true", help="a fast, rough run")
-    parser.add_argument("--seed", type=int, default=1, help="the seed of the random numbers")
+    parser.add_argument(
+        "--seed", type=int, default=defaults.SEED, help="the seed of the random numbers"
+    )
     parser.add_argument(
         "--overwrite", action="store_true", help="replace files that this study did not write"
     )

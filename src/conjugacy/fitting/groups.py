@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from conjugacy.fitting.totals import refuse_mean, refuse_totals
+from conjugacy.fitting.values import only_column, read_values
 from conjugacy.reading import cells
 from conjugacy.reading.sources import Reading, Source, read_table
 from conjugacy.reading.table import Table, listing, normal_form
@@ -31,8 +31,10 @@ class Groups:
     total: Array
     scatter: Array
     """The sum of squares about each group's mean, weighted as `n` is."""
-    inverse_worths: Array
-    """Shape (3, groups): Σ worth⁰, Σ worth⁻¹ and Σ worth⁻², over the rows that have any worth."""
+    informative_rows: Array
+    """The rows that have any worth. The next two are sums over them."""
+    inverse_worth: Array
+    inverse_squared_worth: Array
     implied: dict[str, float]
     missing: int
     notes: list[str]
@@ -60,11 +62,12 @@ def read_groups(
     table = read_table(source, [*columns.values(), *by], reading, groups=by)
     notes = []
     if not columns:
-        columns = {"column": _only_column(table, by)}
+        columns = {"column": only_column(table, by)}
         if table.has_header:
             notes.append(f"Read the only column, whose header is {columns['column']!r}.")
     pa.default_memory_pool().release_unused()  # the file's text, now that it is split
-    values = _read_values(table, layout, columns, success, reading.decimal, notes)
+    values, value_notes = read_values(table, layout, columns, success, reading.decimal)
+    notes += value_notes
     names: list[str] | None
     if by:
         codes, names = _crossed_names(table, by)
@@ -106,7 +109,6 @@ def read_groups(
     scatter = np.bincount(codes, deviations**2 / np.where(worth > 0, worth, 1), count)
     del deviations
     inverse = np.divide(1, worth, out=np.zeros(worth.shape), where=worth > 0)
-    inverse_worths = [np.bincount(codes, w, count) for w in (worth > 0, inverse, inverse**2)]
     used = np.flatnonzero(rows)
     return Groups(
         names=[str(i + 1) if names is None else names[i] for i in used],
@@ -114,43 +116,13 @@ def read_groups(
         n=n[used],
         total=totals[used],
         scatter=scatter[used],
-        inverse_worths=np.array(inverse_worths)[:, used],
+        informative_rows=np.bincount(codes, worth > 0, count)[used],
+        inverse_worth=np.bincount(codes, inverse, count)[used],
+        inverse_squared_worth=np.bincount(codes, inverse**2, count)[used],
         implied=layout.implied(**values) if layout.implied else {},
         missing=missing,
         notes=notes,
     )
-
-
-def _only_column(table: Table, by: Sequence[str]) -> str:
-    grouping = {position for name in by for position in table.matches(name)}
-    labels = [
-        label.strip() for i, label in enumerate(table.header) if label.strip() and i not in grouping
-    ]
-    if len(labels) != 1:
-        raise ValueError(
-            f"name the data's columns, with {option('column', ...)} or the model's other options: "
-            f"{table.source} has {listing(labels, 40) or 'none'}"
-        )
-    (label,) = labels
-    if table.delimiter and not by:
-        _refuse_doubtful_header(table, label)
-    return label
-
-
-def _refuse_doubtful_header(table: Table, label: str) -> None:
-    """In a text file of one column, only its look tells a header from the first value."""
-    below = [cell.strip().lower() for cell in table.column(label).cells[:1000].to_pylist() if cell]
-    if table.has_header:
-        first = label
-        doubtful = label.lower() in below or {label.lower(), *below} in ({"y", "n"}, {"t", "f"})
-    else:
-        first = "0"  # pandas' name for a column without one
-        doubtful = below[:1] == [first] and {"." in cell for cell in below[1:]} == {True}
-    if doubtful:
-        raise ValueError(
-            f"{table.source} starts with {first!r}, which may be a header or a value. If it is a "
-            f"header, pass {option('column', first)}; if not, add a header"
-        )
 
 
 def _crossed_names(table: Table, by: Sequence[str]) -> tuple[Array, list[str]]:
@@ -191,36 +163,3 @@ def _reading_notes(table: Table, names: Sequence[str]) -> list[str]:
         if count:
             notes.append(f"Skipped {count:,} {kind} {'row' if count == 1 else 'rows'}.")
     return notes
-
-
-def _read_values(
-    table: Table,
-    layout: Layout,
-    columns: Mapping[str, str],
-    success: str | None,
-    decimal: str | None,
-    notes: list[str],
-) -> dict[str, Array]:
-    """The checked values by role. What the user should know of them is added to `notes`."""
-    kinds = {columns[role]: column.kind for role, column in layout.columns.items()}
-    binary = [name for name, kind in kinds.items() if kind == "binary"]
-    if success is not None and not binary:
-        raise ValueError(f"{option('success')} is for a column of outcomes, and there is none")
-    numeric = {name: kind for name, kind in kinds.items() if name not in binary}
-    read = cells.read_numbers(table, numeric, decimal)
-    for name in binary:
-        read[name], failures = cells.read_outcomes(table, name, success)
-        if failures:
-            listed = listing(failures, 10)
-            notes.append(f"Counted {success!r} as a success, and {listed} as a failure.")
-    if layout.at_most:
-        part, whole = (columns[role] for role in layout.at_most)
-        if np.any(too_many := read[part] > read[whole]):
-            index = int(too_many.argmax())
-            roles = " than ".join(layout.at_most)
-            raise table.bad_cell(
-                part, index, f"is more {roles} ({read[whole][index]:g} in {whole.strip()!r})"
-            )
-    refuse_totals(table, read)
-    refuse_mean(table, read)
-    return {role: read[name] for role, name in columns.items()}

@@ -1,6 +1,6 @@
 """The verdict on a conflict between the prior and the groups. docs/fit.md states the rules."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import scipy
@@ -90,7 +90,7 @@ def _parts_of(model: Model, data: Data) -> _Parts | None:
 
 def _parts_of_mixture(model: Mixture, data: Data) -> _Parts:
     active = np.flatnonzero(model.weights).tolist()
-    components = [model.components[i] for i in active]
+    components = [cast(Model, model.components[i]) for i in active]
     strengths = np.array([component.fixed_strength for component in components])
     weakest, next_weakest = np.argsort(strengths)[:2]
     has_vague_part = strengths[weakest] <= strengths[next_weakest] / 2

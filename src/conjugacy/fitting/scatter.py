@@ -70,7 +70,7 @@ class Scatter(NamedTuple):
 
 def pearson(groups: Groups, likelihood: Likelihood) -> Pearson:
     unit_variance = likelihood.unit_variance(groups.total / np.where(groups.n > 0, groups.n, 1))
-    rows, inverse, inverse_squared = groups.inverse_worths
+    rows = groups.informative_rows
     measurable = (rows > 1) & (unit_variance > 0)
     events = groups.total
     if all(likelihood.domain.bounded):
@@ -84,8 +84,8 @@ def pearson(groups: Groups, likelihood: Likelihood) -> Pearson:
     # Given their total, rare events are multinomial, with these cumulants (Haldane 1937).
     # Successes that are not rare vary less, so there the test errs on the safe side.
     events = np.where(measurable, events, np.inf)
-    first = groups.n * inverse
-    second = groups.n**2 * inverse_squared
+    first = groups.n * groups.inverse_worth
+    second = groups.n**2 * groups.inverse_squared_worth
     variance = 2 * degrees + (first - rows**2 - 2 * rows + 2) / events
     third = (
         8 * degrees

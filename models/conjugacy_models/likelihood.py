@@ -50,7 +50,6 @@ class Likelihood(ABC):
     domain: ClassVar[Support]
     statistic_name: ClassVar[str]
     layouts: ClassVar[tuple[Layout, ...]]
-    discrete: ClassVar[bool]
     step: ClassVar[int]
     """The gap between neighbouring values of the statistic: 1 for a count, and 0 for a mean."""
     smooth_above_variance: ClassVar[float]
@@ -246,7 +245,6 @@ class Likelihood(ABC):
 class CountLikelihood(Likelihood):
     """The statistic is the sum of the observations, and a whole number."""
 
-    discrete = True
     step = 1
     smooth_above_variance = 2500.0
     has_stated_noise = False
@@ -298,7 +296,6 @@ class CountLikelihood(Likelihood):
 class MeanLikelihood(Likelihood):
     """The statistic is the mean of the observations, and any real number."""
 
-    discrete = False
     step = 0
     smooth_above_variance = 0.0
     has_stated_noise = True

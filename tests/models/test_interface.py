@@ -9,6 +9,8 @@ import xarray as xr
 from scipy import stats
 
 from conjugacy import BetaBernoulli, GammaPoisson, NormalNormal
+from conjugacy_models.exact.conflict import joint_check
+from conjugacy_models.likelihood import Data
 
 BETA = BetaBernoulli(alpha=2, beta=5)
 GAMMA = GammaPoisson(shape=3, rate=2)
@@ -99,3 +101,10 @@ def test_a_list_of_estimators_becomes_a_dimension(estimators, where):
 def test_a_bad_list_of_estimators_is_refused(estimators):
     with pytest.raises(ValueError, match=r"estimator must .* mle, map"):
         BETA.risk(estimators, n=5)
+
+
+def test_a_prior_that_expects_counts_too_large_to_simulate_is_still_checked():
+    few_events = Data(n=np.array([5.0, 6.0, 7.0]), statistic=np.array([1.0, 2.0, 3.0]))
+    found = joint_check(GammaPoisson(shape=1, rate=1e-16), few_events)
+    assert not found.higher
+    assert found.shift_p < 0.01

@@ -87,7 +87,7 @@ def wrong_model(change):
 
 def one_fewer(model, data):
     return model, model.likelihood.from_total(
-        data.n - 1, data.statistic * (1 if model.likelihood.discrete else data.n - 1)
+        data.n - 1, data.statistic * model.likelihood.total_per_statistic(data.n - 1)
     )
 
 

@@ -2,8 +2,10 @@
 
 from typing import Final
 
+from conjugacy_models.distributions.base import DEFAULT_PROB
+
 SEED: Final = 1
-PROB: Final = 0.95
+PROB: Final = DEFAULT_PROB
 
 SAMPLER: Final = "batched"
 CHAINS: Final = 4

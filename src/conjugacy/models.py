@@ -2,10 +2,11 @@
 
 from conjugacy_models import BetaBernoulli, GammaPoisson, NormalNormal
 from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.distributions.beta import Beta
+from conjugacy_models.distributions.gamma import Gamma
+from conjugacy_models.distributions.normal import Normal
 from conjugacy_models.exact.choosing import Choice, best_strength, best_weight
-from conjugacy_models.exact.comparisons import Difference
 from conjugacy_models.exact.predictive import Predictive
-from conjugacy_models.exact.risk import Risk
 from conjugacy_models.exact.sizing import sample_size
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.model import Model
@@ -14,18 +15,19 @@ from conjugacy_models.priors.mixture import Mixture
 from conjugacy_models.targets.base import Target
 
 __all__ = [
+    "Beta",
     "BetaBernoulli",
     "Choice",
     "Conjugate",
     "CustomPrior",
-    "Difference",
     "Distribution",
+    "Gamma",
     "GammaPoisson",
     "Mixture",
     "Model",
+    "Normal",
     "NormalNormal",
     "Predictive",
-    "Risk",
     "Target",
     "best_strength",
     "best_weight",

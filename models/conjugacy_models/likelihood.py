@@ -13,7 +13,7 @@ from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.support import Support
 from conjugacy_models.layouts import Layout
 from conjugacy_models.numerics import quadrature
-from conjugacy_models.numerics.arithmetic import bisect
+from conjugacy_models.numerics.roots import bisect
 
 
 class Data(NamedTuple):

@@ -3,16 +3,32 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Numbers
 from conjugacy_models.distributions.base import MAX_SCORE, Distribution, Parametric, score_of_tails
-from conjugacy_models.numerics.arithmetic import find_roots, slices, solve_increasing
+from conjugacy_models.distributions.summaries import summarise
+from conjugacy_models.numerics.arrays import slices
+from conjugacy_models.numerics.roots import find_roots, solve_increasing
 
 _VALUES_IN_ONE_PIECE = 2_000_000
+_MOST_COMPONENTS_NAMED = 10
+_LANDMARK_SCORES = np.array([-8.0, -3.0, 0.0, 3.0, 8.0])
+_TIE = 1e-12  # in log density
+
+# Limits on `u`, where θ's range has an end.
+_LARGEST_START = 700  # beyond this, exp(u) overflows
+_LARGEST_FIRST_STEP = 2.0
+_LOWEST_PEAK = -60
+_HIGHEST_PEAK = 30
+
+
+class _Peaks(NamedTuple):
+    theta: Array
+    log_height: Array
 
 
 class _Bumps(NamedTuple):
@@ -21,18 +37,18 @@ class _Bumps(NamedTuple):
     sd: Array
 
 
-def _per_component(x: Any) -> Array:
+def _per_component(x: Numbers) -> Array:
     return np.asarray(x, dtype=float)[..., None]
 
 
-type _Pointwise = Callable[["MixtureDistribution", Any], Array]
+type _Pointwise = Callable[["MixtureDistribution", Numbers], Array]
 
 
 def _in_pieces(method: _Pointwise) -> _Pointwise:
     """Take a few points at a time, so that memory does not grow as points × components."""
 
     @wraps(method)
-    def piecewise(mixture: "MixtureDistribution", points: Any) -> Array:
+    def piecewise(mixture: "MixtureDistribution", points: Numbers) -> Array:
         *own_shape, components = mixture.weights.shape
         shape = np.broadcast_shapes(np.shape(points), tuple(own_shape))
         size = int(np.prod(shape))
@@ -47,9 +63,28 @@ def _in_pieces(method: _Pointwise) -> _Pointwise:
     return piecewise
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class MixtureDistribution(Distribution):
-    """The components lie along the last axis, and the log weights have the same shape."""
+    """The prior or posterior of a `Mixture`, used like a frozen SciPy distribution.
+
+    Parameters
+    ----------
+    components : Beta, Normal or Gamma
+        One distribution, whose parameters have the components along their last axis.
+    log_weights : array
+        The logs of the components' weights, in the same shape.
+
+    Attributes
+    ----------
+    weights : array
+        The components' weights. In a posterior, the data have updated them.
+
+    Examples
+    --------
+    >>> from conjugacy_models import BetaBernoulli
+    >>> BetaBernoulli(alpha=1, beta=3).robustify(0.5).posterior(n=1, successes=1)
+    0.333333 Beta(2, 3) + 0.666667 Beta(2, 1)
+    """
 
     components: Parametric
     log_weights: Array
@@ -58,16 +93,24 @@ class MixtureDistribution(Distribution):
         self.domain = self.components.domain
         self.weights = np.exp(self.log_weights)
 
+    def __repr__(self) -> str:
+        if self.weights.ndim > 1 or self.weights.size > _MOST_COMPONENTS_NAMED:
+            return summarise(self)
+        return " + ".join(
+            f"{weight:.6g} {self.components.take(k)}" for k, weight in enumerate(self.weights)
+        )
+
     def _flattened(self, shape: tuple[int, ...]) -> "MixtureDistribution":
         """This distribution broadcast to `shape`, with one leading axis."""
         size = self.weights.shape[-1]
-        *parameters, log_weights = (
-            np.broadcast_to(array, (*shape, size)).reshape(-1, size)
-            for array in (*self.components.parameters, self.log_weights)
-        )
-        return MixtureDistribution(type(self.components)(*parameters), log_weights)
 
-    def _take(self, index: Any) -> "MixtureDistribution":
+        def flatten(array: Array) -> Array:
+            return np.broadcast_to(array, (*shape, size)).reshape(-1, size)
+
+        components = type(self.components)(*map(flatten, self.components.parameters))
+        return MixtureDistribution(components, flatten(self.log_weights))
+
+    def _take(self, index: Array | slice | tuple[slice, None]) -> "MixtureDistribution":
         return MixtureDistribution(self.components.take(index), self.log_weights[index])
 
     def _weighted(self, values: Array) -> Array:
@@ -78,21 +121,25 @@ class MixtureDistribution(Distribution):
         return np.where(self.log_weights == -np.inf, 0, log_values) + self.log_weights
 
     @_in_pieces
-    def to_normal(self, u: Any) -> Array:
+    def to_normal(self, u: Numbers) -> Array:
         z = self.components.to_normal(_per_component(u))
-        ndtr = scipy.special.ndtr
-        return score_of_tails(self._weighted(ndtr(z)), self._weighted(ndtr(-z)))
+        below = self._weighted(scipy.special.ndtr(z))
+        above = self._weighted(scipy.special.ndtr(-z))
+        return score_of_tails(below, above)
 
     @_in_pieces
-    def from_normal(self, z: Any) -> Array:
+    def from_normal(self, z: Numbers) -> Array:
         shape = np.broadcast_shapes(np.shape(z), self.weights.shape[:-1])
-        flat, wanted = self._flattened(shape), np.broadcast_to(z, shape).ravel()
+        flat = self._flattened(shape)
+        wanted = np.broadcast_to(z, shape).ravel()
         scores = np.clip(np.nan_to_num(wanted), 1 - MAX_SCORE, MAX_SCORE - 1)
+        # The search starts from the quantile of a Normal with about the same mean and sd.
         centre = self.domain.unconstrain(flat.mean())
+        scale = flat.std()
         if any(self.domain.bounded):
-            centre = np.clip(centre, -700, 700)
-        scale = flat.std() * np.exp(-self.domain.log_jacobian(centre))
-        scale = np.minimum(scale, 2.0) if any(self.domain.bounded) else scale
+            centre = np.clip(centre, -_LARGEST_START, _LARGEST_START)
+            scale = scale * np.exp(-self.domain.log_jacobian(centre))
+            scale = np.minimum(scale, _LARGEST_FIRST_STEP)
 
         def overshoot(u: Array, i: Array) -> Array:
             return np.clip(flat._take(i).to_normal(u), -MAX_SCORE, MAX_SCORE) - scores[i]
@@ -101,29 +148,28 @@ class MixtureDistribution(Distribution):
         return np.where(np.isfinite(wanted), roots, wanted).reshape(shape)
 
     @_in_pieces
-    def log_density(self, u: Any) -> Array:
+    def log_density(self, u: Numbers) -> Array:
         terms = self._log_weighted(self.components.log_density(_per_component(u)))
         return np.logaddexp.reduce(terms, axis=-1)
 
-    def responsibilities(self, u: Any) -> Array:
+    def responsibilities(self, u: Numbers) -> Array:
         """Each component's share of the density at `u`."""
         terms = self._log_weighted(self.components.log_density(_per_component(u)))
         return scipy.special.softmax(terms, axis=-1)
 
     @_in_pieces
-    def log_density_slope(self, u: Any) -> Array:
+    def log_density_slope(self, u: Numbers) -> Array:
         slopes = self.components.log_density_slope(_per_component(u))
         return np.sum(self.responsibilities(u) * slopes, axis=-1)
 
     @_in_pieces
-    def logpdf(self, x: Any) -> Array:
+    def logpdf(self, x: Numbers) -> Array:
         terms = self._log_weighted(self.components.logpdf(_per_component(x)))
         return np.logaddexp.reduce(terms, axis=-1)
 
     def landmarks(self) -> Array:
-        scores = np.array([-8.0, -3.0, 0.0, 3.0, 8.0])
         present = self.components.take(self.weights > 0)
-        return present.from_normal(scores[:, None]).ravel()
+        return present.from_normal(_LANDMARK_SCORES[:, None]).ravel()
 
     def mean(self) -> Array:
         return self._weighted(self.components.mean())
@@ -147,33 +193,38 @@ class MixtureDistribution(Distribution):
         return modes.reshape(shape)[()]
 
     def _modes_of_rows(self, grid: Array, end_margin: float) -> Array:
-        """Solve for every peak that a grid over the components brackets, and keep the highest."""
-        domain = self.domain
+        """The highest of each row's peaks and the ends of the range."""
         rows = self._take((slice(None), None))
-
-        def rise(mixture: MixtureDistribution, u: Array) -> Array:
-            return mixture.log_density_slope(u) - domain.log_jacobian_slope(u)
-
-        rising = rise(rows, grid)
-        row, column = np.nonzero((rising[:, :-1] > 0) & (rising[:, 1:] <= 0))
-        peaks = np.full((len(grid), grid.shape[1] - 1), np.nan)
-        peaks[row, column] = domain.constrain(
-            find_roots(
-                lambda u, i: rise(self._take(row[i]), u), grid[row, column], grid[row, column + 1]
-            )
-        )
-        heights = np.full(peaks.shape, -np.inf)
-        heights[row, column] = self._take(row).logpdf(peaks[row, column])
+        peaks = self._peaks(grid)
         ends = np.array([end for end in self.support() if np.isfinite(end)])
-        peaks = np.c_[peaks, np.broadcast_to(ends, (len(grid), ends.size))]
-        heights = np.c_[heights, rows.logpdf(ends + end_margin * (rows.mean() - ends))]
-        highest = heights.max(axis=1, keepdims=True)
-        tied = heights >= highest - 1e-12
-        single = tied.sum(axis=1) == 1
+        beside_ends = ends + end_margin * (rows.mean() - ends)
+        thetas = np.c_[peaks.theta, np.broadcast_to(ends, (len(grid), ends.size))]
+        heights = np.c_[peaks.log_height, rows.logpdf(beside_ends)]
+
+        tied = heights >= heights.max(axis=1, keepdims=True) - _TIE
+        best = thetas[np.arange(len(grid)), tied.argmax(axis=1)]
         # With data a tie needs an exact symmetry, and the lesser mode stands for both.
-        undefined = ~single & np.isnan(self.components.mode()).any(axis=1)
-        best = peaks[np.arange(len(grid)), tied.argmax(axis=1)]
-        return np.where(undefined & tied[:, -1], np.nan, best)
+        ties_with_end = (tied.sum(axis=1) != 1) & tied[:, -1]
+        has_modeless_part = np.isnan(self.components.mode()).any(axis=1)
+        return np.where(ties_with_end & has_modeless_part, np.nan, best)
+
+    def _rise(self, u: Array) -> Array:
+        """The slope in `u` of the log density of θ, which is 0 at a mode."""
+        return self.log_density_slope(u) - self.domain.log_jacobian_slope(u)
+
+    def _peaks(self, grid: Array) -> _Peaks:
+        """The peak in each gap of each row's grid. A gap without one has a height of −inf."""
+        rise = self._take((slice(None), None))._rise(grid)
+        has_peak = (rise[:, :-1] > 0) & (rise[:, 1:] <= 0)
+        row, column = np.nonzero(has_peak)
+        roots = find_roots(
+            lambda u, i: self._take(row[i])._rise(u), grid[row, column], grid[row, column + 1]
+        )
+        theta = np.full(has_peak.shape, np.nan)
+        theta[has_peak] = self.domain.constrain(roots)
+        log_height = np.full(has_peak.shape, -np.inf)
+        log_height[has_peak] = self._take(row).logpdf(theta[has_peak])
+        return _Peaks(theta, log_height)
 
     def _bumps(self, starts: Array) -> _Bumps:
         """The moments of each run of components."""
@@ -205,6 +256,7 @@ class MixtureDistribution(Distribution):
         for padded, row in zip(grid, distinct, strict=True):
             padded[: row.size] = row
             padded[row.size :] = row[-1]
-        lower, upper = self.domain.bounded
-        grid = self.domain.unconstrain(grid)
-        return np.clip(grid, -60 if lower else -np.inf, 30 if upper else np.inf)
+        has_lower, has_upper = self.domain.bounded
+        lowest = _LOWEST_PEAK if has_lower else -np.inf
+        highest = _HIGHEST_PEAK if has_upper else np.inf
+        return np.clip(self.domain.unconstrain(grid), lowest, highest)

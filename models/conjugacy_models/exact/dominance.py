@@ -5,7 +5,7 @@ import numpy as np
 from conjugacy_models.checks import Array
 from conjugacy_models.exact.protocols import ExactModel, robust_sd
 from conjugacy_models.exact.risk import risk_at
-from conjugacy_models.numerics.arithmetic import find_roots
+from conjugacy_models.numerics.roots import find_roots
 
 _TIE = 1e-9  # a relative gain that is within the accuracy of the sums, and so is no win
 

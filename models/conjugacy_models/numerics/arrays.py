@@ -58,3 +58,10 @@ def distinct_pairs(left: ArrayLike, right: ArrayLike) -> DistinctPairs:
 def finite_unique(points: Array) -> Array:
     """The finite points, in increasing order and each once."""
     return np.unique(points[np.isfinite(points)])
+
+
+def greatest_by_row(row: Array, values: Array, row_count: int) -> Array:
+    """The greatest of the values that belong to each row, or −inf if it has none."""
+    greatest = np.full(row_count, -np.inf)
+    np.maximum.at(greatest, row, values)
+    return greatest

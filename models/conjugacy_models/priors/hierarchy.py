@@ -18,7 +18,7 @@ from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Parametric
 from conjugacy_models.distributions.mixture import MixtureDistribution
 from conjugacy_models.likelihood import Data, Likelihood
-from conjugacy_models.numerics.arithmetic import slices
+from conjugacy_models.numerics.arrays import distinct_pairs, slices
 from conjugacy_models.priors.hyperposterior import Grid, Hyperposterior, Row, peak_allowance
 
 if TYPE_CHECKING:

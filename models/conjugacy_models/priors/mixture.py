@@ -14,7 +14,7 @@ from conjugacy_models.distributions.mixture import MixtureDistribution
 from conjugacy_models.exact.risk import Linear
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
 from conjugacy_models.model import Model
-from conjugacy_models.numerics.arithmetic import slices
+from conjugacy_models.numerics.arrays import distinct_pairs, slices
 from conjugacy_models.priors.conjugate_model import ConjugateModel
 
 if TYPE_CHECKING:

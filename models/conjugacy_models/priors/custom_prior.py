@@ -6,7 +6,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.numerical import NumericalDistribution
 from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.model import Model
-from conjugacy_models.priors.conjugate_model import ConjugateModel
-from conjugacy_models.priors.mixture import MAX_COMPONENTS, Mixture, check_weight
+from conjugacy_models.numerics.arrays import distinct_pairs
+from conjugacy_models.priors import information
+from conjugacy_models.priors.conjugate_model import ConjugateModel, vague_around
+from conjugacy_models.priors.mixture import MAX_COMPONENTS, Mixture, WeightedComponent, check_weight
 from conjugacy_models.priors.prior_search import SCAN, Survey, survey
 
 if TYPE_CHECKING:
@@ -26,8 +28,13 @@ if TYPE_CHECKING:
     from conjugacy_models.priors.pymc_prior import Density
 
 _LIKELIHOOD_STEPS = np.array([-40, -16, -8, -5, -3, -1.5, 0, 1.5, 3, 5, 8, 16, 40])
-_PRECISE = 1e-8
-_USABLE = 1e-3
+_LARGEST_U = 1e100
+_ROUNDING_OF_A_CENTRE = 1e-12  # as a share of the prior's width
+
+# Relative errors of quadrature.
+_PRECISE = 1e-8  # beyond this a closed form takes over, if there is one
+_MISSING_MASS = 1e-6  # beyond this a prior is refused
+_USABLE = 1e-3  # beyond this a posterior is refused
 
 
 @dataclass(frozen=True)
@@ -58,13 +65,35 @@ def _is_precise(distribution: NumericalDistribution) -> bool:
 
 
 class CustomPrior(Model):
-    """`build` creates "theta" in a PyMC model; `likelihood` is a model whose likelihood to keep.
+    """Any prior on θ that PyMC can state. Its exact values come from numerical integration.
 
-    For example `CustomPrior(build=lambda: pm.StudentT("theta", nu=3), likelihood=model)`.
+    Parameters
+    ----------
+    build : function
+        It takes no arguments, and creates one continuous PyMC variable named "theta". It runs
+        once, inside a model context, when the prior is made.
+    likelihood : NormalNormal, BetaBernoulli or GammaPoisson
+        A model whose likelihood to use. Its own prior plays no part.
+
+    Raises
+    ------
+    ValueError
+        If the prior is improper, is not on θ alone, or has mass outside the likelihood's range.
+
+    Examples
+    --------
+    A heavy tail lets data that are far from the prior overrule it.
+
+    >>> import pymc as pm
+    >>> from conjugacy_models import NormalNormal
+    >>> normal = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1)
+    >>> heavy = CustomPrior(build=lambda: pm.StudentT("theta", nu=3), likelihood=normal)
+    >>> [round(float(model.posterior([10]).mean()), 1) for model in (normal, heavy)]
+    [5.0, 9.6]
     """
 
     reference = "quadrature"
-    vague_part: tuple[ConjugateModel, float] | None = None
+    vague_part: WeightedComponent | None = None
     """The component that `robustify` added, and its weight."""
 
     _source: ConjugateModel
@@ -77,8 +106,12 @@ class CustomPrior(Model):
         if not isinstance(likelihood, ConjugateModel):
             raise ValueError(f"likelihood must be a conjugate model, got {likelihood!r}")
         model, parts = build_model(build, likelihood.likelihood.domain)
-        vars(self).update(_source=likelihood, _stated=_Stated(model, parts))
-        vars(self)["_beyond_quadrature"] = not self._integrates_to_one()
+        self._set(_source=likelihood, _stated=_Stated(model, parts))
+        self._set(_beyond_quadrature=not self._integrates_to_one())
+
+    def _set(self, **attributes: object) -> None:
+        """The one way past `__setattr__`, for a prior that is still being made."""
+        vars(self).update(attributes)
 
     def _integrates_to_one(self) -> bool:
         """Whether quadrature resolves the prior. If not, refuse unless a closed form takes over."""
@@ -89,7 +122,7 @@ class CustomPrior(Model):
             return True
         if self._closed_form:
             return False
-        if abs(mass - 1) < 1e-6:
+        if abs(mass - 1) < _MISSING_MASS:
             return True
         raise ValueError(
             f"the prior's density must integrate to 1 from {prior.domain.lower:g} to "
@@ -98,7 +131,7 @@ class CustomPrior(Model):
             "for quadrature to find"
         )
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a CustomPrior cannot be changed")
 
     def __repr__(self) -> str:
@@ -177,10 +210,10 @@ class CustomPrior(Model):
 
     def with_likelihood(self, likelihood: Likelihood) -> Self:
         changed = copy(self)
-        vars(changed)["_source"] = self._source.with_likelihood(likelihood)
+        changed._set(_source=self._source.with_likelihood(likelihood))
         if self.vague_part:
-            vague, weight = self.vague_part
-            vars(changed)["vague_part"] = vague.with_likelihood(likelihood), weight
+            vague = self.vague_part.component.with_likelihood(likelihood)
+            changed._set(vague_part=WeightedComponent(vague, self.vague_part.weight))
         return changed
 
     def update(self, data: Data) -> Distribution:
@@ -207,33 +240,33 @@ class CustomPrior(Model):
         return posterior
 
     def _integrate(self, data: Data) -> NumericalDistribution:
-        n, statistic = np.broadcast_arrays(*data)
         # Counts repeat, and each distinct data set needs one quadrature.
-        distinct, rows = np.unique(n + 1j * statistic, return_inverse=True)
-        each = Data(distinct.real, distinct.imag)
+        distinct = distinct_pairs(data.n, data.statistic)
+        each = Data(distinct.left, distinct.right)
         density, found = self._prepared
         likelihood = self.likelihood
 
         def log_likelihood(row: Array, u: Array) -> Array:
             converted = likelihood.domain.convert(u, density.domain)
             # The edges run out to where θ rounds to an end, and 0 × inf is not a number.
-            converted = np.nan_to_num(converted, posinf=1e100, neginf=-1e100)
+            converted = np.nan_to_num(converted, posinf=_LARGEST_U, neginf=-_LARGEST_U)
             given = Data(each.n[row], each.statistic[row])
             with np.errstate(over="ignore", invalid="ignore"):
                 kernel = likelihood.log_kernel(converted, given)
             return np.where(given.n > 0, np.fmax(kernel, -np.inf), 0)
 
         return NumericalDistribution(
-            density.domain,
-            [lambda _, u: density.log_density(u), log_likelihood],
-            self._edges(each),
-            rows.reshape(n.shape),
-            found.landmarks,
+            domain=density.domain,
+            factors=[lambda _, u: density.log_density(u), log_likelihood],
+            edges=self._edges(each),
+            rows=distinct.inverse,
+            landmarks=found.landmarks,
         )
 
     def _edges(self, data: Data) -> Array:
         """Where the prior changes, and where each likelihood does."""
-        prior_edges, likelihood = self._prepared.survey.edges, self.likelihood
+        prior_edges = self._prepared.survey.edges
+        likelihood = self.likelihood
         centre, scale = likelihood.locate(data)
         around = centre[:, None] + scale[:, None] * _LIKELIHOOD_STEPS
         around = self._prepared.density.domain.convert(around, likelihood.domain)
@@ -249,20 +282,21 @@ class CustomPrior(Model):
         u = both.densest()
         before = self.update(seen) if np.any(seen.n) else self.prior
         kernel = likelihood.log_kernel(likelihood.domain.convert(u, both.domain), future)
-        return (
-            kernel + likelihood.log_constant(future) + before.log_density(u) - both.log_density(u)
-        )
+        log_likelihood = kernel + likelihood.log_constant(future)
+        return log_likelihood + before.log_density(u) - both.log_density(u)
 
     def robustify(self, weight: float) -> "CustomPrior":
+        """Add a vague component with this weight, centred on the prior's median."""
         import pymc as pm
 
         from conjugacy_models.priors.pymc_prior import unnamed_distribution
 
         weight = check_weight(weight)
         centre = float(self.prior.median())
-        if not any(self.prior.domain.bounded) and abs(centre) < 1e-12 * self.prior.width(0.5):
+        rounding = _ROUNDING_OF_A_CENTRE * self.prior.width(0.5)
+        if not any(self.prior.domain.bounded) and abs(centre) < rounding:
             centre = 0.0  # the rest is rounding, which would show in the name
-        vague = self._source.from_strength(centre, 1, **vars(self.likelihood)).vague()
+        vague = vague_around(self._source, centre)
 
         def build() -> None:
             own = unnamed_distribution(self.pymc_prior())
@@ -270,43 +304,20 @@ class CustomPrior(Model):
             pm.Mixture("theta", [1 - weight, weight], parts, default_transform=None)
 
         robust = CustomPrior(build=build, likelihood=self._source)
-        vars(robust)["vague_part"] = vague, weight
+        robust._set(vague_part=WeightedComponent(vague, weight))
         return robust
 
     def elir(self) -> float:
-        """−∫ p(θ)·Var(x | θ) d(score), summed on a fine grid so that a kink counts too."""
         if self._beyond_quadrature and (closed_form := self._closed_form):
             return closed_form.elir()
-        prior = self._prepared.survey.prior
-        u = prior.from_normal(np.linspace(-6, 6, 24_001))
-        inner = u[[1000, -1000]]
-        landmarks = prior.landmarks()
-        if landmarks.size:  # quantiles step over light components, and the valleys between them
-            inner = np.r_[inner, landmarks[np.abs(prior.to_normal(landmarks)) < 7.5]]
-            grid = prior.grid(at_least=100_000)
-            u = grid[(grid >= min(u[0], inner.min())) & (grid <= max(u[-1], inner.max()))]
-        if all(prior.domain.bounded):  # PyMC's density loses its digits as θ nears the upper end
-            last = max(18, float(prior.from_normal(0.0)) + 8)
-            u, inner = u[u <= last], np.minimum(inner, last - 3)
-        u = np.unique(u)
-        theta = prior.domain.constrain(u)
-        log_pdf = prior.log_density(u) - prior.domain.log_jacobian(u)
-        with np.errstate(all="ignore"):
-            score = np.diff(log_pdf) / prior.domain.distance(u[:-1], u[1:])
-            terms = -np.diff(score) * (np.exp(log_pdf) * self.likelihood.unit_variance(theta))[1:-1]
-        terms[log_pdf[1:-1] < -200] = 0
-        if not np.isfinite(terms).all():  # the density falls to nothing within its range
-            return np.inf
-        left_tail, right_tail = terms[u[1:-1] < inner.min()], terms[u[1:-1] > inner.max()]
-        outermost = abs(left_tail.sum()) + abs(right_tail.sum())
-        return np.inf if outermost > 0.01 * max(abs(terms.sum()), 1) else float(terms.sum())
+        return information.elir(self._prepared.survey.prior, self.likelihood)
 
     @property
     def pymc_structure(self) -> str:
         # Equal values at the probes do not prove two functions equal, so those share nothing.
         return f"{self._graph_digest or self._stated.token} with {self.likelihood}"
 
-    def pymc_inputs(self) -> dict[str, Any]:
+    def pymc_inputs(self) -> dict[str, Array]:
         return {}
 
     def pymc_prior(self) -> "pm.Model":

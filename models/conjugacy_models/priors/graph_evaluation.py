@@ -6,6 +6,7 @@ a compiled function reuses its buffers, so threads cannot share it.
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from typing import cast
 
 import numpy as np
 import scipy
@@ -47,7 +48,8 @@ def _log_sum_exp(terms: Array, axes: tuple[int, ...]) -> Array:
 
 def _array_function(node: Apply) -> Callable[..., Array] | None:
     """A stand-in for an operation that PyTensor would compile, or apply point by point."""
-    op, batch_axes = node.op, 0
+    op = node.op
+    batch_axes = 0
     if isinstance(op, Blockwise):
         batch_axes = op.batch_ndim(node)
         op = op.core_op
@@ -67,9 +69,9 @@ def _step(node: Apply) -> Callable[[list[Array]], list[Array]]:
     node.op.prepare_node(node, None, None, "py")
 
     def perform(inputs: list[Array]) -> list[Array]:
-        cells: list[list] = [[None] for _ in node.outputs]
+        cells: list[list[Array | None]] = [[None] for _ in node.outputs]
         node.op.perform(node, inputs, cells)
-        return [cell[0] for cell in cells]
+        return [cast(Array, cell[0]) for cell in cells]
 
     return perform
 
@@ -77,6 +79,7 @@ def _step(node: Apply) -> Callable[[list[Array]], list[Array]]:
 def as_function(
     inputs: Sequence[Variable], outputs: Sequence[Variable]
 ) -> Callable[..., list[Array]]:
+    """Like `pytensor.function`, with nothing compiled."""
     fixed = {}
     for leaf in graph_inputs(outputs):
         if isinstance(leaf, Constant):

@@ -9,22 +9,28 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import scipy
 
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Floats, Tensor
 from conjugacy_models.distributions.base import Parametric
 from conjugacy_models.distributions.mixture import MixtureDistribution
 from conjugacy_models.likelihood import Data, Likelihood
-from conjugacy_models.numerics.arrays import distinct_pairs, slices
+from conjugacy_models.numerics.arrays import Namespace, distinct_pairs, slices
 from conjugacy_models.priors.hyperposterior import Grid, Hyperposterior, Row, peak_allowance
 
 if TYPE_CHECKING:
     import pymc as pm
 
 _NO_SPREAD = 1e-6  # as a share of the least spread that the data could show
+_IMPOSSIBLE = -1e100  # a log likelihood that an optimiser can still compare
+_TIE = 1e-6  # in log likelihood
+_HYPERPRIOR_MARGIN = 3  # in log likelihood: the hyperprior moves a row's peak off the likelihood's
+_SIZE_CLASSES_A_LOG = 4
+_LARGEST_BOUNDED_SCALE = 0.8  # on a log or a logit scale
+_END_MARGIN = 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,13 +41,17 @@ class Population(ABC):
     hyperprior: ClassVar[str]
 
     @abstractmethod
-    def improper_because(self, data: Data) -> str | None: ...
+    def improper_because(self, data: Data) -> str | None:
+        """Why these data give no proper posterior, or None if they do give one."""
 
     @abstractmethod
-    def strength(self, location: Any, spread: Any) -> Array: ...
+    def strength(self, location: Tensor, spread: Tensor) -> Array:
+        """What the shared prior is worth in observations."""
 
     @abstractmethod
-    def log_marginal(self, location: Any, spread: Any, data: Data, xp: Any = np) -> Any:
+    def log_marginal(
+        self, location: Tensor, spread: Tensor, data: Data, xp: Namespace = np
+    ) -> Tensor:
         """Each group's log likelihood with its θ integrated out, up to a constant."""
 
     @abstractmethod
@@ -49,14 +59,16 @@ class Population(ABC):
         """The groups' posteriors at these hyperparameters."""
 
     @abstractmethod
-    def place(self, score: Any, mean: Any, spread: Any, pool: "Pool", xp: Any = np) -> "Placed":
+    def place(
+        self, score: Tensor, mean: Tensor, spread: Tensor, pool: "Pool", xp: Namespace = np
+    ) -> "Placed":
         """The location that is about `score` sds from the groups' weighted mean."""
 
     def scatter(self, location: Array, spread: Array) -> Array:
         """Roughly the sd of θ about the location, on the location's scale."""
         return spread
 
-    def log_hyperprior(self, location: Any, xp: Any = np) -> Any:
+    def log_hyperprior(self, location: Tensor, xp: Namespace = np) -> Tensor:
         return 0 * location
 
 
@@ -64,14 +76,40 @@ class Pool(NamedTuple):
     """What the groups together say of the location, at some spread."""
 
     groups: int
-    worth: Any
+    worth: Tensor
     """Their worth in observations, which falls as the spread grows."""
 
 
 class Placed(NamedTuple):
-    location: Any
-    slope: Any
+    location: Tensor
+    slope: Tensor
     """The location's derivative by what is sampled."""
+
+
+class Hyperparameters(NamedTuple):
+    location: float
+    spread: float
+
+
+class Unscaled(NamedTuple):
+    """The hyperparameters at a point of what is sampled."""
+
+    location: Tensor
+    spread: Tensor
+    unit: Tensor
+    """The location's derivative by what is sampled."""
+
+
+class _Distinct(NamedTuple):
+    data: Data
+    repeats: Array
+
+
+class _SpreadRange(NamedTuple):
+    """From the data alone: a spread too small for them to show, and one that spans them."""
+
+    least: float
+    most: float
 
 
 class _SizeClasses(NamedTuple):
@@ -101,17 +139,19 @@ class Hierarchy:
             )
 
     @cached_property
-    def _distinct(self) -> tuple[Data, Array]:
-        pairs, repeats = np.unique(self.data.n + 1j * self.data.statistic, return_counts=True)
-        return Data(pairs.real, pairs.imag), repeats.astype(float)
+    def _distinct(self) -> _Distinct:
+        pairs = distinct_pairs(self.data.n, self.data.statistic)
+        return _Distinct(Data(pairs.left, pairs.right), pairs.repeats.astype(float))
 
     @cached_property
     def _size_classes(self) -> _SizeClasses:
         n = self.data.n
-        _, classes = np.unique(np.round(4 * np.log(n)), return_inverse=True)
+        _, classes = np.unique(np.round(_SIZE_CLASSES_A_LOG * np.log(n)), return_inverse=True)
         totals = n * self.population.likelihood.mle(self.data)
         return _SizeClasses(
-            np.bincount(classes), np.bincount(classes, n), np.bincount(classes, totals)
+            groups=np.bincount(classes),
+            n=np.bincount(classes, n),
+            total=np.bincount(classes, totals),
         )
 
     @cached_property
@@ -120,22 +160,24 @@ class Hierarchy:
         return float(self.population.likelihood.domain.unconstrain(mean))
 
     @cached_property
-    def _spread_range(self) -> tuple[float, float]:
-        """From the data alone: a spread too small for them to show, and one that spans them."""
+    def _spread_range(self) -> _SpreadRange:
         likelihood = self.population.likelihood
         least = np.sqrt(self.population.strength(self._pooled_location, 1.0) / self.data.n.sum())
         centres, scales = likelihood.locate(self.data)
-        return float(least), float(max(np.ptp(centres) + scales.max(), least))
+        most = max(np.ptp(centres) + scales.max(), least)
+        return _SpreadRange(float(least), float(most))
 
-    def _log_likelihood(self, location: Array | float, spread: Array | float) -> Array:
+    def _log_likelihood(self, location: Floats, spread: Floats) -> Array:
         data, repeats = self._distinct
         locations, spreads = np.broadcast_arrays(location, spread)
         values = np.empty(locations.size)
         for part in slices(locations.size, repeats.size):
-            at = locations.reshape(-1, 1)[part], spreads.reshape(-1, 1)[part]
             with np.errstate(all="ignore"):  # the search probes far beyond where the mass is
-                values[part] = self.population.log_marginal(*at, data) @ repeats
-        return np.where(np.isfinite(values), values, -1e100).reshape(locations.shape)
+                each = self.population.log_marginal(
+                    locations.reshape(-1, 1)[part], spreads.reshape(-1, 1)[part], data
+                )
+                values[part] = each @ repeats
+        return np.where(np.isfinite(values), values, _IMPOSSIBLE).reshape(locations.shape)
 
     def _log_posterior(self, location: Array, spread: Array) -> Array:
         return self._log_likelihood(location, spread) + self.population.log_hyperprior(location)
@@ -147,13 +189,14 @@ class Hierarchy:
         # Among many groups, small spreads hold little of the mass and can do with fewer rows.
         effective_groups = n.sum() ** 2 / np.sum(n**2)
         unit = least * effective_groups**0.125
+        is_bounded = any(self.population.likelihood.domain.bounded)
         return Hyperposterior(
             log_density=self._log_posterior,
             scatter=self.population.scatter,
             start=self._pooled_location,
             unit=unit,
             widest=max(most, unit),
-            largest_scale=0.8 if any(self.population.likelihood.domain.bounded) else np.inf,
+            largest_scale=_LARGEST_BOUNDED_SCALE if is_bounded else np.inf,
         )
 
     @property
@@ -162,9 +205,11 @@ class Hierarchy:
 
     def posterior(self, data: Data) -> MixtureDistribution:
         """The posteriors of some of the groups, averaged over the hyperparameters."""
-        location, spread, log_weights = self.grid
-        given = self.population.given(location, spread, Data(*(a[:, None] for a in data)))
-        return MixtureDistribution(given, np.broadcast_to(log_weights, (data.n.size, spread.size)))
+        grid = self.grid
+        groups = Data(data.n[:, None], data.statistic[:, None])
+        given = self.population.given(grid.location, grid.spread, groups)
+        log_weights = np.broadcast_to(grid.log_weights, (data.n.size, grid.spread.size))
+        return MixtureDistribution(given, log_weights)
 
     def modes(self, data: Data) -> Array:
         """The highest point of each group's marginal posterior.
@@ -175,9 +220,10 @@ class Hierarchy:
         posterior = self.posterior(data)
         # The nodes at one spread blend into a single bump.
         _, row_starts = np.unique(self.grid.spread, return_index=True)
-        return posterior.mode(end_margin=1e-3, bump_starts=row_starts)
+        return posterior.mode(end_margin=_END_MARGIN, bump_starts=row_starts)
 
     def shrinkage(self, n: Array) -> Array:
+        """The weight of the shared prior in the estimate for a group of each size."""
         strength = self.population.strength(self.grid.location, self.grid.spread)
         return (strength / (strength + n[:, None])) @ np.exp(self.grid.log_weights)
 
@@ -190,23 +236,22 @@ class Hierarchy:
         """Posterior quantiles of what the learned prior is worth in observations."""
         return self._hyperposterior.quantiles(self.population.strength, levels)
 
-    def empirical_bayes(self) -> tuple[float, float]:
+    def empirical_bayes(self) -> Hyperparameters:
         """The location and spread of greatest marginal likelihood. The spread may be 0."""
         hyperposterior = self._hyperposterior
         starts = [*self._summits(hyperposterior.scan), *self._summits(hyperposterior.rows)]
         best = max(self._maximise_from(row) for row in starts)
         pooled = self._log_likelihood(self._pooled_location, _NO_SPREAD * hyperposterior.unit)
-        if pooled >= best.log_likelihood - 1e-6:
-            return self._pooled_location, 0.0
-        return best.location, best.spread
+        if pooled >= best.log_likelihood - _TIE:
+            return Hyperparameters(self._pooled_location, spread=0.0)
+        return Hyperparameters(best.location, best.spread)
 
     def _summits(self, rows: list[Row]) -> list[Row]:
         """The rows near which the likelihood may be greatest."""
         spreads = self._hyperposterior.spread_at(np.array([row.position for row in rows]))
         heights = self._log_likelihood(np.array([row.peak for row in rows]), spreads)
         is_peak = heights == scipy.ndimage.maximum_filter1d(heights, 3)
-        # The margin is for the hyperprior, which moves a row's peak off the likelihood's.
-        may_win = heights + peak_allowance(heights) > heights.max() - 3
+        may_win = heights + peak_allowance(heights) > heights.max() - _HYPERPRIOR_MARGIN
         return [rows[i] for i in np.flatnonzero(is_peak & may_win)]
 
     def _maximise_from(self, row: Row) -> _Fit:
@@ -227,8 +272,8 @@ class Hierarchy:
         )
         return fit_at(found.x)
 
-    def unscale(self, scaled_location: Any, log_spread: Any, xp: Any = np) -> tuple[Any, Any, Any]:
-        """From what is sampled: the location, the spread, and the location's unit.
+    def unscale(self, scaled_location: Tensor, log_spread: Tensor, xp: Namespace = np) -> Unscaled:
+        """The hyperparameters, from the coordinates that are sampled.
 
         The map uses the data alone, and not the quadrature that MCMC is to check. It follows the
         location's centre and sd along the spread, so that a chain can jump from mode to mode.
@@ -244,7 +289,7 @@ class Hierarchy:
         mean = xp.sum(discount * classes.total, axis=-1) / worth
         pool = Pool(self.data.n.size, worth)
         placed = self.population.place(scaled_location, mean, spread, pool, xp)
-        return placed.location, spread, placed.slope
+        return Unscaled(placed.location, spread, unit=placed.slope)
 
     def to_pymc(self) -> "pm.Model":
         """The model for the hyperparameters, in the coordinates that `unscale` takes."""
@@ -254,9 +299,11 @@ class Hierarchy:
         data, repeats = self._distinct
         with pm.Model(model=None) as model:
             # SMC must start from a proper distribution. Its density is divided out again.
-            sampled = [pm.Logistic(name, 0, 1) for name in ("scaled_location", "log_spread")]
+            scaled_location = pm.Logistic("scaled_location", 0, 1)
+            log_spread = pm.Logistic("log_spread", 0, 1)
+            sampled = (scaled_location, log_spread)
             starting = sum(pm.logp(pm.Logistic.dist(0, 1), value) for value in sampled)
-            location, spread, unit = self.unscale(sampled[0], sampled[1], pt)
+            location, spread, unit = self.unscale(scaled_location, log_spread, pt)
             jacobian = pt.log(unit) + pt.log(spread)
             hyperprior = self.population.log_hyperprior(location, pt)
             pm.Potential("hyperprior", hyperprior + jacobian - starting)

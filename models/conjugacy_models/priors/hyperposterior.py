@@ -16,13 +16,23 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Floats
 from conjugacy_models.numerics.arithmetic import gauss_rule
 
 _NEGLIGIBLE = 18.0  # a fall in log weight beyond which nodes are left out
 _LOG_TOLERANCE = np.log(1e-6)
 _SCAN_STEP = 0.5
 _LEAST_STEP = 1e-3  # a fifth of the sd of the log spread with 20,000 groups
+_SCAN_REACH = 1000  # in multiples of the widest spread that matters
+_ROWS_AN_EXTENSION = 12
+_NODES_AT_ONCE = 4
+_NODES_IN_A_THIN_ROW = 4
+_SCALE_ATTEMPTS = 60
+_SETTLED_LOG_CHANGE = 0.1
+
+# The finer grid from which quantiles are read.
+_SPREADS_A_ROW = 32
+_LOCATIONS_A_ROW = 400
 
 
 class Grid(NamedTuple):
@@ -45,9 +55,32 @@ class Row(NamedTuple):
     log_weights: Array
 
 
+class _Band(NamedTuple):
+    """An unbroken stretch of rows that matter."""
+
+    rows: list[Row]
+    is_resolved: bool
+    """Whether its step is fine enough."""
+
+
+class _Ridge(NamedTuple):
+    """The location's peak at each of several spreads, and the log density there."""
+
+    spread: Array
+    location: Array
+    log_height: Array
+
+
+class _Nodes(NamedTuple):
+    row: Array
+    location: Array
+    log_weights: Array
+
+
 def peak_allowance(heights: Array) -> Array:
     """How far a smooth curve may rise, between samples, above each that tops its neighbours."""
-    before, after = np.r_[np.nan, heights[:-1]], np.r_[heights[1:], np.nan]
+    before = np.r_[np.nan, heights[:-1]]
+    after = np.r_[heights[1:], np.nan]
     is_peak = (heights >= before) & (heights >= after)
     return np.where(is_peak, 2 * heights - before - after, 0)
 
@@ -67,21 +100,21 @@ class Hyperposterior:
     largest_scale: float
     """The distance in location over which a group's posterior may change its shape."""
 
-    def spread_at(self, position: Array | float) -> Array:
+    def spread_at(self, position: Floats) -> Array:
         return self.unit * np.sinh(position)
 
     @cached_property
     def scan(self) -> list[Row]:
         """Evenly spaced rows, from a spread of 0 to where the last tail has died away."""
         rows: list[Row] = []
-        count = int(np.arcsinh(1000 * self.widest / self.unit) / _SCAN_STEP) + 1
+        count = int(np.arcsinh(_SCAN_REACH * self.widest / self.unit) / _SCAN_STEP) + 1
         while not rows or self._relevance(rows)[-1] > -_NEGLIGIBLE:
             positions = (np.arange(len(rows), count) + 0.5) * _SCAN_STEP
             steps = np.full(positions.size, _SCAN_STEP)
             peaks = np.full(positions.size, self.start)
             scales = self.scatter(peaks, self.unit * np.cosh(positions))
             rows += self._rows(positions, steps, peaks, np.minimum(scales, self.largest_scale))
-            count += 12
+            count += _ROWS_AN_EXTENSION
         return rows
 
     @cached_property
@@ -91,8 +124,11 @@ class Hyperposterior:
         while True:
             kept: list[Row] = []
             coarse: list[Row] = []
-            for band, is_resolved in self._bands(rows):
-                (kept if is_resolved else coarse).extend(band)
+            for band in self._bands(rows):
+                if band.is_resolved:
+                    kept += band.rows
+                else:
+                    coarse += band.rows
             if not coarse:
                 return kept
             rows = sorted(kept + self._halved(coarse), key=lambda row: row.position)
@@ -111,28 +147,32 @@ class Hyperposterior:
         self, quantity: Callable[[Array, Array], Array], levels: Sequence[float]
     ) -> Array:
         """Of a function of the location and the spread, from a finer grid between the nodes."""
-        values, weights = [], []
-        for band, _ in self._bands(self.rows):
-            positions = np.array([row.position for row in band])
-            masses = log_masses(band)
-            log_mass = scipy.interpolate.make_interp_spline(
-                positions, masses, min(3, len(band) - 1)
-            )
-            for row in band:
-                between = row.position + row.step * (np.arange(32) - 15.5) / 32
+        offsets = (np.arange(_SPREADS_A_ROW) + 0.5) / _SPREADS_A_ROW - 0.5
+        values = []
+        weights = []
+        for band in self._bands(self.rows):
+            positions = np.array([row.position for row in band.rows])
+            degree = min(3, positions.size - 1)
+            masses = _log_masses(band.rows)
+            log_mass = scipy.interpolate.make_interp_spline(positions, masses, degree)
+            for row in band.rows:
+                between = row.position + row.step * offsets
                 location, log_shares = _subdivided(row)
-                values.append(quantity(*np.meshgrid(location, self.spread_at(between))).ravel())
+                locations, spreads = np.meshgrid(location, self.spread_at(between))
+                values.append(quantity(locations, spreads).ravel())
                 weights.append(np.add.outer(log_mass(between), log_shares).ravel())
         shares = scipy.special.softmax(np.concatenate(weights))
         return np.quantile(np.concatenate(values), levels, weights=shares, method="inverted_cdf")
 
     def _thinned(self, row: Row) -> Row:
-        """Four nodes serve where the location is known far better than any group's θ."""
+        """A few nodes serve where the location is known far better than any group's θ."""
         scatter = self.scatter(np.array(row.peak), self.spread_at(row.position))
         if row.scale > min(float(scatter) / 3, self.largest_scale / 8):
             return row
         scores = (row.location - row.peak) / row.scale
-        nodes, shares = gauss_rule(scores, scipy.special.softmax(row.log_weights), 4)
+        nodes, shares = gauss_rule(
+            scores, scipy.special.softmax(row.log_weights), _NODES_IN_A_THIN_ROW
+        )
         log_weights = np.logaddexp.reduce(row.log_weights) + np.log(shares)
         return row._replace(location=row.peak + row.scale * nodes, log_weights=log_weights)
 
@@ -146,11 +186,11 @@ class Hyperposterior:
 
     def _relevance(self, rows: list[Row]) -> Array:
         positions = np.array([row.position for row in rows])
-        return self._relative(log_masses(rows), self.spread_at(positions))
+        return self._relative(_log_masses(rows), self.spread_at(positions))
 
-    def _bands(self, rows: list[Row]) -> list[tuple[list[Row], bool]]:
-        """Each unbroken stretch of rows that matter, and whether its step is fine enough."""
-        masses, relevance = log_masses(rows), self._relevance(rows)
+    def _bands(self, rows: list[Row]) -> list[_Band]:
+        masses = _log_masses(rows)
+        relevance = self._relevance(rows)
         gaps = np.diff([row.position for row in rows])
         breaks = np.flatnonzero(gaps > [1.01 * row.step for row in rows[1:]]) + 1
         bands = []
@@ -159,14 +199,14 @@ class Hyperposterior:
             bend = np.abs(np.diff(masses[run], 2, prepend=np.nan, append=np.nan))
             # The trapezoid rule's error on a Normal curve with the same bend.
             log_error = at_most - 2 * np.pi**2 / np.fmax(bend, 1e-9)
-            labels, count = scipy.ndimage.label(
-                scipy.ndimage.binary_dilation(at_most > -_NEGLIGIBLE)
-            )
+            matters = scipy.ndimage.binary_dilation(at_most > -_NEGLIGIBLE)
+            labels, count = scipy.ndimage.label(matters)
             step = rows[run[0]].step
             for label in range(1, count + 1):
                 inside = labels == label
                 is_accurate = step < _SCAN_STEP and log_error[inside].max() < _LOG_TOLERANCE
-                bands.append(([rows[i] for i in run[inside]], is_accurate or step < _LEAST_STEP))
+                members = [rows[i] for i in run[inside]]
+                bands.append(_Band(members, is_resolved=is_accurate or step < _LEAST_STEP))
         return bands
 
     def _halved(self, rows: list[Row]) -> list[Row]:
@@ -178,27 +218,26 @@ class Hyperposterior:
 
     def _rows(self, positions: Array, steps: Array, peaks: Array, scales: Array) -> list[Row]:
         """The rows at these positions, from guesses at their peaks and scales."""
-        spread = self.spread_at(positions)
-        peaks, heights = self._climb(spread, peaks, scales)
-        scales = self._scales(spread, peaks, heights, scales)
+        ridge = self._climb(self.spread_at(positions), peaks, scales)
+        scales = self._scales(ridge, scales)
         # Nodes further apart than θ's scatter would make the groups' densities ragged.
-        spacing = np.clip(0.8 * self.scatter(peaks, spread), 0.02 * scales, 0.75 * scales)
+        scatter = self.scatter(ridge.location, ridge.spread)
+        spacing = np.clip(0.8 * scatter, 0.02 * scales, 0.75 * scales)
         log_cells = np.log(steps * np.cosh(positions))
-        index, location, log_weights = self._march(spread, peaks, heights, 3 * scales, spacing)
+        nodes = self._march(ridge, even_within=3 * scales, spacing=spacing)
         return [
             Row(
                 position=positions[i],
                 step=steps[i],
-                peak=peaks[i],
+                peak=ridge.location[i],
                 scale=scales[i],
-                location=location[index == i],
-                log_weights=log_weights[index == i] + log_cells[i],
+                location=nodes.location[nodes.row == i],
+                log_weights=nodes.log_weights[nodes.row == i] + log_cells[i],
             )
             for i in range(positions.size)
         ]
 
-    def _climb(self, spread: Array, guesses: Array, scales: Array) -> tuple[Array, Array]:
-        """The location's peak at each spread, and the log density there."""
+    def _climb(self, spread: Array, guesses: Array, scales: Array) -> _Ridge:
         from scipy.optimize.elementwise import bracket_minimum, find_minimum
 
         def depth(location: Array, spread: Array) -> Array:
@@ -209,47 +248,49 @@ class Hyperposterior:
         )
         tolerances = {"fatol": 0.01, "xrtol": 1e-15}
         found = find_minimum(depth, around.bracket, args=(spread,), tolerances=tolerances)
-        return found.x, -found.f_x
+        return _Ridge(spread, location=found.x, log_height=-found.f_x)
 
-    def _scales(self, spread: Array, peaks: Array, heights: Array, guesses: Array) -> Array:
+    def _scales(self, ridge: _Ridge, guesses: Array) -> Array:
         """The distance from each peak at which the density bends as a Normal one does at 1 sd."""
         scales = guesses.copy()
         unsettled = np.arange(scales.size)
-        for attempt in range(60):
-            sides = peaks[unsettled] + scales[unsettled] * np.array([[-1], [1]])
-            bend = 2 * heights[unsettled] - self.log_density(sides, spread[unsettled]).sum(axis=0)
+        for attempt in range(_SCALE_ATTEMPTS):
+            sides = ridge.location[unsettled] + scales[unsettled] * np.array([[-1], [1]])
+            at_sides = self.log_density(sides, ridge.spread[unsettled])
+            bend = 2 * ridge.log_height[unsettled] - at_sides.sum(axis=0)
             # Beside a steep wall, full corrections would overshoot back and forth for ever.
             limit = 1 + 8 / (1 + attempt)
             resize = np.clip(bend, limit**-2, limit**2) ** -0.5
             resized = np.minimum(scales[unsettled] * resize, self.largest_scale)
-            is_moving = np.abs(np.log(resized / scales[unsettled])) > 0.1
+            is_moving = np.abs(np.log(resized / scales[unsettled])) > _SETTLED_LOG_CHANGE
             scales[unsettled] = resized
             unsettled = unsettled[is_moving]
             if not unsettled.size:
                 break
         return scales
 
-    def _march(
-        self, spread: Array, peaks: Array, heights: Array, even_within: Array, spacing: Array
-    ) -> tuple[Array, Array, Array]:
-        """Each node's row, location and log weight, outwards until the density is negligible."""
-        indices, locations, log_weights = [], [], []
+    def _march(self, ridge: _Ridge, even_within: Array, spacing: Array) -> _Nodes:
+        """Lay nodes outwards from each peak, ever further apart, until the density is gone."""
+        rows = []
+        locations = []
+        log_weights = []
         for side in (-1, 1):
-            active = np.arange(peaks.size)
-            counts = np.arange(4)[:, None] + 0.5
+            active = np.arange(ridge.location.size)
+            counts = np.arange(_NODES_AT_ONCE)[:, None] + 0.5
             while active.size:
                 stretched = side * counts * spacing[active] / even_within[active]
-                location = peaks[active] + even_within[active] * np.sinh(stretched)
-                log_height = self.log_density(location, spread[active]) + np.log(np.cosh(stretched))
-                indices.append(np.tile(active, len(counts)))
+                location = ridge.location[active] + even_within[active] * np.sinh(stretched)
+                log_density = self.log_density(location, ridge.spread[active])
+                log_height = log_density + np.log(np.cosh(stretched))
+                rows.append(np.tile(active, _NODES_AT_ONCE))
                 locations.append(location.ravel())
                 log_weights.append((log_height + np.log(spacing[active])).ravel())
-                active = active[log_height[-1] > heights[active] - _NEGLIGIBLE]
-                counts = counts + len(counts)
-        return np.concatenate(indices), np.concatenate(locations), np.concatenate(log_weights)
+                active = active[log_height[-1] > ridge.log_height[active] - _NEGLIGIBLE]
+                counts = counts + _NODES_AT_ONCE
+        return _Nodes(np.concatenate(rows), np.concatenate(locations), np.concatenate(log_weights))
 
 
-def log_masses(rows: list[Row]) -> Array:
+def _log_masses(rows: list[Row]) -> Array:
     return np.array([np.logaddexp.reduce(row.log_weights) for row in rows])
 
 
@@ -257,7 +298,7 @@ def _subdivided(row: Row) -> tuple[Array, Array]:
     """Closely spaced locations along a row, and the log of each one's share of it."""
     order = np.argsort(row.location)
     nodes = np.arange(order.size)
-    between = np.linspace(0, order.size - 1, 400)
+    between = np.linspace(0, order.size - 1, _LOCATIONS_A_ROW)
     location = scipy.interpolate.CubicSpline(nodes, row.location[order])(between)
     log_weights = scipy.interpolate.PchipInterpolator(nodes, row.log_weights[order])(between)
     return location, scipy.special.log_softmax(log_weights)

@@ -1,26 +1,27 @@
 """A weighted sum of conjugate priors, whose posterior is again such a sum."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.distributions.base import Parametric
 from conjugacy_models.distributions.mixture import MixtureDistribution
-from conjugacy_models.exact.risk import Linear
+from conjugacy_models.exact.protocols import Linear
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
 from conjugacy_models.model import Model
 from conjugacy_models.numerics.arrays import distinct_pairs, slices
-from conjugacy_models.priors.conjugate_model import ConjugateModel
+from conjugacy_models.priors.conjugate_model import ConjugateModel, vague_around
 
 if TYPE_CHECKING:
     import pymc as pm
 
 MAX_COMPONENTS = 100
+
+_WEIGHT_TOLERANCE = 1e-6
 
 
 def check_weight(weight: float) -> float:
@@ -29,12 +30,31 @@ def check_weight(weight: float) -> float:
     return weight
 
 
+class WeightedComponent(NamedTuple):
+    component: ConjugateModel
+    weight: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Mixture(Model):
-    """Components share one likelihood. `posterior(...).weights` are the updated weights.
+    """A prior that is a weighted sum of conjugate priors.
 
+    Its posterior is the sum of their posteriors, and the data move the weight towards the
+    components that predicted them best. `model.robustify(weight)` makes the most usual mixture.
+
+    Parameters
+    ----------
+    components : list of NormalNormal, BetaBernoulli or GammaPoisson
+        Up to 100 conjugate models, which share one likelihood.
+    weights : list of float
+        The prior probability of each component. They sum to 1.
+
+    Examples
+    --------
     >>> from conjugacy_models import BetaBernoulli
-    >>> model = BetaBernoulli(alpha=4, beta=10).robustify(weight=0.5)
+    >>> low = BetaBernoulli(alpha=4, beta=10)
+    >>> flat = BetaBernoulli(alpha=1, beta=1)
+    >>> model = Mixture(components=[low, flat], weights=[0.5, 0.5])
     >>> model.posterior(n=20, successes=18).weights.round(4).tolist()
     [0.0027, 0.9973]
     """
@@ -43,7 +63,10 @@ class Mixture(Model):
     weights: Sequence[float]
 
     def __post_init__(self) -> None:
-        components, weights = tuple(self.components), checks.finite("weights", self.weights)
+        if not isinstance(self.components, Iterable):
+            raise ValueError(f"components must be a list of models, got {self.components!r}")
+        components = tuple(self.components)
+        weights = checks.finite("weights", self.weights)
         checks.count("the number of components", len(components), 1, MAX_COMPONENTS)
         for component in components:
             if not isinstance(component, ConjugateModel):
@@ -55,7 +78,7 @@ class Mixture(Model):
         if weights.shape != (len(components),):
             raise ValueError(f"weights must have one entry a component, got {self.weights}")
         checks.require(weights >= 0, "weights", "at least 0", weights)
-        if abs(weights.sum() - 1) > 1e-6:
+        if abs(weights.sum() - 1) > _WEIGHT_TOLERANCE:
             raise ValueError(f"weights must sum to 1, got {weights.tolist()}")
         object.__setattr__(self, "components", components)
         object.__setattr__(self, "weights", tuple(weights.tolist()))
@@ -77,32 +100,46 @@ class Mixture(Model):
         return " + ".join(f"{weight:.6g} {part.prior_name}" for part, weight in self._active)
 
     @property
-    def _active(self) -> list[tuple[ConjugateModel, float]]:
-        return [pair for pair in zip(self.components, self.weights, strict=True) if pair[1] > 0]
+    def fingerprint(self) -> str:
+        # This text seeds a sweep's random streams, so any change to it changes the figures.
+        parts = ", ".join(part.fingerprint for part in self.components)
+        if len(self.components) == 1:
+            parts += ","
+        return f"Mixture(components=({parts}), weights={self.weights})"
+
+    @property
+    def _active(self) -> list[WeightedComponent]:
+        pairs = zip(self.components, self.weights, strict=True)
+        return [WeightedComponent(part, weight) for part, weight in pairs if weight > 0]
 
     @property
     def _sole_component(self) -> ConjugateModel | None:
-        return self._active[0][0] if len(self._active) == 1 else None
+        return self._active[0].component if len(self._active) == 1 else None
 
     def with_likelihood(self, likelihood: Likelihood) -> Self:
         return replace(self, components=[c.with_likelihood(likelihood) for c in self.components])
 
     def robustify(self, weight: float) -> "Mixture":
+        """Add a vague component with this weight, and scale the others down to make room."""
         weight = check_weight(weight)
-        centred = self._sole_component or self.components[0].from_strength(
-            float(self.prior.mean()), 1, **vars(self.likelihood)
-        )
-        return Mixture(
-            components=[*self.components, centred.vague()],
-            weights=[*((1 - weight) * w for w in self.weights), weight],
-        )
+        if sole := self._sole_component:
+            vague = sole.vague()
+        else:
+            vague = vague_around(self.components[0], float(self.prior.mean()))
+        scaled = [(1 - weight) * own for own in self.weights]
+        return Mixture(components=[*self.components, vague], weights=[*scaled, weight])
 
     def _log_weights(self, data: Data) -> Array:
-        seen = data.n > 0
-        some = Data(np.where(seen, data.n, 1), data.statistic)
-        evidence = np.stack([part.log_evidence(some) * seen for part in self.components], axis=-1)
+        """Bayes' rule: each weight times the probability that its component gave to the data."""
+        has_data = data.n > 0
+        # No data leave the weights as they are, but the formulas need n above 0.
+        padded = Data(np.where(has_data, data.n, 1), data.statistic)
+        log_evidence = [
+            np.where(has_data, part.log_evidence(padded), 0) for part in self.components
+        ]
         with np.errstate(divide="ignore"):
-            return scipy.special.log_softmax(np.log(self.weights) + evidence, axis=-1)
+            log_prior = np.log(self.weights)
+            return scipy.special.log_softmax(log_prior + np.stack(log_evidence, axis=-1), axis=-1)
 
     def update(self, data: Data) -> MixtureDistribution:
         posteriors = [part.update(data) for part in self.components]
@@ -110,13 +147,12 @@ class Mixture(Model):
 
     def point_estimate(self, estimator: str, data: Data) -> Array:
         """A few data sets at a time, so that memory does not grow as data sets × components."""
-        n, statistic = np.broadcast_arrays(*data)
-        distinct, index = np.unique(n + 1j * statistic, return_inverse=True)
-        estimates = np.empty(distinct.size)
-        for part in slices(distinct.size, len(self.components)):
-            piece = Data(distinct[part].real, distinct[part].imag)
+        distinct = distinct_pairs(data.n, data.statistic)
+        estimates = np.empty(distinct.left.size)
+        for part in slices(estimates.size, len(self.components)):
+            piece = Data(distinct.left[part], distinct.right[part])
             estimates[part] = super().point_estimate(estimator, piece)
-        return estimates[index.reshape(n.shape)]
+        return estimates[distinct.inverse]
 
     def log_predictive(self, seen: Data, future: Data) -> Array:
         terms = np.stack([part.log_predictive(seen, future) for part in self.components], axis=-1)
@@ -138,10 +174,8 @@ class Mixture(Model):
         prior = self.update(NO_DATA)
 
         def disagreement(u: Array) -> Array:
-            shares, slopes = (
-                prior.responsibilities(u),
-                prior.components.log_density_slope(u[:, None]),
-            )
+            shares = prior.responsibilities(u)
+            slopes = prior.components.log_density_slope(u[:, None])
             spread = np.sum(shares * (slopes - prior.log_density_slope(u)[:, None]) ** 2, axis=-1)
             noise = self.likelihood.unit_variance(prior.domain.constrain(u))
             return spread * noise * np.exp(-2 * prior.domain.log_jacobian(u))
@@ -153,8 +187,8 @@ class Mixture(Model):
     def pymc_structure(self) -> str:
         return f"mixture of {len(self._active)} with {self.likelihood}"
 
-    def pymc_inputs(self) -> dict[str, Any]:
-        priors: list[Parametric] = [part.prior for part, _ in self._active]
+    def pymc_inputs(self) -> dict[str, Array]:
+        priors = [part.prior for part, _ in self._active]
         weights = np.array([weight for _, weight in self._active])
         return {"prior_weights": weights / weights.sum(), **priors[0].stack(priors).pymc_inputs()}
 
@@ -163,13 +197,10 @@ class Mixture(Model):
 
         size = len(self._active)
         with pm.Model(model=None) as model:
-            weights, *parameters = (
-                cast(Any, pm.Data(name, value, shape=(size,)))
-                for name, value in self.pymc_inputs().items()
-            )
-            parts = [
-                self.components[0].prior.pymc(*(p[k] for p in parameters)) for k in range(size)
-            ]
+            inputs = self.pymc_inputs().items()
+            weights, *parameters = [pm.Data(name, value, shape=(size,)) for name, value in inputs]
+            distribution = self.components[0].prior.pymc
+            parts = [distribution(*(column[k] for column in parameters)) for k in range(size)]
             if size == 1:
                 model.register_rv(parts[0], "theta")
             else:

@@ -22,6 +22,7 @@ from conjugacy_models.distributions.support import POSITIVE, REAL_LINE, UNIT_INT
 from conjugacy_models.priors.graph_evaluation import evaluate
 
 _SHORT_TABLE = 1000
+_SHARP_BEND = 0.01  # as a share of the density nearby
 _BY_RATE = {"Gamma", "Exponential"}
 """PyMC's users give these a rate, and its graphs hold the scale as the last parameter."""
 
@@ -133,7 +134,8 @@ def _read_plain(distribution: TensorVariable) -> list[Part]:
     is_custom = not hasattr(pm, family)
     is_table = isinstance(op, InterpolatedRV)
 
-    scales, breaks = np.ones(()), np.empty(0)
+    scales = np.ones(())
+    breaks = np.empty(0)
     if is_custom:
         breaks = _numbers_in(pm.logp(distribution, distribution.type(), warn_rvs=False))
         names = [family.removesuffix("_theta")]
@@ -178,7 +180,8 @@ def _corners(points: Array, heights: Array) -> Array:
     bend = np.abs(np.diff(slopes)) * (points[2:] - points[:-2])
     level = np.maximum(before + here + after, np.finfo(float).tiny)
     is_peak = (here > before) & (here >= after)
-    return np.r_[points[0], points[1:-1][is_peak | (bend > 0.01 * level)], points[-1]]
+    is_sharp = bend > _SHARP_BEND * level
+    return np.r_[points[0], points[1:-1][is_peak | is_sharp], points[-1]]
 
 
 def _numbers_in(graph: TensorVariable) -> Array:

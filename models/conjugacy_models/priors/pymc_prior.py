@@ -46,6 +46,12 @@ class Density(NamedTuple):
     """On the unconstrained scale of `domain`, Jacobian included."""
 
 
+class _Transform(NamedTuple):
+    domain: Support
+    sign: int
+    """The factor that turns PyMC's unconstrained value into `u`."""
+
+
 @pytensor.config.change_flags(floatX="float64")
 def build_model(build: Callable[[], object], allowed: Support) -> PriorModel:
     """Run the user's lines once, so that later changes to their variables change nothing."""
@@ -137,19 +143,20 @@ def unnamed_distribution(model: pm.Model) -> TensorVariable:
     return theta
 
 
-def _read_transform(model: pm.Model) -> tuple[Support, int]:
-    """θ's range, and the sign that turns PyMC's unconstrained value into `u`."""
+def _read_transform(model: pm.Model) -> _Transform:
+    """Recognise θ's transform from where it sends a few points."""
     (value,) = model.value_vars
     (theta,) = model.replace_rvs_by_values([model["theta"]])
     constrain = as_function([value], [theta])
     probes = np.array([-np.inf, -2.0, -0.5, 1.0, 3.0, np.inf])
     mapped = np.array([constrain(np.asarray(probe))[0] for probe in probes])
     sign = 1 if mapped[1] < mapped[2] else -1
-    ends = np.where(np.isnan(mapped[[0, -1]]), [-sign * np.inf, sign * np.inf], mapped[[0, -1]])
+    ends = mapped[[0, -1]]
+    ends = np.where(np.isnan(ends), [-sign * np.inf, sign * np.inf], ends)
     domain = Support(*ends[::sign].tolist()) if np.isfinite(ends).any() else REAL_LINE
     if not np.allclose(domain.constrain(sign * probes[1:-1]), mapped[1:-1], rtol=1e-9):
         raise ValueError("'theta' must keep PyMC's usual transform: none, log, logit or interval")
-    return domain, sign
+    return _Transform(domain, sign)
 
 
 @pytensor.config.change_flags(floatX="float64")

@@ -128,7 +128,7 @@ class Likelihood(ABC):
     def window(self, n: Floats, theta: Floats) -> Window: ...
 
     @abstractmethod
-    def total(self, function: quadrature.Integrand, edges: Array) -> Array:
+    def total(self, function: quadrature.Integrand, edges: Array, floor: Floats = 0.0) -> Array:
         """Sum or integrate over the statistic."""
 
     @abstractmethod
@@ -284,8 +284,8 @@ class CountLikelihood(Likelihood):
         high = np.minimum(np.ceil(n * theta + reach), self.largest_count(n))
         return Window(low, np.where(n > 0, high, 0))
 
-    def total(self, function: quadrature.Integrand, edges: Array) -> Array:
-        return quadrature.sum_over_integers(function, edges)
+    def total(self, function: quadrature.Integrand, edges: Array, floor: Floats = 0.0) -> Array:
+        return quadrature.sum_over_integers(function, edges, floor)
 
     def _padded(self, data: Data) -> tuple[Array, Array]:
         size = data.n + 1
@@ -332,8 +332,8 @@ class MeanLikelihood(Likelihood):
         reach = 10 * np.sqrt(self.unit_variance(theta) / np.maximum(n, 1))
         return Window(theta - reach, theta + reach)
 
-    def total(self, function: quadrature.Integrand, edges: Array) -> Array:
-        return quadrature.integrate(function, edges)
+    def total(self, function: quadrature.Integrand, edges: Array, floor: Floats = 0.0) -> Array:
+        return quadrature.integrate(function, edges, floor)
 
     def _padded(self, data: Data) -> tuple[Array, Array]:
         return np.where(data.n > 0, data.n, 1), data.statistic

@@ -72,9 +72,16 @@ def average_at(
 
 
 def average_under(
-    model: ExactModel, truth: ExactModel, n: float, quantities: Callable[[Data], Sequence[Array]]
+    model: ExactModel,
+    truth: ExactModel,
+    n: float,
+    quantities: Callable[[Data], Sequence[Array]],
+    floors: Sequence[float] = (0.0,),
 ) -> Array:
-    """E[quantity] when θ is drawn from the truth's prior, or inf where that diverges."""
+    """E[quantity] when θ is drawn from the truth's prior, or inf where that diverges.
+
+    An average that is smaller than its floor is found only as precisely as one of that size.
+    """
     if n == 0:
         return np.array(quantities(ONE_EMPTY_DATA_SET))[:, 0]
     likelihood = truth.likelihood
@@ -94,7 +101,8 @@ def average_under(
         is_far = (statistic < bulk.min()) | (statistic > bulk.max())
         return np.array([terms, np.where(is_far, terms, 0)])
 
-    totals, from_tails = likelihood.total(weighted, edges)
+    # The first row is the total probability, which needs no floor.
+    totals, from_tails = likelihood.total(weighted, edges, np.array([0.0, *floors]))
     mass = totals[0]
     # An average that still grows far out in a heavy tail does not exist.
     yardstick = np.maximum(np.abs(totals), _LEAST_AVERAGE * mass)

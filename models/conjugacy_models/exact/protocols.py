@@ -54,6 +54,6 @@ def check_model(model: object) -> None:
         )
 
 
-def robust_sd(prior: Distribution) -> float:
-    """Half the central 68%: the sd of a Normal prior, and finite under any heavy tail."""
-    return float(prior.width(0.68) / 2)
+def robust_sd(distribution: Distribution) -> float:
+    """Half the central 68%: the sd of a Normal, and finite under any heavy tail."""
+    return float(distribution.width(0.68) / 2)

@@ -10,7 +10,7 @@ import numpy as np
 
 from conjugacy_models.checks import Array, Floats
 from conjugacy_models.exact.averages import ONE_EMPTY_DATA_SET, average_at, average_under
-from conjugacy_models.exact.protocols import ExactModel, Linear
+from conjugacy_models.exact.protocols import ExactModel, Linear, robust_sd
 from conjugacy_models.likelihood import Data, Likelihood
 
 _DOMINANT_PRIOR = 1e-2  # the prior's variance, as a share of the MLE's
@@ -102,10 +102,17 @@ def _averaged_risk_under(model: ExactModel, estimator: str, n: float, truth: Exa
         error = mean_error(data) - offset
         return [error, error**2 + truth.update(data).var()]
 
-    mean, mean_square = average_under(model, truth, n, error_and_square)
+    # A symmetric posterior's mode and median differ from its mean by rounding noise alone.
+    floors = [_typical_posterior_sd(truth, n), 0.0]
+    mean, mean_square = average_under(model, truth, n, error_and_square, floors)
     if np.isinf(mean_square):
         return Risk(bias=np.array(np.nan), variance=mean_square)
     return Risk(bias=mean + offset, variance=mean_square - mean**2)
+
+
+def _typical_posterior_sd(model: ExactModel, n: float) -> float:
+    typical = model.likelihood.typical_data(n, model.prior.median())
+    return robust_sd(model.update(typical))
 
 
 def variance_terms(model: ExactModel, estimator: str, n: float, truth: ExactModel) -> VarianceTerms:

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 from numpy.polynomial import chebyshev
 
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Floats
 
 type Integrand = Callable[[Array], Array]
 """Maps S points to an array of shape (..., S)."""
@@ -140,23 +140,27 @@ def subdivide(
     return panels
 
 
-def _smooth_panels(integrand: Integrand, edges: Array) -> Panels:
+def _smooth_panels(integrand: Integrand, edges: Array, floor: Floats) -> Panels:
     def evaluate(_: Array, points: Array) -> Array:
         values = integrand(points.ravel())
         return values.reshape(*values.shape[:-1], *points.shape)
 
     def too_rough(panels: Panels) -> Array:
         absolute = panels._replace(values=np.abs(panels.values))
-        size = absolute.integrals.sum(axis=-1, keepdims=True)
-        rough = error_bound(panels) > _TOLERANCE * size
+        size = np.maximum(absolute.integrals.sum(axis=-1), floor)
+        rough = error_bound(panels) > _TOLERANCE * size[..., None]
         return rough.reshape(-1, panels.row.size).any(axis=0)
 
     return subdivide(evaluate, Pieces.between(np.unique(edges)), too_rough)
 
 
-def integrate(integrand: Integrand, edges: Array) -> Array:
-    """The integral from the least edge to the greatest; the others say where to look."""
-    return _smooth_panels(integrand, edges).integrals.sum(axis=-1)
+def integrate(integrand: Integrand, edges: Array, floor: Floats = 0.0) -> Array:
+    """The integral from the least edge to the greatest; the others say where to look.
+
+    The tolerance is relative to the integral of the absolute value, or to `floor` if that is more.
+    An integrand that may be nothing but rounding noise needs a floor.
+    """
+    return _smooth_panels(integrand, edges, floor).integrals.sum(axis=-1)
 
 
 class _Sum(NamedTuple):
@@ -165,7 +169,7 @@ class _Sum(NamedTuple):
     """Whole numbers beside which the terms change too fast for an integral to stand for them."""
 
 
-def _sum_as_if_smooth(term: Integrand, edges: Array) -> _Sum:
+def _sum_as_if_smooth(term: Integrand, edges: Array, floor: Floats) -> _Sum:
     """A long sum is taken term by term near its ends and as an integral between them.
 
     With a smooth hand-over the two agree to rounding for smooth terms (Poisson summation).
@@ -183,7 +187,7 @@ def _sum_as_if_smooth(term: Integrand, edges: Array) -> _Sum:
     inward = np.geomspace(_HAND_OVER_START, (last - first) / 2, 12)
     inner = np.r_[edges, first + inward, last - inward]
     inner = np.clip(inner, first + _HAND_OVER_START, last - _HAND_OVER_START)
-    panels = _smooth_panels(lambda k: term(k) * integral_share(k), inner)
+    panels = _smooth_panels(lambda k: term(k) * integral_share(k), inner, floor)
     ends = np.r_[first + np.arange(_HAND_OVER_END), last - np.arange(_HAND_OVER_END)]
     near_ends = np.sum(term(ends) * (1 - integral_share(ends)), axis=-1)
 
@@ -194,15 +198,15 @@ def _sum_as_if_smooth(term: Integrand, edges: Array) -> _Sum:
     return _Sum(panels.integrals.sum(axis=-1) + near_ends, jumps)
 
 
-def sum_over_integers(term: Integrand, edges: Array) -> Array:
+def sum_over_integers(term: Integrand, edges: Array, floor: Floats = 0.0) -> Array:
     """The sum over the whole numbers from the least edge to the greatest, cut at any jumps."""
-    whole = _sum_as_if_smooth(term, edges)
+    whole = _sum_as_if_smooth(term, edges, floor)
     if not whole.jumps.size:
         return whole.total
     firsts = np.r_[edges.min(), whole.jumps + 1]
     lasts = np.r_[whole.jumps, edges.max()]
     totals = [
-        _sum_as_if_smooth(term, np.clip(edges, first, last)).total
+        _sum_as_if_smooth(term, np.clip(edges, first, last), floor).total
         for first, last in zip(firsts, lasts, strict=True)
     ]
     return np.sum(totals, axis=0)

@@ -1,4 +1,6 @@
-"""Learned priors against brute force, which uses SciPy's densities on a fixed, even grid."""
+"""Learned priors against brute force, which sums textbook densities over a fixed, even grid."""
+
+from functools import cache
 
 import numpy as np
 import pytest
@@ -54,7 +56,8 @@ class NormalByBruteForce:
         precisions = 1 / (se**2 + self.tau[:, None] ** 2)
         self.variance = 1 / precisions.sum(axis=1)
         self.centre = precisions @ y * self.variance
-        self.profile = stats.norm.logpdf(y, self.centre[:, None], precisions**-0.5).sum(axis=1)
+        squares = precisions * (y - self.centre[:, None]) ** 2
+        self.profile = np.sum(np.log(precisions / (2 * np.pi)) - squares, axis=1) / 2
         self.weights = special.softmax(np.log(self.tau * self.variance**0.5) + self.profile)
 
     def given(self, group):
@@ -90,6 +93,11 @@ def two_clusters(rng):
     return noise + size * effects, se
 
 
+@cache
+def groups(make, seed):
+    return make(np.random.default_rng(seed))
+
+
 def scattered_sizes(rng):
     se = 10 ** rng.uniform(-3, 3, rng.integers(3, 12))
     y = 1e3 + se * rng.standard_t(2, se.size) + 10 ** rng.uniform(-4, 3) * rng.normal(size=se.size)
@@ -100,7 +108,7 @@ def scattered_sizes(rng):
 @pytest.mark.parametrize("make", [two_clusters, scattered_sizes])
 @pytest.mark.parametrize("seed", range(6))
 def test_normal_groups_match_brute_force(make, seed):
-    assert_normal_matches(*make(np.random.default_rng(seed)))
+    assert_normal_matches(*groups(make, seed))
 
 
 def test_twelve_precise_estimates_that_agree_among_many_rough_ones_that_do_not():
@@ -135,9 +143,10 @@ class BetaByBruteForce:
         mean, rest = special.expit(location), special.expit(-location)
         self.a, self.b = mean / spread**2, rest / spread**2
         self.log_hyperprior = np.log(mean * rest)
+        self.log_beta = special.betaln(self.a, self.b)
 
     def log_pmf(self, k, n):
-        return special.betaln(self.a + k, self.b + (n - k)) - special.betaln(self.a, self.b)
+        return special.betaln(self.a + k, self.b + (n - k)) - self.log_beta
 
     def given(self, k, n):
         return stats.beta(self.a + k, self.b + (n - k))
@@ -150,10 +159,13 @@ class GammaByBruteForce:
 
     def __init__(self, location, spread):
         self.shape, self.rate = spread**-2.0, np.exp(-location) / spread**2
+        self.distinct_shapes, self.which_shape = np.unique(self.shape, return_inverse=True)
 
     def log_pmf(self, k, n):
         odds = n / self.rate
-        ways = -special.betaln(self.shape, k + 1) - np.log(self.shape + k)
+        # The shape depends on the spread alone, which has few distinct values.
+        shapes = self.distinct_shapes
+        ways = (-special.betaln(shapes, k + 1) - np.log(shapes + k))[self.which_shape]
         return ways + k * np.log(odds) - (self.shape + k) * np.log1p(odds)
 
     def given(self, k, n):
@@ -192,7 +204,10 @@ def assert_counts_match(family, k, n):
         *nodes, near = count_grid(
             family, k, n, family.link(theta), lambda spread: np.minimum(spread, 0.03), 0.12
         )
-        return np.exp(near - log_weights.max()) @ family(*nodes).given(k[-1], n[-1]).pdf(theta)
+        shares = np.exp(near - log_weights.max())
+        counted = shares > 1e-30
+        nearby = family(*(column[counted] for column in nodes))
+        return shares[counted] @ nearby.given(k[-1], n[-1]).pdf(theta)
 
     assert_is_the_mode(mode, found, sd, density)
     best_location, best_spread = hierarchy.empirical_bayes()
@@ -240,7 +255,7 @@ def test_a_count_of_zero_peaks_at_zero_only_if_the_groups_allow_it():
 @pytest.mark.parametrize("make", [two_clusters, scattered_sizes])
 @pytest.mark.parametrize("seed", range(2))
 def test_the_hyperparameters_quantiles_match_brute_force(make, seed):
-    y, se = make(np.random.default_rng(seed))
+    y, se = groups(make, seed)
     hierarchy, brute = normal_hierarchy(y, se), NormalByBruteForce(y, se)
     levels = np.array([0.025, 0.5, 0.975])
     taus = hierarchy.strength_quantiles(levels) ** -0.5
@@ -267,7 +282,7 @@ def assert_share(draws, expected, fits):
 
 @pytest.mark.parametrize(("sampler", "seed"), [("batched", 1), ("pymc-smc", 4)])
 def test_mcmc_weighs_both_modes(sampler, seed):
-    y, se = two_clusters(np.random.default_rng(seed))
+    y, se = groups(two_clusters, seed)
     brute = NormalByBruteForce(y, se)
     _, spread, fits = sample(normal_hierarchy(y, se), sampler)
     assert_share(spread > 2, brute.weights[brute.tau > 2].sum(), fits)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from conjugacy import BetaBernoulli, CustomPrior, Mixture, NormalNormal
+from conjugacy_models.numerics import quadrature
 
 BETA = BetaBernoulli(alpha=20, beta=80)
 NORMAL = NormalNormal(prior_mean=0, prior_sd=0.1, noise_sd=1)
@@ -124,6 +125,54 @@ def test_what_a_cauchy_prior_lacks():
     assert 0.15 < float(model.risk("posterior_mean", n=4).mse) < 0.25
     for assumed in (NORMAL, NORMAL.robustify(0.2)):
         assert float(assumed.risk("posterior_mean", n=4, truth=model).mse) == np.inf
+
+
+def half_normal_half(other):
+    return lambda: pm.Mixture("theta", [0.5, 0.5], [pm.Normal.dist(), other()])
+
+
+@pytest.mark.parametrize(
+    ("build", "mean"),
+    [
+        (lambda: pm.Cauchy("theta", 1e6, 1e-3), np.nan),
+        (
+            lambda: pm.Mixture("theta", [1 - 1e-4, 1e-4], [pm.Normal.dist(), pm.Cauchy.dist(0, 1)]),
+            np.nan,
+        ),
+        (lambda: pm.StudentT("theta", nu=2, mu=1e6), 1e6),
+    ],
+)
+def test_a_heavy_tail_is_seen_however_distant_or_light(build, mean):
+    prior = CustomPrior(build=build, likelihood=NORMAL).prior
+    assert prior.mean() == pytest.approx(mean, nan_ok=True)
+    assert prior.var() == np.inf
+
+
+@pytest.mark.parametrize("other", [lambda: pm.Gamma.dist(0.5, 1), lambda: pm.Uniform.dist(0, 1)])
+def test_a_density_that_is_infinite_or_jumps_has_no_elir(other):
+    model = CustomPrior(build=half_normal_half(other), likelihood=NORMAL)
+    assert model.elir() == np.inf
+
+
+def test_a_floor_stops_quadrature_from_refining_noise():
+    rng = np.random.default_rng(0)
+    calls = []
+
+    def noise(x):
+        calls.append(x.size)
+        return 1e-14 * rng.standard_normal(x.size)
+
+    assert abs(quadrature.integrate(noise, np.array([0.0, 1.0]), floor=1.0)) < 1e-13
+    assert len(calls) == 1
+
+
+def test_a_mixture_keeps_the_fingerprint_that_seeds_its_sweeps():
+    part = "BetaBernoulli(alpha=20.0, beta=80.0)"
+    flat = "BetaBernoulli(alpha=1.0, beta=1.0)"
+    alone = Mixture(components=[BETA], weights=[1])
+    assert alone.fingerprint == f"Mixture(components=({part},), weights=(1.0,))"
+    robust = BETA.robustify(0.2)
+    assert robust.fingerprint == f"Mixture(components=({part}, {flat}), weights=(0.8, 0.2))"
 
 
 def test_robustifying_a_custom_prior():

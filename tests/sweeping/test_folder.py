@@ -1,20 +1,22 @@
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pymc as pm
 import pytest
 import xarray as xr
 
 from conjugacy import BetaBernoulli, CustomPrior, load, sweep, write_report
-from conjugacy.reporting.page import Page
+from conjugacy.sampling.convergence import Mcmc
+from conjugacy.storage.results import identity_of, settings_of
+from conjugacy.sweeping.plan import Settings
+from conjugacy.sweeping.scalar.grid import make_plan
 
 MODEL = BetaBernoulli(alpha=2, beta=5)
 GRID = {"n": [5], "theta": [0.3], "replications": 50, "exact_only": True}
 
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr("conjugacy.reporting.reports.report", lambda result: Page("", []))
+pytestmark = pytest.mark.usefixtures("blank_report")
 
 
 def work_done(out, model=MODEL, **changes):
@@ -52,6 +54,22 @@ def test_another_sweep_is_neither_overwritten_nor_mixed_in(changes, tmp_path):
     assert work_done(tmp_path, **changes, overwrite=True)[0].identical(
         work_done(None, **changes)[0]
     )
+
+
+def test_a_released_sweep_has_the_identity_that_it_had(tmp_path):
+    """So that the same command still carries on in a folder that an earlier release wrote."""
+    released = load(Path(__file__).parents[1] / "released" / "sweep.nc")
+    asked = settings_of(released)
+    settings = Settings(
+        asked["replications"], asked["seed"], asked["prob"], Mcmc.checked(**asked["mcmc"])
+    )
+    plan = make_plan(
+        MODEL, settings, n=asked["n"], strength=asked["strength"], theta=asked["theta"]
+    )
+    assert plan.identity == identity_of(released)
+    write_report(released, tmp_path)
+    record = json.loads((tmp_path / ".conjugacy" / "written.json").read_text())
+    assert record["study"] == plan.identity
 
 
 def test_an_edited_prior_is_another_sweep(tmp_path):

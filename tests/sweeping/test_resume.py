@@ -13,9 +13,14 @@ import pytest
 from distributed import Client, LocalCluster
 
 from conjugacy import BetaBernoulli, CustomPrior, summary_table, sweep
+from conjugacy.cli.main import run
 from conjugacy.sweeping.pools import local_workers
 
-FLAGS = "sweep --model beta-bernoulli --n 5,20 --strength 8 --theta 0.4 --replications 4000"
+# Many tasks, so that there is time to interrupt them, and short fits, so that each is cheap.
+FLAGS = (
+    "sweep --model beta-bernoulli --n 5,20 --strength 8 --theta 0.4 --replications 3000 "
+    "--chains 2 --tune 100"
+)
 
 
 @contextmanager
@@ -25,6 +30,8 @@ def running(out, *extra, setup="pass"):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 {setup}
 from conjugacy.cli.main import main
+from conjugacy.reporting import page, reports
+reports.report = lambda result: page.Page("", [])
 main()"""
     command = [sys.executable, "-c", script, *FLAGS.split(), "--out", str(out), *extra]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
@@ -101,15 +108,16 @@ def test_interruptions_lose_nothing_and_change_nothing(unbroken, tmp_path):
     assert before.items() < saved(tmp_path).items()
 
 
-def test_an_earlier_result_outlives_a_full_disk(tmp_path):
+def test_an_earlier_result_outlives_a_full_disk(tmp_path, blank_report):
+    command = [*FLAGS.split(), "--out", str(tmp_path)]
     small_files_only = "resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))"
-    assert finish(tmp_path, "--exact-only")[0] == 0
+    assert run([*command, "--exact-only"]) == 0
     good = {path: path.read_bytes() for path in tmp_path.glob("*.*") if path.is_file()}
     wider = "--exact-only", "--n", "5,20,40"
     status, errors = finish(tmp_path, *wider, setup=small_files_only)
     assert (status, "Traceback" in errors) == (4, False)
     assert good == {path: path.read_bytes() for path in good}
-    assert finish(tmp_path, *wider)[0] == 0
+    assert run([*command, *wider]) == 0
     assert set(pd.read_csv(tmp_path / "summary.csv")["n"]) == {5, 20, 40}
 
 

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from conjugacy import NormalNormal, sweep
-from conjugacy.reporting.page import Page
 
 MODEL = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1)
 SAMPLER = """
@@ -21,9 +20,8 @@ def draw(target, *, chains, draws, seed):
 
 
 @pytest.fixture
-def settings(tmp_path, monkeypatch):
+def settings(tmp_path, monkeypatch, blank_report):
     """A module that the sampler imports, and that its hash cannot see."""
-    monkeypatch.setattr("conjugacy.reporting.reports.report", lambda result: Page("", []))
     (tmp_path / "spot_settings.py").write_text("SHIFT = 0.0\ncalls = []\n")
     (tmp_path / "spot_sampler.py").write_text(SAMPLER)
     monkeypatch.syspath_prepend(tmp_path)

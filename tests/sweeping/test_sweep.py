@@ -189,7 +189,7 @@ def test_other_samplers_see_the_same_data(sampler):
     assert theirs["diagnostics"]["max_mean_gap_in_mcse"].max() < 4.5
 
 
-def test_the_command_writes_what_load_reads(tmp_path):
+def test_the_command_writes_what_load_reads(tmp_path, blank_report):
     flags = (
         "--model normal-normal --noise-sd 2 --prior-mean -1 --n 5,20 --strength 2 --theta -1,0.5 "
         "--replications 20 --seed 7"
@@ -241,4 +241,4 @@ def test_merged_moments_are_the_moments_of_the_whole(seed, cut):
     assert moments.mean(merged) == pytest.approx((values.mean(), stats.sem(values)))
     assert moments.mean_square(merged) == pytest.approx((np.mean(values**2), stats.sem(values**2)))
     assert moments.variance(merged).value == pytest.approx(values.var(ddof=1))
-    assert merged[4] / 50 == pytest.approx(stats.moment(values, 4))
+    assert merged.fourth_powers / 50 == pytest.approx(stats.moment(values, 4))

@@ -1,0 +1,9 @@
+import pytest
+
+from conjugacy.reporting.page import Page
+
+
+@pytest.fixture
+def blank_report(monkeypatch):
+    """Drawing the report takes longer than a small sweep, and has tests of its own."""
+    monkeypatch.setattr("conjugacy.reporting.reports.report", lambda result: Page("", []))

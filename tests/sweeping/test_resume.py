@@ -16,11 +16,8 @@ from conjugacy import BetaBernoulli, CustomPrior, summary_table, sweep
 from conjugacy.cli.main import run
 from conjugacy.sweeping.pools import local_workers
 
-# Many tasks, so that there is time to interrupt them, and short fits, so that each is cheap.
-FLAGS = (
-    "sweep --model beta-bernoulli --n 5,20 --strength 8 --theta 0.4 --replications 3000 "
-    "--chains 2 --tune 100"
-)
+# Enough tasks that there is time to interrupt them.
+FLAGS = "sweep --model beta-bernoulli --n 5,20 --strength 8 --theta 0.4 --replications 3000"
 
 
 @contextmanager

@@ -159,6 +159,11 @@ def test_theta_from_a_truth():
     assert abs(rows["value"]["simulated"] + 0.25) < 4.5 * rows["mcse"]["simulated"]
 
 
+def test_theta_by_family_must_name_each_family():
+    with pytest.raises(ValueError, match="no values for the family 'beta-bernoulli'"):
+        sweep(BETA, theta={"normal-normal": [0.5]})
+
+
 def test_other_priors_and_families_in_one_sweep():
     priors = {
         "robust": BetaBernoulli(alpha=20, beta=80).robustify(0.2),

@@ -26,7 +26,7 @@ _LEAST_AVERAGE = 1e-3  # an average near 0 is no yardstick for what its tails ad
 class _Group(NamedTuple):
     """Values of θ that are near enough to share one set of outcomes."""
 
-    index: Array
+    members: Array
     edges: Array
 
 
@@ -54,12 +54,12 @@ def average_at(
 
     def average(group: _Group) -> Array:
         if n == 0:
-            return quantities(ONE_EMPTY_DATA_SET, group.index)[..., 0]
+            return quantities(ONE_EMPTY_DATA_SET, group.members)[..., 0]
 
         def weighted(statistic: Array) -> Array:
             data = Data(np.asarray(n), statistic)
-            density = sampling.density(data, thetas[group.index, None])
-            return np.concatenate([density[None], density * quantities(data, group.index)])
+            density = sampling.density(data, thetas[group.members, None])
+            return np.concatenate([density[None], density * quantities(data, group.members)])
 
         totals = sampling.total(weighted, group.edges)
         mass = totals[0]
@@ -67,7 +67,7 @@ def average_at(
 
     groups = list(_nearby_groups(sampling, n, thetas))
     averages = np.concatenate([average(group) for group in groups], axis=-1)
-    order = np.concatenate([group.index for group in groups])
+    order = np.concatenate([group.members for group in groups])
     return averages[:, np.argsort(order)]
 
 

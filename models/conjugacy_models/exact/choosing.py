@@ -8,6 +8,7 @@ import numpy as np
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
+from conjugacy_models.distributions.base import DEFAULT_PROB
 from conjugacy_models.exact.over_range import ThetaRange
 from conjugacy_models.exact.protocols import ExactModel, check_model
 
@@ -73,7 +74,7 @@ def best_strength[M: ModelWithStrength](
     theta: tuple[float, float],
     criterion: Criterion = "worst",
     min_coverage: float = 0.0,
-    prob: float = 0.95,
+    prob: float = DEFAULT_PROB,
 ) -> Choice[M]:
     """Find the prior strength that gives the posterior mean its lowest error over a range of θ.
 
@@ -119,7 +120,7 @@ def best_weight[M: ExactModel](
     theta: tuple[float, float],
     criterion: Criterion = "worst",
     min_coverage: float = 0.0,
-    prob: float = 0.95,
+    prob: float = DEFAULT_PROB,
 ) -> Choice[M]:
     """Find the weight for `robustify` that gives the posterior mean its lowest error.
 

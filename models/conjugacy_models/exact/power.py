@@ -9,6 +9,9 @@ from conjugacy_models.checks import Array
 from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data, Likelihood
 
+DEFAULT_THRESHOLD = 0.975
+"""The posterior probability that counts as a success, unless another is given."""
+
 
 class Chances(NamedTuple):
     """The two sum to 1. Each is computed by itself, so that a small one keeps its digits."""

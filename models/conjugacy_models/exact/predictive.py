@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array, Numbers, Seed, Size
-from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.distributions.base import DEFAULT_PROB, Distribution
 from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data
 
@@ -105,7 +105,7 @@ class Predictive:
     def median(self) -> Array:
         return self.ppf(0.5)
 
-    def interval(self, confidence: float = 0.95) -> tuple[Array, Array]:
+    def interval(self, confidence: float = DEFAULT_PROB) -> tuple[Array, Array]:
         """The equal-tailed interval."""
         return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
 

@@ -8,7 +8,7 @@ import scipy
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.exact.choosing import MAX_N
-from conjugacy_models.exact.power import power_at
+from conjugacy_models.exact.power import DEFAULT_THRESHOLD, power_at
 from conjugacy_models.exact.protocols import ExactModel, check_model, robust_sd
 
 _FIRST_STRETCH = 64
@@ -18,7 +18,12 @@ _LARGEST_TRIED = 16 * MAX_N
 
 
 def sample_size(
-    model: ExactModel, *, theta: float, null: float, power: float = 0.8, threshold: float = 0.975
+    model: ExactModel,
+    *,
+    theta: float,
+    null: float,
+    power: float = 0.8,
+    threshold: float = DEFAULT_THRESHOLD,
 ) -> int:
     """Find the smallest n from which a study has, and keeps, a given chance of success.
 

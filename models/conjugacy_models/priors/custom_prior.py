@@ -286,7 +286,18 @@ class CustomPrior(Model):
         return log_likelihood + before.log_density(u) - both.log_density(u)
 
     def robustify(self, weight: float) -> "CustomPrior":
-        """Add a vague component with this weight, centred on the prior's median."""
+        """Add a vague component with this weight, centred on the prior's median.
+
+        Parameters
+        ----------
+        weight : float
+            The prior probability, from 0 to 1, that the present prior is wrong.
+
+        Returns
+        -------
+        CustomPrior
+            A new model with the same likelihood.
+        """
         import pymc as pm
 
         from conjugacy_models.priors.pymc_prior import unnamed_distribution

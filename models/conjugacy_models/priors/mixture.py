@@ -120,7 +120,18 @@ class Mixture(Model):
         return replace(self, components=[c.with_likelihood(likelihood) for c in self.components])
 
     def robustify(self, weight: float) -> "Mixture":
-        """Add a vague component with this weight, and scale the others down to make room."""
+        """Add a vague component with this weight, and scale the others down to make room.
+
+        Parameters
+        ----------
+        weight : float
+            The prior probability, from 0 to 1, that the present prior is wrong.
+
+        Returns
+        -------
+        Mixture
+            A new model with the same likelihood.
+        """
         weight = check_weight(weight)
         if sole := self._sole_component:
             vague = sole.vague()

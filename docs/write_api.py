@@ -132,6 +132,8 @@ def _is_for_users(owner: type, name: str) -> bool:
     is_property = isinstance(member, property | cached_property)
     if not is_property and not inspect.isroutine(member):
         return False
+    if not member.__doc__ and hasattr(owner.__base__, name):
+        return False  # the base class describes it
     for base, names in MEMBERS_FOR_USERS.items():
         if issubclass(owner, base):
             return name in names or ">>>" in (member.__doc__ or "")
@@ -175,7 +177,8 @@ def _module(module: ModuleType) -> Iterator[str]:
 
 def reference() -> str:
     paragraphs = [INTRODUCTION.strip(), *_module(conjugacy), *_module(plots), *_module(testing)]
-    return "\n\n".join(filter(None, paragraphs)) + "\n"
+    text = "\n\n".join(filter(None, paragraphs)) + "\n"
+    return text.replace("```\n\n```text\n", "")  # neighbouring signatures share a block
 
 
 if __name__ == "__main__":

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from conjugacy import priors
 from conjugacy.fitting.groups import Groups, choose_layout, read_groups
+from conjugacy.fitting.notes import FitSettings
 from conjugacy.reading.sources import Reading, Source
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
@@ -49,7 +50,7 @@ class Request:
     mcmc: Mcmc | None
     prob: float
     seed: int
-    description: dict[str, Any]
+    description: FitSettings
 
     @property
     def data(self) -> Data:
@@ -87,7 +88,7 @@ def make_request(
     groups = read_groups(data.source, layout, columns, by, data.success, data.reading)
     likelihood = _likelihood(family, prior, groups)
     model = None if prior.learn else _stated_model(family, prior, likelihood)
-    description = {
+    description: FitSettings = {
         "source": _source_name(data.source),
         "family": family.name,
         "columns": columns,

@@ -24,7 +24,7 @@ PROB = 0.95  # the probability in each posterior interval
 THRESHOLD = 0.975  # a trial is a success if P(θ > θ₀ | data) exceeds this
 REPLICATIONS = 500
 POINTS = 11  # how many true values of θ are simulated
-QUICK_POINTS = 2
+QUICK_POINTS = 4
 
 ALTERNATIVES = ["robust mixture", "heavy-tailed"]
 
@@ -135,7 +135,7 @@ def compare(study, name, priors, far_theta):
         study.setting(f"{name}, {label}", prior)
     study.section(
         name,
-        "Lines are exact, and those of the heavy-tailed prior come from numerical integration. "
+        "Lines join exact values, which for the heavy-tailed prior come from integration. "
         f"The type I error is how often P(θ > θ₀ | data) exceeds {THRESHOLD:g} when θ is θ₀.",
     )
     study.figure(

@@ -100,9 +100,13 @@ def _autocorrelation_time(centred: Array, within: Array, pooled: Array) -> Array
 
 def rank_normalised(draws: Array) -> tuple[Array, Array]:
     """ArviZ's default R-hat and bulk ESS, without importing it, which would register JAX."""
+    return rank_rhat(draws), rhat_and_ess(rank_scores(draws))[1]
+
+
+def rank_scores(draws: Array) -> Array:
+    """The normal scores of each fit's ranks, for draws of shape (fit, chain, draw)."""
     ranks = scipy.stats.rankdata(draws.reshape(len(draws), -1), axis=1)
-    scores = scipy.special.ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(draws.shape)
-    return rank_rhat(draws), rhat_and_ess(scores)[1]
+    return scipy.special.ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(draws.shape)
 
 
 def rank_rhat(draws: Array) -> Array:

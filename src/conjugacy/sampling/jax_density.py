@@ -4,80 +4,156 @@ This goes through PyTensor's JAX backend directly, because importing `pymc.sampl
 changes the number of XLA devices for the whole process.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.utils import local_remove_check_parameter
+from jax import Array
+from jax.typing import ArrayLike
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch, local_remove_check_parameter
 from pytensor.compile import mode
+from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.link.jax.dispatch import jax_funcify
 
 from conjugacy.sampling.compiled import once_per_structure
+from conjugacy.sampling.jax_setup import set_up_jax
 from conjugacy.sampling.problem import Problem
+from conjugacy.sampling.rewrites import one_softplus, true_by_range
 
 
 class JaxDensity(NamedTuple):
     size: int
-    prepare: Callable[[Mapping[str, Any]], Sequence[Any]]
+    """The number of unconstrained unknowns."""
+    outputs: int
+    """The number of values that `constrain` returns."""
+    largest_array: int
+    """The size of the largest array that the log density computes."""
+    origin: np.ndarray
+    """The position around which chains start."""
+    prepare: Callable[[Mapping[str, ArrayLike]], Sequence[Array]]
     """From one fit's inputs, the terms that stay the same at every position."""
-    log_density: Callable[[Any, Sequence[Any]], Any]
-    constrain: Callable[[Any, Sequence[Any]], Any]
+    log_density: Callable[[Array, Sequence[Array]], Array]
+    constrain: Callable[[Array, Sequence[Array]], Array]
     """The problem's variables, end to end."""
+
+
+class NotJaxError(ValueError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"this model cannot run in JAX ({self.reason}): try the sampler 'pymc-nuts'"
+
+
+def why_not_jax(problem: Problem) -> str | None:
+    try:
+        jax_density(problem)
+    except NotJaxError as error:
+        return error.reason
+    return None
 
 
 @once_per_structure
 def jax_density(problem: Problem) -> JaxDensity:
+    set_up_jax()
     model = problem.build()
-    names = list(problem.inputs)
-    data = [model[name].type(name) for name in names]
-    variables = model.replace_rvs_by_values([model[name] for name in problem.variables])
-    swaps = {model[name]: variable for name, variable in zip(names, data, strict=True)}
-    outputs = graph_replace([model.logp(), *map(pt.as_tensor, variables)], swaps, strict=False)
-    graph = FunctionGraph([*model.value_vars, *data], outputs, clone=True)
-    # Parameters were checked when the model was made, and JAX cannot raise from compiled code.
-    in2out(local_remove_check_parameter).rewrite(graph)
-    mode.JAX.optimizer.rewrite(graph)
-
-    values, data = graph.inputs[: len(model.value_vars)], graph.inputs[len(model.value_vars) :]
-    fixed = _fixed_terms(graph, values, data)
+    if discrete := [variable.name for variable in model.discrete_value_vars]:
+        raise NotJaxError(f"{', '.join(discrete)} is discrete")
+    graph = _rewritten_graph(model, problem)
+    origin = _origin(model, problem)
     try:
-        prepare = jax_funcify(FunctionGraph(data, fixed, clone=True)) if fixed else lambda *_: ()
-        evaluate = jax_funcify(FunctionGraph([*values, *fixed], graph.outputs, clone=True))
-    except NotImplementedError as error:
-        raise ValueError(
-            f"this prior cannot run in JAX ({error}): try sampler='pymc-nuts'"
-        ) from None
-    shapes = [value.type.shape for value in values]
-    cuts = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
+        return _translated(graph, problem, origin)
+    except (NotImplementedError, TypeError, ValueError, IndexError) as error:
+        raise NotJaxError(str(error).partition("\n")[0]) from error
 
-    def at(position: Any, terms: Sequence[Any]) -> Sequence[Any]:
-        parts = jnp.split(position, cuts[:-1])
-        return evaluate(*(p.reshape(shape) for p, shape in zip(parts, shapes, strict=True)), *terms)
 
+def _origin(model: pm.Model, problem: Problem) -> list[np.ndarray]:
+    """For each unknown. A family's prior changes from fit to fit, so it starts from zero."""
+    shapes = [value.type.shape for value in model.value_vars]
+    if not problem.general and not any(None in shape for shape in shapes):
+        return [np.zeros(shape) for shape in shapes]
+    point = model.initial_point(random_seed=0)
+    return [np.nan_to_num(point[value.name], posinf=0, neginf=0) for value in model.value_vars]
+
+
+def _rewritten_graph(model: pm.Model, problem: Problem) -> FunctionGraph:
+    """From the unknowns and then the inputs, to the log density and then the variables."""
+    swaps = {model[name]: model[name].type(name) for name in problem.inputs}
+    variables = model.replace_rvs_by_values([model[name] for name in problem.variables])
+    outputs = graph_replace([model.logp(), *map(pt.as_tensor, variables)], swaps, strict=False)
+    graph = FunctionGraph([*model.value_vars, *swaps.values()], outputs, clone=True)
+    # JAX cannot raise from compiled code. A family's parameters were checked when it was made.
+    if problem.general:
+        in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
+    in2out(local_remove_check_parameter).rewrite(graph)
+    in2out(true_by_range).rewrite(graph)
+    mode.JAX.optimizer.rewrite(graph)
+    in2out(one_softplus).rewrite(graph)
+    return graph
+
+
+def _translated(graph: FunctionGraph, problem: Problem, origin: list[np.ndarray]) -> JaxDensity:
+    unknowns = graph.inputs[: len(origin)]
+    inputs = graph.inputs[len(origin) :]
+    fixed = _fixed_terms(graph, unknowns, inputs)
+    from_inputs = jax_funcify(FunctionGraph(inputs, fixed, clone=True)) if fixed else None
+    evaluate = jax_funcify(FunctionGraph([*unknowns, *fixed], graph.outputs, clone=True))
+    names = list(problem.inputs)
+    cuts = np.cumsum([part.size for part in origin])
+
+    def prepare(row: Mapping[str, ArrayLike]) -> Sequence[Array]:
+        return from_inputs(*(row[name] for name in names)) if from_inputs else ()
+
+    def at(position: Array, terms: Sequence[Array]) -> Sequence[Array]:
+        parts = zip(jnp.split(position, cuts[:-1]), origin, strict=True)
+        return evaluate(*(part.reshape(like.shape) for part, like in parts), *terms)
+
+    def log_density(position: Array, terms: Sequence[Array]) -> Array:
+        return at(position, terms)[0]
+
+    def constrain(position: Array, terms: Sequence[Array]) -> Array:
+        return jnp.concatenate([jnp.ravel(v).astype(float) for v in at(position, terms)[1:]])
+
+    # Tracing once finds the sizes, and any operation that JAX cannot run or differentiate.
+    start = np.concatenate([part.ravel() for part in origin])
+    terms = jax.eval_shape(prepare, {name: problem.inputs[name][0] for name in names})
+    traced = jax.make_jaxpr(jax.grad(log_density))(start, terms)
+    arrays = [value for operation in traced.eqns for value in operation.outvars]
     return JaxDensity(
-        size=int(cuts[-1]),
-        prepare=lambda row: prepare(*(row[name] for name in names)),
-        log_density=lambda position, terms: at(position, terms)[0],
-        constrain=lambda position, terms: jnp.hstack(at(position, terms)[1:]),
+        size=start.size,
+        outputs=jax.eval_shape(constrain, start, terms).size,
+        largest_array=max([1, *(math.prod(getattr(value.aval, "shape", ())) for value in arrays)]),
+        origin=start,
+        prepare=prepare,
+        log_density=log_density,
+        constrain=constrain,
     )
 
 
-def _fixed_terms(graph: FunctionGraph, values: Sequence[Any], data: Sequence[Any]) -> list[Any]:
+def _fixed_terms(
+    graph: FunctionGraph, unknowns: Sequence[Variable], inputs: Sequence[Variable]
+) -> list[Variable]:
     """The largest pieces of the graph that depend on the data alone, such as log Γ terms.
 
     XLA would otherwise compute them again at every leapfrog step.
     """
-    moving, from_data = set(values), set(data)
-    fixed: dict[Any, None] = {}
+    moving = set(unknowns)
+    from_data = set(inputs)
+    fixed: dict[Variable, None] = {}
     for node in graph.toposort():
         if moving.intersection(node.inputs):
             moving.update(node.outputs)
             fixed |= dict.fromkeys(term for term in node.inputs if term in from_data)
         elif from_data.intersection(node.inputs):
             from_data.update(node.outputs)
+    fixed |= dict.fromkeys(output for output in graph.outputs if output in from_data)
     return list(fixed)

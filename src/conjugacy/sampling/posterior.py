@@ -8,6 +8,7 @@ from conjugacy.sampling import agreement
 from conjugacy.sampling.convergence import Fits, Mcmc, fast_generator, fit_all
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy.sampling.problem import Problem
+from conjugacy.sampling.verdict import Verdict
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.likelihood import Data
@@ -44,11 +45,15 @@ def _in_order(parts: list[Fits], positions: Array, keep: int) -> Fits:
     kept_order = np.argsort(positions[positions < keep])
     return Fits(
         summary=Summary(*np.concatenate([part.summary for part in parts], axis=1)[:, order]),
+        verdict=Verdict(
+            *(np.concatenate(c)[order] for c in zip(*(p.verdict for p in parts), strict=True))
+        ),
         attempts=np.concatenate([part.attempts for part in parts])[order],
         divergences=np.concatenate([part.divergences for part in parts])[order],
         kept=np.concatenate([part.kept for part in parts])[kept_order],
         kept_diverging=np.concatenate([part.kept_diverging for part in parts])[kept_order],
         r_hat=np.concatenate([part.r_hat for part in parts])[order],
+        reduced={},
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from conjugacy_models.targets.base import ScalarTarget, Target
 
 if TYPE_CHECKING:
     import pymc as pm
+
+
+_VALUES_AT_ONCE = 2**24
+_MOST_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,16 @@ class Problem:
     fits: int = 1
     variables: tuple[str, ...] = ("theta",)
     unimodal: bool = True
-    target: Callable[[Mapping[str, Any]], Target] | None = None
+    target: Callable[[Mapping[str, Array]], Target] | None = None
     """From one row of inputs, for samplers that take a NumPy density."""
+    size: int = 1
+    """How many numbers the variables hold in all, which sets the memory that draws need."""
+    general: bool = False
+    """Whether this is a user's model, of which nothing is known.
+
+    Its chains start near PyMC's initial point, its parameters are checked at every position, and
+    only a bounded effort goes into fits that do not converge.
+    """
 
     @classmethod
     def of_data(cls, model: Model, data: Data) -> "Problem":
@@ -41,7 +53,7 @@ class Problem:
         if observed:
             inputs |= {"n": n, "statistic": statistic}
 
-        def target(row: Mapping[str, Any]) -> Target:
+        def target(row: Mapping[str, Array]) -> Target:
             given = Data(*(np.asarray(row.get(name, 0.0)) for name in Data._fields))
             return ScalarTarget(model.prior_name, model, given)
 
@@ -102,3 +114,9 @@ class Sample(Protocol):
 
 def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
+
+
+def fits_at_once(size: int, run: Run) -> int:
+    """How many fits' draws to hold at a time. It is a power of two, as batches' widths are."""
+    room = _VALUES_AT_ONCE // (size * run.chains * run.draws)
+    return 2 ** int(np.log2(np.clip(room, 1, _MOST_AT_ONCE)))

@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
 
 SAMPLERS = {
-    "batched": Entry("batched:sample", batch=512, threads=True),
+    "batched": Entry("batched.sampler:sample", batch=512, threads=True),
     "pymc-nuts": Entry("pymc_samplers:nuts"),
     "nutpie": Entry("nutpie_sampler:sample", batch=32, extra="nutpie"),
     "numpyro": Entry("jax_nuts:numpyro_nuts", batch=32, extra="numpyro"),
@@ -45,6 +45,8 @@ SAMPLERS = {
     "pymc-advi": Entry("pymc_samplers:advi"),
     "emcee": Entry("emcee_sampler:sample", extra="emcee"),
 }
+
+_UNLISTED = {"last-resort": Entry("jax_nuts:careful_nuts", threads=True)}
 
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -83,7 +85,7 @@ class Sampler:
 
     @property
     def entry(self) -> Entry:
-        return Entry("") if self.function else SAMPLERS[self.name]
+        return Entry("") if self.function else (SAMPLERS | _UNLISTED)[self.name]
 
     def fingerprint(self) -> str:
         """Changes when a user's function, its bound values or its file are edited."""
@@ -114,6 +116,10 @@ class Sampler:
                 )
             fits.append((drawn, None))
         return Draws.stack(fits)
+
+
+LAST_RESORT = Sampler("last-resort")
+"""NUTS with small steps, for the fits of a user's model that `batched` cannot make converge."""
 
 
 class WrongShapeError(ValueError):

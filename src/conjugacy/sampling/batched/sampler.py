@@ -1,0 +1,69 @@
+"""Warm up each fit, and then draw in batches of fits that need about as many steps."""
+
+import jax
+import numpy as np
+
+from conjugacy.sampling.batched.chains import Chains, Runner
+from conjugacy.sampling.batched.effort import FEWEST_STEPS, effort_of, size_to_turn, steps_needed
+from conjugacy.sampling.batched.kernel import Steps, hmc_kernel
+from conjugacy.sampling.batched.warm_up import warm_up
+from conjugacy.sampling.jax_density import JaxDensity
+from conjugacy.sampling.jax_setup import set_up_jax
+from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once
+from conjugacy_models.checks import Array
+
+_SMALL_MODEL = 64  # values in its largest array
+_MOST_VALUES_A_STEP = 2**22
+
+
+def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
+    set_up_jax()
+    kernel = hmc_kernel(problem)
+    # Single precision gains nothing for one unknown, and may be why two attempts have failed.
+    precise = kernel.density.size == 1 or run.attempt > 1
+    runner = Runner(kernel, rng, unimodal=problem.unimodal, precise=precise)
+    width = _width(problem, kernel.density, run)
+
+    def padded(rows: Array) -> Array:
+        return np.resize(rows, width)
+
+    cuts = np.arange(width, problem.fits, width)
+    batches = [
+        warm_up(runner, problem.take(padded(rows)), run)
+        for rows in np.split(np.arange(problem.fits), cuts)
+    ]
+    chains = jax.tree.map(lambda *parts: np.concatenate(parts)[: problem.fits], *batches)
+
+    # Each value's draws lie together in memory, as the diagnostics want them.
+    values = np.empty((problem.fits, kernel.density.outputs, run.chains, run.draws))
+    diverging = np.empty((problem.fits, run.chains, run.draws), dtype=bool)
+    draws = Draws(np.moveaxis(values, 1, -1), diverging)
+    for rows in np.split(np.argsort(steps_needed(chains), kind="stable"), cuts):
+        batch = chains.take(padded(rows))
+        runner.draw(batch, _steps(batch, run), draws, rows)
+    return draws
+
+
+def _steps(chains: Chains, run: Run) -> Steps:
+    """The count suits three fits in four. The easier ones take smaller steps."""
+    effort = effort_of(run.attempt)
+    needed = effort.duration * np.quantile(steps_needed(chains), 0.75)
+    count = int(np.clip(np.round(needed), FEWEST_STEPS, effort.most_steps))
+    size = np.minimum(chains.step_size, size_to_turn(effort.duration * chains.duration / count))
+    return Steps(size, count, effort.jitter, near_normal=True)
+
+
+def _width(problem: Problem, density: JaxDensity, run: Run) -> int:
+    """Fits a batch. Batches come in few widths, because each is compiled anew."""
+    if problem.fits == 1 and not (run.attempt and problem.inputs):
+        return 1
+    if density.size == 1 and density.largest_array <= _SMALL_MODEL:
+        return 16 if run.attempt or problem.fits <= 64 else 128
+    if run.attempt > 1:
+        efficient = 4
+    elif density.largest_array <= _SMALL_MODEL and not run.attempt and problem.fits > 64:
+        efficient = 32
+    else:
+        efficient = 16
+    affordable = max(1, _MOST_VALUES_A_STEP // (run.chains * density.largest_array))
+    return min(efficient, affordable, fits_at_once(density.outputs, run))

@@ -22,9 +22,10 @@ def shifted_nuts(target, *, chains, draws, seed):
     theta = Sampler.resolve("pymc-nuts").sample(
         Problem.of_target(target), Run(chains, 500, draws), np.random.default_rng(seed)
     )
-    return target.exact.quantile_at(
-        target.exact.to_normal(target.domain.unconstrain(theta.values[0])) + SHIFT
-    )
+    u = target.unconstrain(theta.values[0])
+    for index, margin in enumerate(target.margins):
+        u[..., index] = margin.from_normal(margin.to_normal(u[..., index]) + SHIFT)
+    return target.constrain(u)
 
 
 def main():
@@ -49,10 +50,7 @@ def main():
     started = time.perf_counter()
     result = validate(shifted_nuts)
     seconds, draws = time.perf_counter() - started, summary_table(result)["draws"].sum()
-    print(
-        f"validate, on PyMC's NUTS with that shift: {seconds:.0f} s, {draws:,.0f} draws in its "
-        "last runs"
-    )
+    print(f"validate, on PyMC's NUTS with that shift: {seconds:.0f} s, {draws:,.0f} draws")
     print(f"{result.message.splitlines()[0]}\nratio: {fits * a_fit / seconds:,.0f}")
 
 

@@ -1,4 +1,4 @@
-"""Right and wrong samplers in NumPy, for the validator's tests and benchmark."""
+"""Exact draws, and exact draws with planted faults, for the validator's tests and benchmark."""
 
 import numpy as np
 from scipy import signal, special, stats
@@ -31,17 +31,71 @@ def altered(change, only=None):
     return sampler
 
 
-def shifted(sds, only=None):
-    def shift(theta, target):
-        z = target.exact.to_normal(target.domain.unconstrain(theta))
-        return target.exact.quantile_at(z + sds)
+def on_margins(target, theta, change):
+    """θ with `change` applied to each coordinate's own normal scores."""
+    u = target.unconstrain(theta)
+    for index, margin in enumerate(target.margins):
+        u[..., index] = margin.from_normal(change(margin.to_normal(u[..., index])))
+    return target.constrain(u)
 
-    def sampler(target, *, chains, draws, seed):
-        if target.dim > 1:  # a shift of the independent scores would be more than this many sd
-            return altered(shift, only)(target, chains=chains, draws=draws, seed=seed)
-        return exact(0.5, lambda z: z + sds, only)(target, chains=chains, draws=draws, seed=seed)
+
+def from_margins(target, z):
+    """θ whose coordinates have these normal scores, however they depend on each other."""
+    u = [margin.from_normal(z[..., index]) for index, margin in enumerate(target.margins)]
+    return target.constrain(np.stack(u, axis=-1))
+
+
+def shifted(sds, only=None):
+    def sampler(target, **run):
+        if target.dim == 1:
+            return exact(distort=lambda z: z + sds, only=only)(target, **run)
+        # A shift of the independent scores would be more than this many sd.
+        shift = altered(lambda theta, _: on_margins(target, theta, lambda z: z + sds), only)
+        return shift(target, **run)
 
     return sampler
+
+
+def antithetic(layout="pairs"):
+    """Exact draws, each with its mirror image: next to it, later on, or in another chain."""
+
+    def sampler(target, *, chains, draws, seed):
+        z = np.random.default_rng(seed).standard_normal((chains, draws, target.dim))
+        if layout == "pairs":
+            z[:, 1::2] = -z[:, ::2]
+        elif layout == "halves":
+            z[:, draws // 2 :] = -z[:, : draws // 2]
+        else:
+            z[1::2] = -z[::2]
+        return target.from_normal(z)
+
+    return sampler
+
+
+def sobol(target, *, chains, draws, seed):
+    """Scrambled Sobol points, independent by chain."""
+    power = int(np.ceil(np.log2(draws)))
+    streams = np.random.default_rng(seed).spawn(chains)
+    points = [stats.qmc.Sobol(target.dim, bits=52, rng=rng).random_base2(power) for rng in streams]
+    return target.from_normal(special.ndtri(np.array(points)[:, :draws]))
+
+
+def lattice(target, *, chains, draws, seed):
+    """A Kronecker sequence, with a random shift for each chain."""
+    primes = [n for n in range(2, 250) if all(n % factor for factor in range(2, n))]
+    steps = np.arange(draws)[:, None] * np.sqrt(primes[: target.dim])
+    shifts = np.random.default_rng(seed).random((chains, 1, target.dim))
+    return target.from_normal(special.ndtri((shifts + steps) % 1))
+
+
+def two_lines(target, *, chains, draws, seed):
+    """On `correlated-2d`, the margins and the correlation are right, but all draws lie on an X."""
+    if target.name != "correlated-2d":
+        return exact()(target, chains=chains, draws=draws, seed=seed)
+    rng = np.random.default_rng(seed)
+    first = rng.standard_normal((chains, draws))
+    alike = rng.random(first.shape) < (1 + target.correlation[0, 1]) / 2
+    return from_margins(target, np.stack([first, np.where(alike, first, -first)], axis=-1))
 
 
 def heavy_tails(z, degrees=25):
@@ -63,10 +117,10 @@ def rounded(theta, target):
 def recorrelated(change):
     def sampler(target, *, chains, draws, seed):
         z = autoregressive(0.5, (chains, draws, target.dim), seed)
-        if target.dim != 2:
+        if target.name != "correlated-2d":
             return target.from_normal(z)
         rho = change(target.correlation[0, 1])
-        return target.exact.quantile_at(z @ np.linalg.cholesky([[1, rho], [rho, 1]]).T)
+        return from_margins(target, z @ np.linalg.cholesky([[1, rho], [rho, 1]]).T)
 
     return sampler
 
@@ -94,4 +148,14 @@ PLANTED = {
     "tails cut off at 3 sd": exact(distort=cut_tails),
     "draws rounded to 0.1 sd on one target": altered(rounded, "normal-wide"),
     "correlation 0.1 too low on one target": recorrelated(lambda rho: rho - 0.1),
+    "draws on two lines on one target": two_lines,
+}
+RIGHT = {
+    **{f"exact, autocorrelation {rho}": exact(rho) for rho in (-0.5, 0, 0.5, 0.9)},
+    "antithetic pairs": antithetic("pairs"),
+    "antithetic halves of a chain": antithetic("halves"),
+    "antithetic chains": antithetic("chains"),
+    "scrambled Sobol points": sobol,
+    "a shifted lattice": lattice,
+    "Metropolis that repeats draws": sticky_metropolis,
 }

@@ -6,89 +6,27 @@ import numpy as np
 import pytest
 from scipy import special
 
+import real_samplers as real
 import toy_samplers
 from conjugacy import BetaBernoulli, make_target, validate
-from conjugacy_models.likelihood import Data
-from conjugacy_models.targets.base import ScalarTarget
+from real_samplers import ensemble, metropolis
 from toy_samplers import altered, exact
 
-
-def metropolis(log_density=None, propose=None, warm_up=300, start=0.0):
-    """A random walk on the unconstrained scale, with hooks for faults."""
-
-    def sampler(target, *, chains, draws, seed):
-        rng, logp = np.random.default_rng(seed), log_density or (lambda t, u: t.logp(u))
-        scale = 1.2 * (target.exact.from_normal(1.0) - target.exact.from_normal(-1.0))
-        u = target.exact.from_normal(np.full((chains, target.dim), start))
-        height, kept = logp(target, u), []
-        for _ in range(warm_up + draws):
-            new = propose(target, u, rng) if propose else u + scale * rng.standard_normal(u.shape)
-            new_height = logp(target, new)
-            move = np.log(rng.random(chains)) < new_height - height
-            u, height = np.where(move[:, None], new, u), np.where(move, new_height, height)
-            kept.append(u)
-        return target.constrain(np.stack(kept[warm_up:], axis=1))
-
-    return sampler
+SIDE_BY_SIDE = {"chains": 64, "draws": 250}
+"""A loop in Python costs the same for any number of chains."""
 
 
-def hmc(kinetic_factor):
-    def sampler(target, *, chains, draws, seed):
-        rng, step = np.random.default_rng(seed), 0.3 * target.exact.std()
-        u, kept = np.tile(target.exact.mean(), (chains, 1)), []
-        for _ in range(100 + draws):
-            momentum = start = rng.standard_normal(u.shape)
-            new = u
-            for _ in range(3):
-                momentum = momentum + step / 2 * target.grad(new)
-                new = new + step * momentum * 2 * kinetic_factor
-                momentum = momentum + step / 2 * target.grad(new)
-            gain = (
-                target.logp(new)
-                - target.logp(u)
-                + kinetic_factor * np.sum(start**2 - momentum**2, -1)
-            )
-            u = np.where((np.log(rng.random(chains)) < gain)[:, None], new, u)
-            kept.append(u)
-        return np.stack(kept[100:], axis=1)
-
-    return sampler
+def log_prior(target, u):
+    return target.source.prior.log_density(u[..., 0])
 
 
-def slice_sampler(left_share):
-    """Its window should be placed at random, and here can lean to one side."""
-
-    def sampler(target, *, chains, draws, seed):
-        rng, width = np.random.default_rng(seed), 4 * target.exact.std()
-        u, kept = np.tile(target.exact.mean(), (chains, 1)), []
-        for _ in range(100 + draws):
-            level = target.logp(u) + np.log(rng.random(chains))
-            low = u - width * left_share * rng.random(u.shape)
-            high, searching, u = low + width, np.ones(u.shape, dtype=bool), u.copy()
-            while searching.any():
-                new = rng.uniform(low, high)
-                inside = searching & (target.logp(new) > level)[:, None]
-                low, high = np.where(new < u, new, low), np.where(new < u, high, new)
-                u[inside], searching = new[inside], searching & ~inside
-            kept.append(u)
-        return np.stack(kept[100:], axis=1)
-
-    return sampler
+def log_jacobian(target, u):
+    return target.domain.log_jacobian(u[..., 0])
 
 
-def wrong_model(change):
-    def sampler(target, **run):
-        if target.dim == 1:
-            target = ScalarTarget(target.name, *change(target.source, target.data))
-        return exact()(target, **run)
-
-    return sampler
-
-
-def one_fewer(model, data):
-    return model, model.likelihood.from_total(
-        data.n - 1, data.statistic * model.likelihood.total_per_statistic(data.n - 1)
-    )
+def without_one_observation(target, u):
+    n, mean = target.data
+    return make_target(target.source, n=n - 1, mean=mean).logp(u)
 
 
 def from_the_prior(target, u, rng):
@@ -96,12 +34,124 @@ def from_the_prior(target, u, rng):
 
 
 def single_precision(target, u):
-    theta, (n, k) = special.expit(u[:, 0]).astype(np.float32), np.float32(target.data)
+    theta = special.expit(u[..., 0]).astype(np.float32)
+    n, k = np.float32(target.data)
     return ((k + 1) * np.log(theta) + (n - k + 1) * np.log1p(-theta)).astype(float)
 
 
 def broken_near_one(target, u):
-    return np.where(special.expit(u[:, 0]) > 1 - 1e-4, -np.inf, target.logp(u))
+    return np.where(special.expit(u[..., 0]) > 1 - 1e-4, -np.inf, target.logp(u))
+
+
+def cold_starts(target, rng, chains):
+    return rng.uniform(-2, 2, (chains, target.dim))
+
+
+def one_seed_for_all_chains(target, *, chains, draws, seed):
+    return np.concatenate([metropolis()(target, chains=1, draws=draws, seed=seed)] * chains)
+
+
+def with_its_warm_up(target, *, chains, draws, seed):
+    return metropolis(warm_up=0)(target, chains=chains, draws=50 + draws, seed=seed)
+
+
+NO_JACOBIAN = metropolis(lambda target, u: target.logp(u) - log_jacobian(target, u))
+SYMMETRIC = make_target(BetaBernoulli(alpha=2, beta=2), [0, 1] * 3)
+IN_ALGORITHMS = {
+    "proposal density left out": (
+        metropolis(propose=from_the_prior),
+        "beta-skewed",
+        "mean .* high",
+    ),
+    "Jacobian dropped": (NO_JACOBIAN, "beta-skewed", "mean .* too low"),
+    "Jacobian dropped, symmetric": (NO_JACOBIAN, SYMMETRIC, "sd .* too large"),
+    "Jacobian twice": (
+        metropolis(lambda target, u: target.logp(u) + log_jacobian(target, u)),
+        "beta-skewed",
+        "mean .* too high",
+    ),
+    "wrong kinetic energy": (
+        real.hmc(kinetic_factor=0.25),
+        "normal-small-n",
+        "sd (2[789]|3[01]).* too small",  # a halved variance is an sd 29% too small
+    ),
+    "prior ignored": (
+        metropolis(lambda target, u: target.logp(u) - log_prior(target, u)),
+        "normal-conflict",
+        "mean .* too high",
+    ),
+    "likelihood ignored": (metropolis(log_prior), "normal-small-n", "mean .* too low"),
+    "one observation dropped": (
+        metropolis(without_one_observation),
+        "normal-small-n",
+        "sd .* too large",
+    ),
+    "lopsided slice": (real.slice_sampler(left_share=0.9), "normal-wide", "mean .* too high"),
+    "wrong U-turn test": (real.nuts(checks_subtrees=False), "correlated-2d", "sd .* too large"),
+    "correlation lost": (
+        real.gibbs(simultaneous=True),
+        "correlated-2d",
+        r"^fail: correlation of θ\[0\] and θ\[1\] .* too low",
+    ),
+    "one seed for all chains": (one_seed_for_all_chains, "normal-wide", "identical"),
+    "warm-up added to the draws": (with_its_warm_up, "normal-wide", r"shape \(64, 300, 1\)"),
+    "warm-up in place of draws": (
+        metropolis(warm_up=0, start=cold_starts),
+        "normal-conflict",
+        "warm-up",
+    ),
+    "single precision": (metropolis(single_precision), "beta-huge-n", "on beta-huge-n"),
+    "density breaks near a boundary": (
+        metropolis(broken_near_one),
+        ["beta-near-0", "beta-near-1"],
+        "^[^\n]* on beta-near-1$",
+    ),
+    "element-wise update from a stale point": (
+        real.elementwise_metropolis(stale=True),
+        "correlated-10d",
+        "sd .* too large",
+    ),
+    "wrong snooker move": (
+        ensemble(real.snooker(power_share=0.5)),
+        "correlated-10d",
+        "sd .* too small",
+    ),
+    "wrong exponent in the stretch move": (
+        ensemble(real.stretch(extra_power=1)),
+        "correlated-2d",
+        "sd .* too large",
+    ),
+    "proposals redrawn at a bound": (
+        real.bounded_walk(redraws=True),
+        "beta-skewed",
+        "mean .* high",
+    ),
+}
+WITHOUT_THEIR_FAULTS = {
+    "Metropolis": (metropolis(), ["beta-skewed", "beta-near-1", "beta-huge-n", "normal-conflict"]),
+    "HMC": (real.hmc(), "normal-small-n"),
+    "NUTS": (real.nuts(), "correlated-2d"),
+    "slice": (real.slice_sampler(), "normal-wide"),
+    "Gibbs": (real.gibbs(), "correlated-2d"),
+    "element-wise": (real.elementwise_metropolis(), "correlated-10d"),
+    "snooker": (ensemble(real.snooker()), "correlated-10d"),
+    "stretch": (ensemble(real.stretch()), "correlated-2d"),
+    "bounded walk": (real.bounded_walk(), "beta-skewed"),
+}
+
+
+@pytest.mark.parametrize("name", IN_ALGORITHMS)
+def test_a_fault_in_a_real_algorithm_fails(name):
+    sampler, targets, words = IN_ALGORITHMS[name]
+    result = validate(sampler, targets=targets, **SIDE_BY_SIDE)
+    assert result.verdict == "fail"
+    assert re.search(words, result.message), result.message
+
+
+@pytest.mark.parametrize("name", WITHOUT_THEIR_FAULTS)
+def test_the_same_algorithms_pass_without_their_faults(name):
+    sampler, targets = WITHOUT_THEIR_FAULTS[name]
+    assert validate(sampler, targets=targets, **SIDE_BY_SIDE).verdict == "pass"
 
 
 def with_chain(change):
@@ -116,99 +166,36 @@ def with_value(value):
     return altered(lambda theta, _: np.where(np.arange(theta.shape[1])[:, None] == 7, value, theta))
 
 
-def transient(z):
-    return z + 3 * np.exp(-np.arange(z.shape[1]) / 15)[:, None]
-
-
-def raises(target, *, chains, draws, seed):
-    raise RuntimeError("the mass matrix is singular")
-
-
-NO_JACOBIAN = metropolis(lambda t, u: t.logp(u) - t.domain.log_jacobian(u).sum(-1))
-FAULTS = {
-    "proposal density left out": (metropolis(propose=from_the_prior), ["beta-skewed"], "mean"),
-    "Jacobian dropped": (NO_JACOBIAN, ["beta-skewed"], "mean .* too low"),
-    "Jacobian dropped, symmetric": (
-        NO_JACOBIAN,
-        [make_target(BetaBernoulli(alpha=2, beta=2), [0, 1] * 3)],
-        "sd .* too large",
-    ),
-    "Jacobian twice": (
-        metropolis(lambda t, u: t.logp(u) + t.domain.log_jacobian(u).sum(-1)),
-        ["beta-skewed"],
-        "mean .* too high",
-    ),
-    "wrong kinetic energy": (
-        hmc(kinetic_factor=0.25),
-        ["normal-small-n"],
-        "sd (2[89]|30).* too small",
-    ),
-    "prior ignored": (
-        wrong_model(lambda m, d: (m.with_strength(1e-3), d)),
-        "default",
-        "normal-conflict",
-    ),
-    "likelihood ignored": (
-        wrong_model(lambda m, d: (m, Data(0 * d.n, 0 * d.n))),
-        "default",
-        "normal-small-n",
-    ),
-    "one observation dropped": (wrong_model(one_fewer), "default", "normal-small-n"),
-    "lopsided slice": (slice_sampler(0.9), ["normal-wide"], "mean .* too high"),
-    "wrong U-turn test": (
-        exact(distort=lambda z: 0.95 * z, only="correlated-2d"),
-        "default",
-        r"sd [45]\.\d% ± 0\.\d% too small on correlated-2d",
-    ),
-    "correlation lost": (
-        toy_samplers.recorrelated(lambda _: 0),
-        "default",
-        "correlation .* too low",
-    ),
-    "one seed for all chains": (
-        altered(lambda theta, _: theta[[0] * len(theta)]),
-        "default",
-        "identical",
-    ),
+IN_DRAWS = {
     "two chains share a seed": (
         with_chain(lambda theta, _: theta[9]),
-        "default",
+        "normal-wide",
         "chains 3 and 9 are identical",
     ),
-    "warm-up among the draws": (
-        lambda t, chains, draws, seed: exact()(t, chains=chains, draws=draws + 500, seed=seed),
-        "default",
-        r"shape \(16, 2500",
+    "quasi-random chains share a seed": (
+        lambda target, **run: toy_samplers.sobol(target, **run)[[0] * 16],
+        "normal-wide",
+        "identical",
     ),
-    "transient at the start": (exact(distort=transient), ["normal-wide"], "warm-up"),
-    "single precision": (metropolis(single_precision), ["beta-huge-n"], "beta-huge-n"),
-    "density breaks near a boundary": (
-        metropolis(broken_near_one),
-        ["beta-near-0", "beta-near-1"],
-        "on beta-near-1",
-    ),
-    "stuck chain": (with_chain(lambda theta, _: theta[3, 0]), "default", "chain 3 is stuck"),
+    "stuck chain": (with_chain(lambda theta, _: theta[3, 0]), "correlated-2d", "chain 3 is stuck"),
+    "no chain moves": (altered(lambda theta, _: 0 * theta + theta[:, :1]), "normal-wide", "stuck"),
     "one stray chain": (
-        with_chain(lambda theta, t: theta[3] + 0.3 * t.exact.std()),
-        ["normal-wide"],
+        with_chain(lambda theta, target: theta[3] + 0.3 * target.exact.std()),
+        "normal-wide",
         "chain 3 is 0.[23]",
     ),
-    "rounded": (altered(toy_samplers.rounded), ["normal-wide"], "rounded to about 0.1 sd"),
-    "NaN": (with_value(np.nan), "default", "NaN"),
-    "outside the support": (with_value(1.5), ["beta-skewed"], "outside the support"),
-    "on the boundary": (with_value(0.0), ["beta-conflict"], "into a tail"),
-    "no last axis": (
-        altered(lambda theta, _: theta[..., 0]),
-        ["normal-wide"],
-        r"shape \(16, 2000\)",
-    ),
-    "an exception": (raises, "default", "RuntimeError: the mass matrix is singular"),
+    "NaN": (with_value(np.nan), "default", "NaN or infinite on normal-small-n"),
+    "outside the support": (with_value(1.5), "beta-skewed", "outside the support"),
+    "a negative variance": (with_value(-1.0), "normal-unknown-sd", "outside the support"),
+    "on the boundary": (with_value(0.0), "beta-conflict", "into a tail"),
+    "a variance of zero": (with_value(0.0), "normal-unknown-sd", "into a tail"),
+    "no last axis": (altered(lambda theta, _: theta[..., 0]), "normal-wide", r"shape \(16, 2000\)"),
 }
 
 
-@pytest.mark.parametrize("name", FAULTS)
-def test_a_real_kind_of_fault_fails(name):
-    sampler, targets, words = FAULTS[name]
+@pytest.mark.parametrize("name", IN_DRAWS)
+def test_a_fault_in_the_draws_fails(name):
+    sampler, targets, words = IN_DRAWS[name]
     result = validate(sampler, targets=targets)
     assert result.verdict == "fail"
     assert re.search(words, result.message), result.message
@@ -219,13 +206,71 @@ def test_a_small_planted_fault_fails(name):
     assert validate(toy_samplers.PLANTED[name]).verdict == "fail"
 
 
+def with_random_signs(z, rng):
+    z[..., 7] = z[..., 3] * rng.choice([-1, 1], z.shape[:2])
+
+
+def on_a_checkerboard(z, rng):
+    squares = np.floor(4 * special.ndtr(z)).sum(axis=-1)
+    z[..., 1] *= np.where(squares % 2, -1, 1)
+
+
+def with_tied_signs(z, rng):
+    z[..., 8] = np.abs(z[..., 8]) * np.sign(z[..., 1] * z[..., 4])
+
+
+def with_a_shared_spread(z, rng):
+    degrees = 30
+    spread = np.sqrt(rng.chisquare(degrees, (*z.shape[:2], 1)) / degrees)
+    z[:] = special.ndtri(special.stdtr(degrees, z / spread))
+
+
+@pytest.mark.parametrize(
+    ("entangle", "target", "words"),
+    [
+        (with_random_signs, "correlated-10d", r"θ\[3\] and θ\[7\]"),
+        (on_a_checkerboard, "normal-unknown-sd", ""),
+        (with_tied_signs, "correlated-10d", r"θ\[1\], θ\[4\] and θ\[8\]"),
+        (with_a_shared_spread, "regression-50d", "extreme together"),
+    ],
+)
+def test_normal_scores_that_are_not_independent_fail(entangle, target, words):
+    def sampler(target, *, chains, draws, seed):
+        rng = np.random.default_rng(seed)
+        z = rng.standard_normal((chains, draws, target.dim))
+        entangle(z, rng)
+        return target.from_normal(z)
+
+    result = validate(sampler, targets=target, draws=500)
+    assert result.verdict == "fail"
+    assert re.search(words, result.message), result.message
+
+
+@pytest.mark.parametrize("target", ["normal-unknown-sd", "eight-schools-centred"])
+def test_a_funnel_with_the_right_margins_and_correlations_fails(target):
+    def gaussian_copula(target, *, chains, draws, seed):
+        z = np.random.default_rng(seed).standard_normal((chains, draws, target.dim))
+        return toy_samplers.from_margins(target, z @ np.linalg.cholesky(target.correlation).T)
+
+    assert validate(gaussian_copula, targets=target).message.startswith("fail: joint shape wrong")
+
+
+def test_a_shift_is_not_also_called_a_wrong_sd_or_correlation():
+    message = validate(toy_samplers.shifted(0.6), targets="correlated-2d").message
+    assert re.fullmatch(r"fail: mean [^;]*0\.[56]\d+ ± [^;]* too high on correlated-2d", message)
+
+
 @pytest.mark.parametrize(
     ("sampler", "targets"),
     [
-        (metropolis(), ["beta-skewed", "beta-near-1", "beta-huge-n", "gamma-counts"]),
-        (hmc(kinetic_factor=0.5), ["normal-small-n"]),
-        (slice_sampler(1), ["normal-wide"]),
+        (exact(), "default"),
+        (exact(0.99), "normal-wide"),
+        (metropolis(lambda target, u: 1.2 * target.logp(u)), "normal-wide"),
     ],
 )
-def test_the_same_samplers_pass_without_their_faults(sampler, targets):
-    assert validate(sampler, targets=targets).verdict == "pass"
+def test_an_ignored_seed_is_named(sampler, targets):
+    def ignores_its_seed(target, *, chains, draws, seed):
+        return sampler(target, chains=chains, draws=draws, seed=0)
+
+    result = validate(ignores_its_seed, targets=targets)
+    assert re.fullmatch("fail: the seed is ignored: [^\n;]*", result.message)

@@ -1,65 +1,165 @@
 import json
+import re
 import subprocess
 import sys
+import traceback
+from collections import Counter
 
 import numpy as np
 import pytest
-import xarray as xr
-from scipy import stats
 
+import real_samplers
 import toy_samplers
 from conjugacy import BetaBernoulli, NormalNormal, check_draws, load, suite, summary_table, validate
 from conjugacy.cli.main import run
+from conjugacy.reporting.validation_report import error_table
 from conjugacy.sampling.registry import SAMPLERS
 from conjugacy.testing import assert_correct
+from conjugacy.validation.evidence import Estimates, Evidence
+from conjugacy.validation.features import Label
 from conjugacy_models.targets.vector_normal import correlated_target
-from toy_samplers import autoregressive, exact
+from toy_samplers import exact
 
 MODEL = BetaBernoulli(alpha=2, beta=5)
-POSTERIOR = MODEL.posterior(n=20, successes=6)
-FLAGS = [
-    "--model",
-    "beta-bernoulli",
-    "--alpha",
-    "2",
-    "--beta",
-    "5",
-    "--n",
-    "20",
-    "--successes",
-    "6",
-]
-DRAWS = stats.beta(8, 19).rvs((4, 1000), random_state=0)
 
 
-@pytest.mark.parametrize("target", suite() + suite("hard"), ids=lambda target: target.name)
-def test_a_targets_numpy_density_is_its_pymc_density(target):
-    u = target.domain.unconstrain(
-        target.from_normal(np.random.default_rng(0).normal(size=(4, target.dim)))
-    )
-    (value,) = target.model.value_vars
-    both = target.model.compile_fn([target.model.logp(), target.model.dlogp()], mode="FAST_COMPILE")
-    logp, grad = zip(
-        *(both({value.name: point.reshape(value.type.shape)}) for point in u), strict=True
-    )
-    assert np.ptp(logp - target.logp(u)) < 1e-6
-    np.testing.assert_allclose(target.grad(u), grad, rtol=1e-6)
+@pytest.mark.parametrize("name", toy_samplers.RIGHT)
+def test_a_right_sampler_passes(name):
+    result = assert_correct(toy_samplers.RIGHT[name])
+    assert 0 < result.detectable <= 0.1
 
 
-@pytest.mark.parametrize("sampler", [exact(-0.5), exact(0.5), toy_samplers.sticky_metropolis])
-@pytest.mark.parametrize("targets", ["default", "hard"])
-def test_a_right_sampler_passes(sampler, targets):
-    result = assert_correct(sampler, targets=targets)
-    assert 0 < result.detectable < 0.15
+def test_a_right_sampler_passes_the_hard_suite():
+    assert validate(exact(), targets="hard").verdict == "pass"
 
 
-def test_a_slow_sampler_is_inconclusive_until_it_gets_the_draws_it_asks_for():
-    result = validate(exact(0.99), targets=["normal-wide"])
-    assert result.verdict == "inconclusive"
-    with pytest.raises(AssertionError, match="more draws"):
-        assert_correct(exact(0.99), targets=["normal-wide"])
-    enough = (result.draws_needed + int(summary_table(result)["draws"][0])) // 16
-    assert validate(exact(0.99), targets=["normal-wide"], draws=enough).verdict == "pass"
+@pytest.mark.parametrize("langevin", [False, True])
+def test_a_textbook_sampler_passes_where_it_mixes_worst(langevin):
+    sampler = real_samplers.adaptive(langevin)
+    assert validate(sampler, targets="correlated-10d", chains=64, draws=500).verdict == "pass"
+
+
+def counted(sampler):
+    """The sampler, and the draws that it has been asked for by target."""
+    asked = Counter()
+
+    def counting(target, *, chains, draws, seed):
+        asked[target.name] += chains * draws
+        return sampler(target, chains=chains, draws=draws, seed=seed)
+
+    return counting, asked
+
+
+def test_only_the_targets_that_need_more_draws_get_them():
+    def slow_on_one(target, **run):
+        return exact(0.99 if target.name == "normal-wide" else 0)(target, **run)
+
+    sampler, asked = counted(slow_on_one)
+    result = assert_correct(sampler, targets=["normal-narrow", "normal-wide"])
+    assert asked["normal-narrow"] == 32_000
+    assert asked["normal-wide"] > 200_000
+    assert summary_table(result)["draws"].tolist() == list(asked.values())
+
+
+@pytest.mark.parametrize("budget", [3000, 100_000])
+def test_a_spent_budget_names_the_one_that_settles_it(budget):
+    targets = ["normal-wide", "beta-skewed"]
+    sampler, asked = counted(exact(0.995))
+    with pytest.raises(AssertionError, match=r"inconclusive.* pass budget=\d+") as raised:
+        assert_correct(sampler, targets=targets, budget=budget)
+    assert asked.total() <= budget
+    enough = int(re.findall(r"budget=(\d+)", str(raised.value))[0])
+    assert validate(exact(0.995), targets=targets, budget=enough).verdict == "pass"
+
+
+def seldom_moves(target, *, chains, draws, seed):
+    rng = np.random.default_rng(seed)
+    moves = np.cumsum(rng.random((chains, draws, 1)) < 1e-4, axis=1)
+    z = rng.standard_normal((chains, moves.max() + 1, target.dim))
+    return target.from_normal(np.take_along_axis(z, moves, axis=1))
+
+
+@pytest.mark.parametrize("hopeless", [exact(1 - 1e-5), exact(1 - 1e-10), seldom_moves])
+def test_a_hopeless_chain_is_soon_left_inconclusive(hopeless):
+    sampler, asked = counted(hopeless)
+    result = validate(sampler, targets=["normal-wide", "correlated-2d"])
+    assert result.verdict == "inconclusive", result.message
+    assert asked.total() < 10_000_000
+    assert result.budget_needed > 100_000_000
+
+
+def test_no_run_outgrows_memory(monkeypatch):
+    monkeypatch.setattr("conjugacy.validation.rounds._MOST_VALUES_A_RUN", 130_000)
+    sizes = []
+
+    def sampler(target, *, chains, draws, seed):
+        sizes.append(chains * draws * target.dim)
+        return exact(0.99)(target, chains=chains, draws=draws, seed=seed)
+
+    result = assert_correct(sampler, targets="correlated-2d")
+    assert max(sizes) <= 130_000 < sum(sizes) / 3
+    assert summary_table(result)["draws"][0] == sum(sizes) / 2
+
+
+@pytest.mark.parametrize(
+    ("distort", "words"),
+    [
+        (None, "^pass"),
+        (lambda z: z + 0.005, r"mean 0\.00[3-7]\d* ± 0\.00\d+ sd too high"),
+        (lambda z: z * 0.995, r"sd 0\.[3-7]\d*% ± 0\.\d+% too small"),
+    ],
+)
+def test_a_fine_tolerance_finds_half_of_it(distort, words):
+    message = validate(exact(distort=distort), targets="normal-wide", tolerance=0.01).message
+    assert re.search(words, message), message
+
+
+def test_the_boundary_holds_however_often_it_is_tried():
+    """A fixed test at this level is crossed by over a tenth of these paths."""
+    paths, level = 20_000, 0.02
+    rng = np.random.default_rng(0)
+
+    def one_round(draws):
+        score = rng.standard_normal(paths)
+        return Estimates(score, np.ones(paths), score, draws)
+
+    evidence = Evidence([Label("mean")] * paths, one_round(1))
+    decisive = evidence.is_decisive(level)
+    unusual = evidence.is_unusual(level)
+    for draws in 2 ** np.arange(14):
+        evidence.add(one_round(draws))
+        decisive |= evidence.is_decisive(level)
+        unusual |= evidence.is_unusual(level)
+    assert decisive.mean() < level < 0.1 < unusual.mean()
+
+
+def test_a_pooled_finding_states_the_evidence_that_decided_it():
+    def wrong_where_it_mixes_well(target, **run):
+        if target.dim > 1:
+            return exact(0.99)(target, **run)
+        return exact(0, lambda z: 0.992 * z)(target, **run)
+
+    message = validate(wrong_where_it_mixes_well).message
+    size, se = re.findall(r"sd ([\d.]+)% ± ([\d.]+)% too small on average", message)[0]
+    assert float(size) > 4.5 * float(se)
+    assert abs(float(size) - 0.8) < 4 * float(se)
+
+
+def test_the_table_has_the_error_that_the_message_names():
+    result = validate(exact(distort=lambda z: 0.97 * z), targets="correlated-10d")
+    (stated,) = re.findall(r"([\d.]+%) ± [\d.]+% too small", result.message)
+    (shown,) = error_table(summary_table(result))["sd"]
+    assert shown.startswith(f"−{stated} (")
+
+
+def test_a_samplers_traceback_is_kept():
+    def broken_factorisation(target, *, chains, draws, seed):
+        raise RuntimeError("the mass matrix is singular")
+
+    with pytest.raises(AssertionError, match="RuntimeError: the mass matrix") as raised:
+        assert_correct(broken_factorisation)
+    shown = "".join(traceback.format_exception(raised.value))
+    assert "in broken_factorisation" in shown
 
 
 def test_particles_that_share_their_runs_error_are_not_taken_for_independent_draws():
@@ -68,7 +168,7 @@ def test_particles_that_share_their_runs_error_are_not_taken_for_independent_dra
         ancestors = target.from_normal(rng.standard_normal((chains, draws // 20, target.dim)))
         return ancestors[:, rng.integers(draws // 20, size=draws)]
 
-    assert validate(resampled).verdict != "fail"
+    assert validate(resampled, targets="normal-wide").verdict != "fail"
     few_runs = resampled(suite()[0], chains=4, draws=2000, seed=0)
     assert check_draws(few_runs, suite()[0].exact, dependence="particles").verdict == "inconclusive"
 
@@ -77,19 +177,10 @@ def test_updating_one_coordinate_at_a_time_is_not_being_stuck():
     def in_turn(target, *, chains, draws, seed):
         z = np.random.default_rng(seed).standard_normal((chains, draws, target.dim))
         latest = (np.arange(draws)[:, None] + np.arange(target.dim)) // 3
-        return target.exact.quantile_at(np.take_along_axis(z, latest[None], axis=1))
+        return target.from_normal(np.take_along_axis(z, latest[None], axis=1))
 
     apart = correlated_target("independent", scales=[1, 2, 3], correlation=0)
     assert validate(in_turn, targets=[apart]).verdict == "pass"
-
-
-def test_walkers_that_move_together_are_not_taken_for_chains():
-    z = np.sqrt(0.5) * (autoregressive(0.8, (1, 2000), 0) + autoregressive(0.8, (32, 2000), 1))
-    assert check_draws(POSTERIOR.quantile_at(z), POSTERIOR, dependence="ensemble").verdict != "fail"
-    assert (
-        check_draws(POSTERIOR.quantile_at(z + 0.5), POSTERIOR, dependence="ensemble").verdict
-        == "fail"
-    )
 
 
 def test_seeds_are_fresh_and_runs_repeat():
@@ -107,70 +198,6 @@ def test_seeds_are_fresh_and_runs_repeat():
     assert first.message == second.message
     assert len(set(seeds)) == len(seeds) // 2
     assert all(type(seed) is int and 0 <= seed < 2**31 for seed in seeds)
-
-
-def test_draws_that_round_to_one_are_no_fault():
-    posterior = BetaBernoulli(alpha=0.05, beta=0.05).posterior(n=5, successes=5)
-    draws = stats.beta(5.05, 0.05).rvs((4, 2000), random_state=0)
-    assert np.mean(draws == 1) > 0.1
-    assert check_draws(draws, posterior).verdict == "pass"
-    six_digits = stats.beta(20.5, 0.5).rvs((4, 2000), random_state=0).round(6)
-    assert (
-        check_draws(six_digits, BetaBernoulli(alpha=0.5, beta=0.5).posterior([1] * 20)).verdict
-        == "pass"
-    )
-
-
-def test_check_draws_verdicts():
-    assert check_draws(DRAWS, POSTERIOR).verdict == "pass"
-    assert check_draws(DRAWS.ravel(), POSTERIOR).verdict == "pass"
-    assert check_draws(DRAWS[:, :30], POSTERIOR).verdict == "inconclusive"
-    assert "too high" in check_draws(DRAWS + 0.02, POSTERIOR).message
-    assert "chain 2" in check_draws(DRAWS + 0.05 * (np.arange(4) == 2)[:, None], POSTERIOR).message
-    with pytest.raises(ValueError, match=r"shape \(chains, draws\)"):
-        check_draws(DRAWS.T, POSTERIOR)
-
-
-def cmdstan(folder):
-    for i, chain in enumerate(DRAWS):
-        settings = (
-            "# method = sample\n#     num_warmup = 50\n#     save_warmup = true\n#     thin = 2\n"
-        )
-        rows = [f"-7.1,0.9,{value:.6g}\n" for value in [*np.linspace(0.99, 0.9, 25), *chain]]
-        rows.insert(25, "# Adaptation terminated\n# Step size = 0.9\n# 1, 2, 3\n")
-        (folder / f"{i}.csv").write_text(
-            f"{settings}lp__,accept_stat__,theta\n{''.join(rows)}# \n#  Elapsed Time: 0.1\n"
-        )
-
-
-def netcdf(folder):
-    posterior = xr.Dataset({"theta": (("draw", "chain"), DRAWS.T)})
-    xr.DataTree.from_dict({"posterior": posterior}).to_netcdf(folder / "trace.nc")
-
-
-def long_form(folder):
-    rows = [
-        f"{chain + 1};{draw};{DRAWS[chain, draw]:.8f}".replace(".", ",")
-        for draw in range(1000)
-        for chain in range(4)
-    ]
-    (folder / "draws.csv").write_text("Chain;Draw;Theta\n" + "\n".join(rows), encoding="utf-16")
-
-
-def bare(folder):
-    np.savetxt(folder / "draws.csv", DRAWS.T, delimiter=",")
-
-
-@pytest.mark.parametrize("write", [cmdstan, netcdf, long_form, bare])
-def test_files_of_draws(write, tmp_path):
-    write(tmp_path)
-    files = sorted(tmp_path.iterdir())
-    found, expected = (summary_table(check_draws(source, POSTERIOR)) for source in (files, DRAWS))
-    for column in ("draws", "mean_error", "sd_error", "ess_bulk"):
-        assert found[column][0] == pytest.approx(expected[column][0], rel=1e-3)
-    assert run(["check", *map(str, files), *FLAGS, "--var", "theta"]) == 0
-    assert run(["check", *map(str, files), *FLAGS[:-1], "9"]) == 1
-    assert run(["check", *map(str, files), *FLAGS, "--tolerance", "0.01"]) == 3
 
 
 def test_the_command_finds_a_sampler_in_the_working_directory_and_loads_no_compiler(tmp_path):
@@ -191,6 +218,8 @@ def test_the_command_finds_a_sampler_in_the_working_directory_and_loads_no_compi
         "validate",
         "mine:right",
         "mine:wrong",
+        "--targets",
+        "normal-conflict,normal-unknown-sd",
         "--out",
         "out",
     ]

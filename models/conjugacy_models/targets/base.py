@@ -89,10 +89,6 @@ class Target(ABC):
 
     @property
     @abstractmethod
-    def exact(self) -> Distribution: ...
-
-    @property
-    @abstractmethod
     def margins(self) -> Sequence[Margin]:
         """Each coordinate's own posterior."""
 

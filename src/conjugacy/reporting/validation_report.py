@@ -7,15 +7,25 @@ from conjugacy.reporting.numbers import number
 from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
 from conjugacy.reporting.provenance import provenance
 from conjugacy.storage.results import summary_table
+from conjugacy.validation.wording import decimal_places
 
-_ERRORS = {"mean": "mean, in sd", "sd": "sd, relative", "cdf": "CDF", "correlation": "correlation"}
+_ERRORS = {"mean": "mean, in sd", "sd": "sd", "cdf": "CDF", "correlation": "correlation"}
+_IN_PERCENT = ("sd", "cdf")
+_NOTHING = "–"
+
 _LEGEND = (
-    "Fail is a demonstrated error, however small. Pass means that none was found and that the "
-    "95% interval of every "
-    "error lies within the tolerance. Errors are measured on normal scores, the draws mapped "
-    "through the exact CDF; "
-    "the table has the largest of each kind with its interval. R-hat and bulk ESS are as in "
-    "ArviZ, and times include compiling."
+    "Fail is a demonstrated error, however small. Pass means that none was found, and that the "
+    "95% interval of every error lies within the tolerance. Errors are measured on normal scores, "
+    "which are the draws mapped through the exact CDF. In a finding, ± is one standard error. The "
+    "table has one error of each kind with its 95% interval: the one that the target's finding "
+    "rests on, or else the largest. Times include compiling."
+)
+_ECDF_CAPTION = (
+    "The empirical CDF minus the exact one. Right draws stay in the band, which allows for "
+    "autocorrelation."
+)
+_DRAWS_CAPTION = (
+    "The draws under the exact density. For a vector θ, both figures show its worst coordinate."
 )
 
 
@@ -24,62 +34,55 @@ def findings(result: xr.DataTree) -> list[str]:
     lines = []
     for name, message in zip(samplers["name"].values, samplers["message"].values, strict=True):
         first, *rest = message.splitlines()
-        lines.append(f"{name}: {first}" + f" (and {len(rest)} more below)" * bool(rest))
+        more = f" (and {len(rest)} more below)" if rest else ""
+        lines.append(f"{name}: {first}{more}")
     return lines
 
 
+def _with_interval(row: pd.Series, name: str) -> str:
+    error, lower, upper = (row[f"{name}_error{end}"] for end in ("", "_lower", "_upper"))
+    if pd.isna(error):
+        return _NOTHING
+    places = decimal_places((upper - error) / 2.13)
+    style = f"+z.{places - 2}%" if name in _IN_PERCENT else f"+z.{places}f"
+    return f"{error:{style}} ({lower:{style}} to {upper:{style}})".replace("-", "−")
+
+
 def error_table(rows: pd.DataFrame) -> pd.DataFrame:
-    table = {"target": rows["target"], "verdict": rows["verdict"]}
+    table = rows[["target", "verdict"]].copy()
     for name, title in _ERRORS.items():
         if rows[f"{name}_error"].notna().any():
-            pairs = zip(rows[f"{name}_error"], rows[f"{name}_error_upper"], strict=True)
-            table[title] = [
-                "–" if pd.isna(error) else f"{error:+.3f} ± {upper - error:.3f}"
-                for error, upper in pairs
-            ]
-    table["R-hat"] = ["–" if pd.isna(value) else f"{value:.3f}" for value in rows["r_hat"]]
-    table |= {
-        "ESS": rows["ess_bulk"].round(),
-        "ESS a second": [number(float(f"{v:.2g}")) for v in rows["ess_per_second"]],
-    }
-    return pd.DataFrame(table)
+            table[title] = [_with_interval(row, name) for _, row in rows.iterrows()]
+    table["draws"] = [_NOTHING if pd.isna(count) else f"{count:,.0f}" for count in rows["draws"]]
+    table["R-hat"] = [_NOTHING if pd.isna(value) else f"{value:.3f}" for value in rows["r_hat"]]
+    table["ESS"] = rows["ess_bulk"].round()
+    table["ESS a second"] = [number(float(f"{speed:.2g}")) for speed in rows["ess_per_second"]]
+    return table
+
+
+def _verdict_grid(table: pd.DataFrame) -> Table:
+    grid = table.pivot(index="sampler", columns="target", values="verdict")
+    as_given = grid.loc[table["sampler"].unique(), table["target"].unique()]
+    return Table.of(as_given.reset_index())
 
 
 def validation_blocks(result: xr.DataTree, pictures: bool = True) -> list[Block]:
+    """Without `pictures`, only the samplers that did not pass are drawn."""
     from conjugacy.reporting.figures import validation as figures
 
     table = summary_table(result)
     samplers = result["samplers"].to_dataset().to_dataframe()
     blocks: list[Block] = [Text(_LEGEND)]
     if len(samplers) > 1:
-        grid = table.pivot(index="sampler", columns="target", values="verdict")
-        blocks.append(
-            Table.of(
-                grid.loc[samplers.index, table["target"].unique()]
-                .rename_axis("sampler")
-                .reset_index()
-            )
-        )
+        blocks.append(_verdict_grid(table))
     for name, rows in table.groupby("sampler", sort=False):
         own = samplers.loc[name]
-        blocks += [
-            Heading(f"{name}: {own['verdict']}"),
-            Bullets(own["message"].splitlines()),
-            Table.of(error_table(rows)),
-        ]
+        blocks.append(Heading(f"{name}: {own['verdict']}"))
+        blocks.append(Bullets(own["message"].splitlines()))
+        blocks.append(Table.of(error_table(rows)))
         if rows["draws"].notna().any() and (pictures or own["verdict"] != "pass"):
-            ecdf = (
-                "The empirical CDF minus the exact one. Right draws stay in the band, which "
-                "allows for autocorrelation."
-            )
-            drawn = (
-                "The draws under the exact density. For a vector θ, both figures show its worst "
-                "coordinate."
-            )
-            blocks += [
-                Picture.of(figures.plot_ecdf(result, name), ecdf),
-                Picture.of(figures.plot_draws(result, name), drawn),
-            ]
+            blocks.append(Picture.of(figures.plot_ecdf(result, name), _ECDF_CAPTION))
+            blocks.append(Picture.of(figures.plot_draws(result, name), _DRAWS_CAPTION))
     return blocks
 
 

@@ -1,55 +1,99 @@
-"""Faults that need no statistical test."""
+"""Faults that need no statistical test. Scores have shape (chain, dim, draw)."""
+
+from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import MAX_SCORE
-from conjugacy_models.distributions.support import Support
+from conjugacy_models.targets.margins import Margin
 
 _LONG_ENOUGH = 200  # a working sampler does not sit still for this many draws and half its chain
+_FROZEN = 0.01  # in sd, the range of a chain that has all but stopped
 _COARSE = 0.03  # in sd; finer rounding is what saving draws as text can do
+_OPENING = 4000  # this many draws of a chain show whether it is rounded, or copies another
+_MOST_COMPARED = 256
 
 
-def invalid_values(theta: Array, domain: Support) -> str | None:
+def invalid_values(theta: Array, margins: Sequence[Margin]) -> str | None:
+    """`theta` has shape (chain, draw, dim)."""
     if count := np.count_nonzero(~np.isfinite(theta)):
         return f"{count:,} draws are NaN or infinite"
-    outside = (theta < domain.lower) | (theta > domain.upper)
-    if outside.any():
-        return (
-            f"{np.count_nonzero(outside):,} draws lie outside the support "
-            f"[{domain.lower:g}, {domain.upper:g}], such as {theta[outside][0]:.6g}"
-        )
+    for index, margin in enumerate(margins):
+        domain = margin.domain
+        if not any(domain.bounded):
+            continue
+        own = theta[..., index]
+        outside = own[(own < domain.lower) | (own > domain.upper)]
+        if outside.size:
+            return (
+                f"{outside.size:,} draws lie outside the support "
+                f"[{domain.lower:g}, {domain.upper:g}], such as {outside[0]:.6g}"
+            )
     return None
 
 
-def broken_chains(z: Array) -> str | None:
-    """Lost, stuck or identical chains, from normal scores of shape (chain, draw, dim)."""
-    draws = z.shape[1]
-    if np.mean(np.abs(z) >= MAX_SCORE) > 0.1:
-        return (
-            f"{np.mean(np.abs(z) >= MAX_SCORE):.0%} of draws lie over {MAX_SCORE:g} sd into a tail"
-        )
-    steps = np.diff(z, axis=1)
-    moves = np.count_nonzero(steps, axis=1).min(axis=-1)
-    if draws >= _LONG_ENOUGH // 2:
-        barely_moves = np.ptp(z, axis=1).min(axis=-1) < 0.01
-        for chain in np.flatnonzero(barely_moves | (moves < draws / 2)):
-            if barely_moves[chain] or _longest_stay(steps[chain]) >= max(_LONG_ENOUGH, draws / 2):
-                return f"chain {chain} is stuck"
-    # Steps, unlike positions, are nearly uncorrelated in independent chains however slow.
-    lively = np.flatnonzero(moves >= 20)[:256]
-    directions = steps[lively, :, 0] / np.linalg.norm(steps[lively, :, 0], axis=1, keepdims=True)
-    twins = np.argwhere(np.triu(directions @ directions.T, 1) > 0.98)
-    if twins.size:
-        first, second = lively[twins[0]]
-        return f"chains {first} and {second} are identical, as if they shared a seed"
+def broken_chains(z: Array, may_run_longer: bool) -> str | None:
+    return _lost(z) or _stuck(z, may_run_longer) or _identical(z[:, 0, :_OPENING])
+
+
+def _lost(z: Array) -> str | None:
+    share = (np.count_nonzero(z >= MAX_SCORE) + np.count_nonzero(z <= -MAX_SCORE)) / z.size
+    if share > 0.1:
+        return f"{share:.0%} of draws lie over {MAX_SCORE:g} sd into a tail"
     return None
+
+
+def _stuck(z: Array, may_run_longer: bool) -> str | None:
+    """Chains that all move little or seldom are only slow, if they are spread out."""
+    length = z.shape[2]
+    if length < _LONG_ENOUGH // 2:
+        return None
+    moved = z[..., 1:] != z[..., :-1]
+    moves = np.count_nonzero(moved, axis=2).min(axis=1)
+    if np.ptp(z, axis=(0, 2)).min() < _FROZEN or not (moves.any() or may_run_longer):
+        return "every chain is stuck"
+    ranges = np.ptp(z, axis=2).min(axis=1)
+    others_are_lively = np.median(ranges) > 1 and np.median(moves) >= _LONG_ENOUGH / 2
+    if not others_are_lively:
+        return None
+    for chain in np.flatnonzero((ranges < _FROZEN) | (moves < length / 2)):
+        if ranges[chain] < _FROZEN or _longest_stay(moved[chain]) >= max(_LONG_ENOUGH, length / 2):
+            return f"chain {chain} is stuck"
+    return None
+
+
+def _longest_stay(moved: Array) -> int:
+    """Of any one coordinate, since a sampler may update them one at a time."""
+    return max(np.diff(np.r_[-1, np.flatnonzero(own), len(own)]).max() for own in moved)
+
+
+def _identical(chains: Array) -> str | None:
+    """Steps, unlike positions, are nearly uncorrelated in independent chains however slow."""
+    steps = np.diff(chains[:_MOST_COMPARED], axis=1)
+    lively = np.flatnonzero(np.count_nonzero(steps, axis=1) >= 20)
+    directions = steps[lively] / np.linalg.norm(steps[lively], axis=1, keepdims=True)
+    for first, second in lively[np.argwhere(np.triu(directions @ directions.T, 1) > 0.98)]:
+        # Two quasi-random sequences can share their coarse pattern, but not their values.
+        if not _is_quasi_random(chains[first]) or np.allclose(chains[first], chains[second]):
+            return f"chains {first} and {second} are identical, as if they shared a seed"
+    return None
+
+
+def _is_quasi_random(chain: Array) -> bool:
+    """Whether the draws fill 20 equally likely bins far more evenly than chance would."""
+    counts, _ = np.histogram(scipy.special.ndtr(chain), bins=20, range=(0, 1))
+    return bool(counts.var() < counts.mean() / 3)
 
 
 def coarse_values(z: Array) -> str | None:
     """Independent runs of a continuous sampler do not keep landing on the same values."""
-    runs = z if len(z) > 1 else z[:, : z.shape[1] // 2 * 2].reshape(2, -1, z.shape[2])
-    for coordinate in np.moveaxis(runs, -1, 0):
+    runs = z[..., :_OPENING]
+    if len(z) == 1:
+        half = min(z.shape[2] // 2, _OPENING)
+        runs = np.concatenate([z[..., :half], z[..., -half:]])
+    for coordinate in runs.swapaxes(0, 1):
         values = np.unique(coordinate)
         if not 3 <= values.size <= 1000:
             continue
@@ -65,6 +109,16 @@ def coarse_values(z: Array) -> str | None:
     return None
 
 
-def _longest_stay(steps: Array) -> int:
-    """Of any one coordinate, since a sampler may update them one at a time."""
-    return max(np.diff(np.r_[-1, np.flatnonzero(own), len(own)]).max() for own in steps.T)
+class Openings:
+    """How each run began. Runs with different seeds never begin alike, even on two targets."""
+
+    def __init__(self) -> None:
+        self._seen: set[bytes] = set()
+
+    def repeats(self, z: Array) -> bool:
+        opening = z[0, 0, :_LONG_ENOUGH].round(4) + 0.0  # the sum makes −0 into 0
+        if np.unique(opening).size < 5:
+            return False
+        seen_before = opening.tobytes() in self._seen
+        self._seen.add(opening.tobytes())
+        return seen_before

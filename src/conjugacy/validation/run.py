@@ -1,8 +1,7 @@
 """Checked plans for validating samplers and for checking draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,96 +11,123 @@ from conjugacy.sampling.convergence import Mcmc
 from conjugacy.sampling.problem import Run
 from conjugacy.sampling.registry import Sampler
 from conjugacy.storage.folder import digest
-from conjugacy.validation.draws import GivenDraws, read_draws
-from conjugacy.validation.evidence import DEPENDENCE, MANY_CHAINS
-from conjugacy.validation.judging import judge_draws, judge_sampler
+from conjugacy.validation.checking import exact_margin, judge_draws
+from conjugacy.validation.draws import MIN_DRAWS, GivenDraws, paths_in, read_draws
+from conjugacy.validation.measuring import DEPENDENCE, MANY_CHAINS
+from conjugacy.validation.rounds import Rules, judge_sampler
 from conjugacy.validation.scores import ExactOnly
 from conjugacy.validation.suites import GivenTargets, resolve_targets
-from conjugacy.validation.tabulating import tabulate
+from conjugacy.validation.tabulating import MAX_BUDGET, tabulate
 from conjugacy_models import checks
+from conjugacy_models.checks import Numbers
 from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.options import option
 from conjugacy_models.targets.base import Target
+from conjugacy_models.targets.margins import Frozen
 
-DEFAULT_LENGTHS = {"chains": MANY_CHAINS, "tune": 500, "draws": 2000}
+type GivenSampler = str | Callable[..., Numbers]
+
+_USUAL_BUDGET = 30_000_000
+_USUAL_TOLERANCE = 0.1
+_LEAST_FIRST_ROUNDS = 5
 
 
 def _told_apart(samplers: list[Sampler]) -> list[Sampler]:
     """Functions can share a name, as lambdas do."""
-    distinct = [s for i, s in enumerate(samplers) if s not in samplers[:i]]
+    distinct = [sampler for i, sampler in enumerate(samplers) if sampler not in samplers[:i]]
     names = [sampler.name for sampler in distinct]
-    return [
-        replace(s, name=f"{s.name} {i + 1}") if s.function and names.count(s.name) > 1 else s
-        for i, s in enumerate(distinct)
-    ]
+    for index, sampler in enumerate(distinct):
+        if sampler.function and names.count(sampler.name) > 1:
+            distinct[index] = replace(sampler, name=f"{sampler.name} {index + 1}")
+    return distinct
+
+
+def _default_budget(tolerance: float, first_round: int) -> int:
+    finer = max(1, _USUAL_TOLERANCE / tolerance)
+    return min(max(round(_USUAL_BUDGET * finer), _LEAST_FIRST_ROUNDS * first_round), MAX_BUDGET)
 
 
 @dataclass(frozen=True)
 class Validation:
     samplers: list[Sampler]
     targets: list[Target]
-    run: Run
-    tolerance: float
-    seed: int
+    rules: Rules
 
     @classmethod
     def checked(
-        cls, samplers: Any, targets: GivenTargets, tolerance: float, seed: int, **lengths: int
+        cls,
+        samplers: GivenSampler | Sequence[GivenSampler],
+        targets: GivenTargets,
+        tolerance: float,
+        seed: int,
+        chains: int = MANY_CHAINS,
+        tune: int = 500,
+        draws: int = 2000,
+        budget: int | None = None,
     ) -> "Validation":
         listed = samplers if isinstance(samplers, list | tuple) else [samplers]
         if not listed:
             raise ValueError("sampler must be a sampler or a list of them, got an empty list")
-        runs = [Mcmc.checked(sampler, **{**DEFAULT_LENGTHS, **lengths}) for sampler in listed]
-        run = Run(runs[0].chains, runs[0].tune, runs[0].draws)
+        methods = [Mcmc.checked(given, chains=chains, tune=tune, draws=draws) for given in listed]
+        first_run = Run(methods[0].chains, methods[0].tune, methods[0].draws)
         tolerance = checks.positive("tolerance", tolerance)
-        return cls(
-            _told_apart([mcmc.sampler for mcmc in runs]),
-            resolve_targets(targets),
-            run,
-            tolerance,
-            checks.seed(seed),
-        )
+        resolved = resolve_targets(targets)
+        all_chains = first_run.chains * len(resolved)
+        if budget is None:
+            budget = _default_budget(tolerance, all_chains * first_run.draws)
+        budget = checks.count("budget", budget, all_chains * MIN_DRAWS, MAX_BUDGET)
+        first_run = first_run._replace(draws=min(first_run.draws, budget // all_chains))
+        rules = Rules(first_run, tolerance, budget, checks.seed(seed))
+        return cls(_told_apart([method.sampler for method in methods]), resolved, rules)
 
     @property
     def identity(self) -> list[str]:
+        """The budget is no part of it, so that a run with a larger one may replace this one."""
+        rules = self.rules
         return [
-            digest(s.name, t.name, self.run, self.tolerance, self.seed)
-            for s in self.samplers
-            for t in self.targets
+            digest(sampler.name, target.name, rules.first_run, rules.tolerance, rules.seed)
+            for sampler in self.samplers
+            for target in self.targets
         ]
 
-    def __call__(self, on_target: Callable[[str], None]) -> xr.DataTree:
+    def __call__(self, progress: Callable[[str], None]) -> xr.DataTree:
+        rules = self.rules
         judgements = [
-            judge_sampler(sampler, self.targets, self.run, self.tolerance, self.seed, on_target)
-            for sampler in self.samplers
+            judge_sampler(sampler, self.targets, rules, progress) for sampler in self.samplers
         ]
         settings = {
             "samplers": [sampler.name for sampler in self.samplers],
             "targets": [target.name for target in self.targets],
-            **{name: getattr(self.run, name) for name in DEFAULT_LENGTHS},
-            "tolerance": self.tolerance,
-            "seed": self.seed,
+            "chains": rules.first_run.chains,
+            "tune": rules.first_run.tune,
+            "draws": rules.first_run.draws,
+            "tolerance": rules.tolerance,
+            "budget": rules.budget,
+            "seed": rules.seed,
         }
         return tabulate(judgements, settings, self.identity)
 
 
 def check(
     source: GivenDraws,
-    posterior: Distribution,
+    posterior: Distribution | Frozen,
     var: str,
     tolerance: float,
     dependence: str | None,
     reading: Reading,
 ) -> xr.DataTree:
-    if not isinstance(posterior, Distribution) or np.ndim(posterior.mean()):
-        raise ValueError(f"posterior must be one result of model.posterior(...), got {posterior!r}")
+    margin = exact_margin(posterior)
     tolerance = checks.positive("tolerance", tolerance)
     found = read_draws(source, var, reading)
-    draws = found.values
+    chains, length = found.values.shape
     dependence = checks.choice("dependence", dependence or found.dependence, DEPENDENCE)
-    if dependence == "particles" and len(draws) < 2:
-        raise ValueError("particles need at least 2 independent runs, one a chain; got 1")
-    judgement = judge_draws(draws[..., None], ExactOnly(var, posterior), tolerance, dependence)
-    chains, length = draws.shape
+    if dependence == "particles" and chains < 2:
+        raise ValueError(
+            f"{option('dependence', dependence)} needs at least 2 independent runs, "
+            "one a chain; got 1"
+        )
+    exact = ExactOnly(var, [margin])
+    judgement = judge_draws(found.values, exact, tolerance, dependence, bool(paths_in(source)))
     settings = {
         "chains": chains,
         "draws": length,
@@ -109,4 +135,7 @@ def check(
         "dependence": dependence,
         "seed": 0,
     }
-    return tabulate([judgement], settings, [digest(settings, draws.sum(), posterior.interval())])
+    landmarks = margin.domain.constrain(margin.from_normal(np.array([-2.0, 2.0]))).tolist()
+    with np.errstate(invalid="ignore", over="ignore"):  # faulty draws may be infinite
+        total = found.values.sum()
+    return tabulate([judgement], settings, [digest(settings, total, landmarks)])

@@ -9,6 +9,9 @@ from conjugacy_models.checks import Numbers
 from conjugacy_models.model import Model
 from conjugacy_models.options import option
 from conjugacy_models.targets.base import ScalarTarget, Target
+from conjugacy_models.targets.eight_schools import EightSchoolsTarget
+from conjugacy_models.targets.regression import regression_target
+from conjugacy_models.targets.unknown_sd import unknown_sd_target
 
 SuiteName = Literal["default", "hard"]
 SUITES: tuple[SuiteName, ...] = get_args(SuiteName)
@@ -38,7 +41,21 @@ def suite(name: SuiteName = "default") -> list[Target]:
     Target('normal-small-n', dim=1)
     """
     checks.choice("name", name, SUITES)
-    return [target for family in FAMILIES.values() for target in family.targets(name)]
+    of_families = [target for family in FAMILIES.values() for target in family.targets(name)]
+    return [*of_families, *_joint_shapes(name)]
+
+
+def _joint_shapes(name: SuiteName) -> list[Target]:
+    """Models with several unknowns, on which real samplers go wrong."""
+    if name == "hard":
+        return [
+            regression_target("regression-50d", n=100, dim=50, correlation=0.5),
+            EightSchoolsTarget("eight-schools-centred"),
+        ]
+    return [
+        unknown_sd_target("normal-unknown-sd"),
+        regression_target("regression-correlated", n=20, dim=3, correlation=0.8),
+    ]
 
 
 @explains_wrong_calls

@@ -1,20 +1,29 @@
 """Judgements as a result tree: a row for each sampler and target, and what to plot."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
 
 from conjugacy.sampling.diagnostics import rank_normalised
 from conjugacy.storage.results import make_result
-from conjugacy.validation import bounds, wording
-from conjugacy.validation.evidence import EITHER_WAY, LEVELS
-from conjugacy.validation.judging import Judgement, Trial, worst
+from conjugacy.validation import wording
+from conjugacy.validation.bounds import Bounds
+from conjugacy.validation.features import LEVELS
+from conjugacy.validation.scores import score_at
+from conjugacy.validation.trial import Judgement, Trial, worst
+from conjugacy_models.checks import Array
+from conjugacy_models.options import option
+
+MAX_BUDGET = 10**15
 
 _BINS = 40
-_ERROR_NAMES = dict(zip(bounds.BOUNDED, ("mean", "sd", "cdf", "correlation"), strict=True))
+_PLOTTED_SCORES = np.array([-2.88, 2.88])  # all but 0.4% of the posterior
+_ERROR_NAMES = {"mean": "mean", "variance": "sd", "cdf": "cdf", "correlation": "correlation"}
 _NUMBERS = [
     "draws",
     *(f"{name}_error{part}" for name in _ERROR_NAMES.values() for part in ("", "_lower", "_upper")),
@@ -22,120 +31,181 @@ _NUMBERS = [
 ]
 
 
-def _row(trial: Trial, tolerance: float) -> dict[str, Any]:
-    verdict = trial.verdict(tolerance)
-    row = {"target": trial.target.name, "verdict": verdict, **dict.fromkeys(_NUMBERS, np.nan)}
-    if (evidence := trial.evidence) and trial.theta is not None:
-        for kind, name in _ERROR_NAMES.items():
-            if errors := [bounds.error_of(statistic) for statistic in evidence.of(kind)]:
-                estimate, se = max(errors, key=lambda error: abs(error.estimate))
-                half = bounds.critical_value(evidence) * se
-                row |= {
-                    f"{name}_error": estimate,
-                    f"{name}_error_lower": estimate - half,
-                    f"{name}_error_upper": estimate + half,
-                }
-        rhat, ess = rank_normalised(np.moveaxis(trial.theta, -1, 0))
-        row |= {
-            "draws": evidence.draws,
-            "bound": bounds.bound(evidence),
+def _rounded_up(draws: float) -> int:
+    """To two figures."""
+    draws = min(draws, MAX_BUDGET)
+    unit = 10 ** max(0, int(math.log10(draws)) - 1)
+    return math.ceil(draws / unit) * unit
+
+
+def _draws_needed(trial: Trial, tolerance: float) -> int:
+    if trial.verdict(tolerance) != "inconclusive" or trial.obstacle:
+        return 0
+    return _rounded_up(max(trial.draws_to_pass(tolerance) - trial.draws, trial.draws))
+
+
+def _next_budget(judgement: Judgement) -> int:
+    """Twice what the targets seem to need, since that is itself estimated from too few draws."""
+    if judgement.budget is None or judgement.verdict != "inconclusive":
+        return 0
+    wanted = sum(t.draws + _draws_needed(t, judgement.tolerance) for t in judgement.trials)
+    return _rounded_up(2 * max(wanted, judgement.budget))
+
+
+def _errors(trial: Trial, bounds: Bounds) -> dict[str, float]:
+    """Of each kind, the error that the finding names, or else the largest."""
+    named = wording.clearest_of_each_kind(trial.errors)
+    columns = {}
+    for kind, name in _ERROR_NAMES.items():
+        largest = max(bounds.statistics(kind), key=lambda own: abs(own.estimate), default=None)
+        if error := named.get(kind, largest):
+            half = bounds.critical_value() * error.se
+            columns[f"{name}_error"] = error.estimate
+            columns[f"{name}_error_lower"] = error.estimate - half
+            columns[f"{name}_error_upper"] = error.estimate + half
+    return columns
+
+
+def _row(trial: Trial, tolerance: float) -> dict[str, str | float]:
+    numbers = dict.fromkeys(_NUMBERS, np.nan)
+    if trial.bounds and trial.kept is not None and not trial.defect:
+        rhats, kept_ess = rank_normalised(np.moveaxis(trial.kept, -1, 0))
+        all_are_kept = trial.kept[..., 0].size == trial.draws
+        ess = kept_ess.min() if all_are_kept else trial.bounds.ess
+        numbers |= _errors(trial, trial.bounds)
+        numbers |= {
+            "draws": trial.draws,
+            "bound": trial.bounds.reach(),
             "detectable": trial.detectable,
-            "draws_needed": bounds.draws_needed(evidence, tolerance)
-            if verdict == "inconclusive"
-            else 0,
-            "r_hat": rhat.max(),
-            "ess_bulk": ess.min(),
-            "ess_per_second": ess.min() / trial.seconds,
+            "draws_needed": _draws_needed(trial, tolerance),
+            "r_hat": rhats.max(),
+            "ess_bulk": ess,
+            "ess_per_second": ess / trial.seconds if trial.seconds else np.nan,
         }
-    return row | {"finding": trial.finding()}
+    verdict = trial.verdict(tolerance)
+    return {"target": trial.target.name, "verdict": verdict, **numbers, "finding": trial.finding()}
 
 
-def _pictures(trial: Trial) -> tuple[np.ndarray, np.ndarray]:
+class _Pictures(NamedTuple):
+    ecdf_difference: Array = np.full(LEVELS.size, np.nan)
+    band: Array = np.full(LEVELS.size, np.nan)
+    x: Array = np.full(_BINS, np.nan)
+    drawn: Array = np.full(_BINS, np.nan)
+    exact: Array = np.full(_BINS, np.nan)
+
+
+def _pictures(trial: Trial) -> _Pictures:
     """For the coordinate that looks worst: the ECDF's difference and band, and a histogram."""
-    ecdf, histogram = np.full((2, LEVELS.size), np.nan), np.full((3, _BINS), np.nan)
-    if trial.theta is None:
-        return ecdf, histogram
-    coordinate, exact = 0, trial.target.exact
-    if evidence := trial.evidence:
-        coordinate = min(evidence.of("cdf"), key=lambda statistic: statistic.p).where[0]
-        own = np.array([s[2:4] for s in evidence.of("cdf") if s.where[0] == coordinate]).T
-        ecdf = own * [[1], [bounds.critical_value(evidence, 0.01 / LEVELS.size)]]
-    ends = exact.ppf(np.array([[0.002], [0.998]]))[:, coordinate]
-    edges = np.linspace(ends[0], ends[1], _BINS + 1)
-    if np.all(np.diff(edges) > 0):
-        draws = trial.theta[..., coordinate]
-        shares = (
-            np.histogram(draws, edges)[0] / draws.size,
-            np.diff(exact.cdf(edges[:, None])[:, coordinate]),
+    pictures = _Pictures()
+    if trial.kept is None:
+        return pictures
+    coordinate = 0
+    if trial.bounds and not trial.defect:
+        cdf = trial.bounds.statistics("cdf")
+        (coordinate,) = max(cdf, key=lambda own: abs(own.score)).label.coordinates
+        own = [statistic for statistic in cdf if statistic.label.coordinates == (coordinate,)]
+        simultaneous = trial.bounds.critical_value(0.01 / LEVELS.size)
+        pictures = pictures._replace(
+            ecdf_difference=np.array([statistic.estimate for statistic in own]),
+            band=simultaneous * np.array([statistic.se for statistic in own]),
         )
-        histogram = np.array([(edges[1:] + edges[:-1]) / 2, *(shares / np.diff(edges))])
-    return ecdf, histogram
+    margin = trial.target.margins[coordinate]
+    low, high = margin.domain.constrain(margin.from_normal(_PLOTTED_SCORES))
+    edges = np.linspace(low, high, _BINS + 1)
+    widths = np.diff(edges)
+    if not np.all(widths > 0):
+        return pictures
+    draws = trial.kept[..., coordinate]
+    counts, _ = np.histogram(draws, edges)
+    return pictures._replace(
+        x=edges[:-1] + widths / 2,
+        drawn=counts / draws.size / widths,
+        exact=np.diff(scipy.special.ndtr(score_at(edges, margin))) / widths,
+    )
 
 
 def _message(judgement: Judgement, rows: pd.DataFrame) -> str:
-    verdict, tolerance = judgement.verdict, judgement.tolerance
-    if verdict == "pass":
-        return (
-            f"pass: every error is within {rows['bound'].max():.3f} sd (tolerance {tolerance:g}). "
-            f"A shift of {rows['detectable'].max():.3f} sd on any one target would have been found."
-        )
-    if verdict == "inconclusive":
-        needs = rows.loc[rows["draws_needed"].idxmax()]
-        return (
-            f"inconclusive: no error was found, but errors within {tolerance:g} sd are not shown. "
-            f"About {needs['draws_needed']:,.0f} more draws are needed on {needs['target']}, "
-            f"which has {needs['draws']:,.0f}."
-        )
-    failed = rows[rows["verdict"] == "fail"].groupby("finding", sort=False)["target"]
-    lines = [f"{finding} on {', '.join(names)}" for finding, names in failed]
-    # An average adds nothing once most targets are named, nor without a direction once any is.
-    pooled = [s for s in judgement.pooled_errors if not lines or s.where != EITHER_WAY]
-    if pooled and np.mean(rows["verdict"] == "fail") <= 0.5:
-        lines.insert(0, f"{wording.describe(pooled)} on average over the targets")
-    return "fail: " + "\n      ".join(lines)
+    if judgement.verdict == "fail":
+        return "fail: " + "\n      ".join(_failures(judgement, rows))
+    if judgement.verdict == "inconclusive":
+        return f"inconclusive: {_what_is_lacking(judgement, rows)}."
+    bound = rows["bound"].max()
+    return (
+        f"pass: no error was found, and every error is within {bound:.2g} sd "
+        f"(tolerance {judgement.tolerance:g})."
+    )
+
+
+def _what_is_lacking(judgement: Judgement, rows: pd.DataFrame) -> str:
+    if obstacle := judgement.trials[0].obstacle:
+        return obstacle
+    neediest = rows.loc[rows["draws_needed"].idxmax()]
+    lacking = (
+        f"no error was found, but errors within {judgement.tolerance:g} sd are not shown. "
+        f"About {neediest['draws_needed']:,.0f} more draws are needed on {neediest['target']}, "
+        f"which has {neediest['draws']:,.0f}"
+    )
+    if judgement.budget is None:
+        return lacking
+    return f"{lacking}. To settle it, pass {option('budget', _next_budget(judgement))}"
+
+
+def _failures(judgement: Judgement, rows: pd.DataFrame) -> list[str]:
+    failed = rows[rows["verdict"] == "fail"]
+    lines = []
+    for finding, names in failed.groupby("finding", sort=False)["target"]:
+        where = "every target" if len(names) == len(rows) > 2 else ", ".join(names)
+        lines.append(f"{finding} on {where}")
+    # An average adds nothing once most targets are named.
+    if judgement.pooled_errors and len(failed) <= len(rows) / 2:
+        others = "other targets" if lines else "targets"
+        lines.append(f"{wording.describe(judgement.pooled_errors)} on average over the {others}")
+    return lines
+
+
+def _picture_group(trials: list[Trial]) -> xr.Dataset:
+    pictures = [_pictures(trial) for trial in trials]
+    variables = {}
+    for name in _Pictures._fields:
+        axis = "level" if name in ("ecdf_difference", "band") else "bin"
+        variables[name] = (("row", axis), np.array([getattr(own, name) for own in pictures]))
+    return xr.Dataset(variables, {"level": LEVELS})
 
 
 def tabulate(
-    judgements: list[Judgement], settings: Mapping[str, Any], identity: list[str]
+    judgements: list[Judgement], settings: Mapping[str, object], identity: list[str]
 ) -> xr.DataTree:
-    tables = [
-        pd.DataFrame([{"sampler": j.sampler, **_row(trial, j.tolerance)} for trial in j.trials])
-        for j in judgements
-    ]
-    messages = [_message(*pair) for pair in zip(judgements, tables, strict=True)]
-    rows = pd.concat(tables, ignore_index=True)
-    ecdf, histogram = map(
-        np.array, zip(*(_pictures(t) for j in judgements for t in j.trials), strict=True)
-    )
     names = [judgement.sampler for judgement in judgements]
+    verdicts = [judgement.verdict for judgement in judgements]
+    trials = [trial for judgement in judgements for trial in judgement.trials]
+    tables = []
+    messages = []
+    for judgement in judgements:
+        table = pd.DataFrame([_row(trial, judgement.tolerance) for trial in judgement.trials])
+        table.insert(0, "sampler", judgement.sampler)
+        tables.append(table)
+        messages.append(_message(judgement, table))
+    rows = pd.concat(tables, ignore_index=True)
     groups = {
         "summary": xr.Dataset({name: ("row", column.to_numpy()) for name, column in rows.items()}),
         "samplers": xr.Dataset(
-            {"verdict": ("name", [j.verdict for j in judgements]), "message": ("name", messages)},
-            {"name": names},
+            {"verdict": ("name", verdicts), "message": ("name", messages)}, {"name": names}
         ),
-        "pictures": xr.Dataset(
-            {
-                name: (("row", "level"), ecdf[:, i])
-                for i, name in enumerate(("ecdf_difference", "band"))
-            }
-            | {
-                name: (("row", "bin"), histogram[:, i])
-                for i, name in enumerate(("x", "drawn", "exact"))
-            },
-            {"level": LEVELS},
-        ),
+        "pictures": _picture_group(trials),
     }
-    labelled = (
-        messages if len(names) == 1 else [f"{n}: {m}" for n, m in zip(names, messages, strict=True)]
-    )
-    return make_result(
+    if len(names) > 1:
+        messages = [f"{name}: {message}" for name, message in zip(names, messages, strict=True)]
+    result = make_result(
         "validation",
         groups,
         settings,
         identity,
-        verdict=worst(judgement.verdict for judgement in judgements),
-        message="\n".join(labelled),
+        verdict=worst(verdicts),
+        message="\n".join(messages),
         detectable=rows["detectable"].max(),
         draws_needed=int(rows["draws_needed"].fillna(0).max()),
+        budget_needed=max(_next_budget(judgement) for judgement in judgements),
     )
+    # An exception belongs to this process, and is not saved with the result.
+    result.encoding["raised"] = next((trial.raised for trial in trials if trial.raised), None)
+    return result

@@ -1,69 +1,115 @@
-"""A demonstrated error, in words."""
+"""A demonstrated error, in words. What follows ± is one standard error."""
 
-from conjugacy.validation.bounds import error_of
-from conjugacy.validation.evidence import EITHER_WAY, LEVELS, Statistic
+from collections.abc import Sequence
+
+from conjugacy.validation.evidence import Statistic
+from conjugacy.validation.features import LEVELS
 from conjugacy_models.distributions.base import MAX_SCORE
 
-_PLAIN = ("start", "chain", "mean", "variance", "correlation")
+# The first tier that has an error explains the ones below it.
+_TIERS = (
+    ("start", "chain", "mean", "variance", "correlation"),
+    ("conditional mean", "conditional variance"),
+)
+_RESTATED = ("variance", "correlation")
 
 
-def describe(errors: list[Statistic], dim: int = 1) -> str:
-    """The clearest error of each plain kind. A wrong shape follows from those, if there are any."""
-    ranked = sorted(errors, key=lambda s: (s.where == EITHER_WAY, s.p, -abs(s.estimate)))
-    clearest = {statistic.kind: statistic for statistic in reversed(ranked)}
-    chosen = [clearest[kind] for kind in _PLAIN if kind in clearest]
-    # Draws that are wrong throughout are wrong at the start too, which is no sign of warm-up.
-    in_bulk = {"mean", "variance"} & set(clearest)
-    if (
-        in_bulk
-        and "start" in clearest
-        and clearest["start"].estimate < 2.4 * _typical_size(clearest)
-    ):
-        chosen.remove(clearest["start"])
-    if "extreme" in clearest and clearest["extreme"].estimate >= MAX_SCORE:
-        chosen.insert(0, clearest["extreme"])  # such a draw alone can explain the rest
-    return "; ".join(_sentence(statistic, dim) for statistic in chosen or ranked[:1])
+def clearest_of_each_kind(errors: Sequence[Statistic]) -> dict[str, Statistic]:
+    """Clearest first. A wrong mean alone also trips the tests of squares and products."""
+    clearest: dict[str, Statistic] = {}
+    ranked = sorted(errors, key=lambda error: -abs(error.score))
+    has_wrong_mean = any(error.label.kind == "mean" for error in errors)
+    for error in ranked:
+        is_an_echo = error.label.kind in _RESTATED and abs(error.estimate) < 4 * error.se
+        if not (has_wrong_mean and is_an_echo):
+            clearest.setdefault(error.label.kind, error)
+    return clearest
 
 
-def _typical_size(clearest: dict[str, Statistic]) -> float:
-    """The root mean square score that the errors in mean and variance already explain."""
-    mean, variance = (clearest[k].estimate if k in clearest else 0 for k in ("mean", "variance"))
-    return (1 + variance + mean**2) ** 0.5
+def describe(errors: Sequence[Statistic], dim: int = 1) -> str:
+    clearest = clearest_of_each_kind(errors)
+    if len(clearest) > 1 and "start" in clearest and not _start_stands_out(clearest):
+        del clearest["start"]
+    tiers = ([clearest[kind] for kind in tier if kind in clearest] for tier in _TIERS)
+    chosen = next(filter(None, tiers), list(clearest.values())[:1])
+    extreme = clearest.get("extreme")
+    if extreme and extreme.estimate >= MAX_SCORE and extreme not in chosen:
+        chosen.insert(0, extreme)  # such a draw alone can explain the rest
+    return "; ".join(_sentence(statistic, dim) for statistic in chosen)
+
+
+def _start_stands_out(clearest: dict[str, Statistic]) -> bool:
+    """Draws that are wrong throughout are wrong at the start too, which is no sign of warm-up."""
+
+    def error_in(*kinds: str) -> float:
+        return max((abs(clearest[kind].estimate) for kind in kinds if kind in clearest), default=0)
+
+    shift = error_in("mean", "conditional mean")
+    spread = 1 + error_in("variance", "conditional variance")
+    if shift == 0 and spread == 1:
+        return True
+    return 1 + clearest["start"].estimate > 2.4 * (shift**2 + spread**2) ** 0.5
 
 
 def _sentence(statistic: Statistic, dim: int) -> str:
-    kind, where = statistic.kind, statistic.where
-    estimate, se = error_of(statistic)
-    size, up = abs(estimate), estimate > 0
-    of = f" of θ[{where[0]}]" if dim > 1 and where else ""
+    label = statistic.label
+    estimate = statistic.estimate
+    se = statistic.se
+    names = [f"θ[{index}]" for index in label.coordinates]
+    of = f" of {_listed(names)}" if dim > 1 and names else ""
+    in_sd = f"{abs(estimate):.{decimal_places(se)}f} ± {se:.{decimal_places(se)}f}"
+    percent = f"{abs(estimate):.{decimal_places(se) - 2}%} ± {se:.{decimal_places(se) - 2}%}"
+    signed = f"{estimate:+.{decimal_places(se)}f} ± {se:.{decimal_places(se)}f}"
+    height = "too high" if estimate > 0 else "too low"
+    size = "too large" if estimate > 0 else "too small"
+    given = "given the coordinates before it"
 
-    def way(more: str, less: str) -> str:
-        return "off" if where == EITHER_WAY else more if up else less
-
-    match kind:
+    match label.kind:
         case "mean":
-            return f"mean{of} {size:.3f} ± {se:.3f} sd {way('too high', 'too low')}"
+            return f"mean{of} {in_sd} sd {height}"
         case "variance":
-            return f"sd{of} {size:.1%} ± {se:.1%} {way('too large', 'too small')}"
+            return f"sd{of} {percent} {size}"
         case "correlation":
-            pair = f"θ[{where[0]}] and θ[{where[1]}]"
-            return f"correlation of {pair} {size:.3f} ± {se:.3f} {way('too high', 'too low')}"
+            return f"correlation{of} {in_sd} {height}"
         case "skew":
-            return f"draws{of} skewed {way('to the right', 'to the left')} by {size:.2f} ± {se:.2f}"
+            return f"draws{of} skewed to the {'right' if estimate > 0 else 'left'} by {in_sd}"
         case "tails":
-            return (
-                f"tails{of} {way('too heavy', 'too light')} (kurtosis {estimate:+.2f} ± {se:.2f})"
-            )
+            return f"tails{of} too {'heavy' if estimate > 0 else 'light'} (kurtosis {signed})"
         case "cdf":
-            level = LEVELS[where[1]]
+            level = LEVELS[label.detail[0]]
+            places = decimal_places(se) - 2
             return (
-                f"CDF{of} wrong: {level + estimate:.2%} ± {se:.2%} of draws are below the exact "
-                f"{level:.1%} point"
+                f"CDF{of} wrong: {level + estimate:z.{places}%} ± {se:.{places}%} of draws are "
+                f"below the exact {level:.1%} point"
             )
+        case "conditional mean":
+            return f"joint shape wrong: mean{of}, {given}, {in_sd} sd {height}"
+        case "conditional variance":
+            return f"joint shape wrong: sd{of or ' of each'}, {given}, {percent} {size}"
+        case "conditional shape":
+            return f"joint shape wrong: distribution{of}, {given} (its test is {signed}, not 0)"
+        case "dependence":
+            return f"joint shape wrong: dependence{of} (its test is {signed}, not 0)"
+        case "shared spread":
+            how = "often" if estimate > 0 else "seldom"
+            return f"joint shape wrong: coordinates are extreme together too {how} ({signed})"
+        case "mean either way" | "variance either way":
+            what = "mean" if label.kind == "mean either way" else "sd"
+            return f"{what} off in either direction by {estimate:.1f} standard errors"
         case "extreme":
-            return f"a draw lies {size:.1f} sd or more into a tail, too far for this many draws"
+            return f"a draw lies {estimate:.1f} sd or more into a tail, too far for this many draws"
         case "start":
             return (
-                f"chains start {size:.1f} sd from the centre, as if warm-up were returned as draws"
+                f"chains start {1 + estimate:.1f} sd from the centre, "
+                "as if warm-up were returned as draws"
             )
-    return f"chain {where[0]} is {size:.2f} ± {se:.2f} sd {way('too high', 'too low')}"
+    return f"chain {label.detail[0]} is {in_sd} sd {height}"
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def decimal_places(se: float) -> int:
+    """Decimal places: three, or as many as show the standard error."""
+    return next((places for places in range(3, 8) if se >= 2 * 10.0**-places), 8)

@@ -1,0 +1,179 @@
+"""Functions of a draw whose average is 0 when the draws are right.
+
+Those of the marginal scores measure errors in terms that a user knows. Those of the conditional
+scores, which should be independent, see the joint shape. Scores have shape (batch, dim, draw).
+"""
+
+from collections.abc import Iterator
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from conjugacy_models.checks import Array
+
+LEVELS = np.r_[0.001, 0.01, np.arange(1, 20) / 20, 0.99, 0.999]
+"""The exact CDF's values at which the empirical one is compared."""
+
+MOMENTS = ("mean", "variance", "skew", "tails")
+
+_CUTS = scipy.special.ndtri(LEVELS)
+_FEW_COORDINATES = 12
+
+
+class Label(NamedTuple):
+    kind: str
+    coordinates: tuple[int, ...] = ()
+    """Empty for an average over all of them."""
+    detail: tuple[int, ...] = ()
+    """The index of a CDF's level, or the order of each coordinate's wave."""
+
+
+class Times(NamedTuple):
+    """Autocorrelation times in draws, one for each coordinate. None is below 1."""
+
+    of_score: Array
+    of_square: Array
+
+
+class Features(NamedTuple):
+    """Features of one kind. Their labels are made only when asked for."""
+
+    labels: Iterator[Label]
+    means: Array
+    """Shape (batch, feature)."""
+    least_variance: Array
+    """A floor on the variance of a draw's share, autocorrelation included. Shape (feature,)."""
+
+
+def marginal_features(z: Array, correlation: Array, times: Times) -> Iterator[Features]:
+    length = z.shape[2]
+    squares = z * z
+    first = z.mean(axis=2)
+    second = squares.mean(axis=2)
+    third = np.vecdot(squares, z) / length
+    fourth = np.vecdot(squares, squares) / length
+    # Hermite polynomials, whose variances are 1!, 2!, 3! and 4!.
+    yield from _each_and_average("mean", first, times.of_score)
+    yield from _each_and_average("variance", second - 1, 2 * times.of_square)
+    yield from _each_and_average("skew", third - 3 * first, 6 * times.of_square)
+    yield from _each_and_average("tails", fourth - 6 * second + 3, 24 * times.of_square)
+    yield _cdf(z, times)
+    if len(correlation) > 1:
+        yield _correlations(z, correlation, times)
+
+
+def _each_and_average(kind: str, means: Array, least_variance: Array) -> Iterator[Features]:
+    dim = means.shape[1]
+    yield Features((Label(kind, (i,)) for i in range(dim)), means, least_variance)
+    if dim > 1:
+        yield _average(kind, means, least_variance)
+
+
+def _average(kind: str, means: Array, least_variance: Array) -> Features:
+    floor = least_variance.mean(keepdims=True) / least_variance.size
+    return Features(iter([Label(kind)]), means.mean(axis=1, keepdims=True), floor)
+
+
+def _cdf(z: Array, times: Times) -> Features:
+    batches, dim, length = z.shape
+    single = z.astype(np.float32)  # ample for a comparison, and twice as fast
+    counts = [np.count_nonzero(single <= np.float32(cut), axis=2) for cut in _CUTS]
+    excess = np.stack(counts, axis=-1) / length - LEVELS
+    return Features(
+        (Label("cdf", (i,), (level,)) for i in range(dim) for level in range(LEVELS.size)),
+        excess.reshape(batches, -1),
+        np.outer(times.of_square, LEVELS * (1 - LEVELS)).ravel(),
+    )
+
+
+def _correlations(z: Array, correlation: Array, times: Times) -> Features:
+    """Subtracting the squares makes these blind to a small error in either sd."""
+    _, dim, length = z.shape
+    i, j = np.triu_indices(dim, 1)
+    products = z @ z.mT / length
+    exact = correlation[i, j]
+    return Features(
+        (Label("correlation", pair) for pair in combinations(range(dim), 2)),
+        products[:, i, j] - exact * (products[:, i, i] + products[:, j, j]) / 2,
+        (1 - exact**2) ** 2 * np.minimum(times.of_square[i], times.of_square[j]),
+    )
+
+
+def joint_features(z: Array, times: Times) -> Iterator[Features]:
+    """From conditional scores. The first coordinate's is its marginal one, tested already."""
+    _, dim, length = z.shape
+    later = range(1, dim)
+    yield Features(
+        (Label("conditional mean", (i,)) for i in later),
+        z[:, 1:].mean(axis=2),
+        times.of_square[1:],
+    )
+    excess = np.vecdot(z, z)[:, 1:] / length - 1
+    least_variance = 2 * times.of_square[1:]
+    yield Features((Label("conditional variance", (i,)) for i in later), excess, least_variance)
+    yield _average("conditional variance", excess, least_variance)
+
+    waves = _waves(z)
+    orders = range(1, waves.shape[2] + 1)
+    quickest = times.of_square.min()
+    alone = waves[:, 1:].mean(axis=3, dtype=float).reshape(len(z), -1)
+    yield Features(
+        (Label("conditional shape", (i,), (order,)) for i in later for order in orders),
+        alone,
+        np.full(alone.shape[1], quickest),
+    )
+    yield from _pairs(waves, quickest)
+    if dim > 2:
+        yield _triples(waves[:, :, 0], quickest)
+
+
+def _waves(z: Array) -> Array:
+    """√2·cos(kπΦ(z)) for k = 1, 2, …, with shape (batch, dim, k, draw).
+
+    They are bounded and orthonormal, and any dependence shows in the products of enough of them.
+    Fewer are taken in more dimensions, where there are more pairs.
+    """
+    dim = z.shape[1]
+    count = 8 if dim <= 3 else 4
+    if dim > _FEW_COORDINATES:
+        count = 2
+    angles = np.float32(np.pi) * scipy.special.ndtr(z.astype(np.float32))
+    waves = angles[:, :, None] * np.arange(1, count + 1, dtype=np.float32)[:, None]
+    np.cos(waves, out=waves)
+    waves *= np.float32(np.sqrt(2))
+    return waves
+
+
+def _pairs(waves: Array, time: float) -> Iterator[Features]:
+    batches, dim, count, length = waves.shape
+    flat = waves.reshape(batches, dim * count, length)
+    products = (flat @ flat.mT).astype(float).reshape(batches, dim, count, dim, count) / length
+    i, j = np.triu_indices(dim, 1)
+    by_pair = products.transpose(0, 1, 3, 2, 4)[:, i, j]
+    orders = list(product(range(1, count + 1), repeat=2))
+    yield Features(
+        (Label("dependence", pair, own) for pair in combinations(range(dim), 2) for own in orders),
+        by_pair.reshape(batches, -1),
+        np.full(i.size * count**2, time),
+    )
+    # The second wave is high in both tails, so these products rise when all spread together.
+    yield _average("shared spread", by_pair[:, :, 1, 1], np.full(i.size, time))
+
+
+def _triples(wave: Array, time: float) -> Features:
+    """Three coordinates can depend on each other though no two do."""
+    _, dim, length = wave.shape
+    if dim <= _FEW_COORDINATES:
+        triples = list(combinations(range(dim), 3))
+    else:
+        triples = [(i, i + 1, i + 2) for i in range(dim - 2)]
+    members = np.array(triples)
+    pairs, pair_of_triple = np.unique(members[:, :2], axis=0, return_inverse=True)
+    products = (wave[:, pairs[:, 0]] * wave[:, pairs[:, 1]]) @ wave.mT
+    return Features(
+        (Label("dependence", triple, (1, 1, 1)) for triple in triples),
+        products[:, pair_of_triple, members[:, 2]].astype(float) / length,
+        np.full(len(triples), time),
+    )

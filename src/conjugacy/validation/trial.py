@@ -1,0 +1,117 @@
+"""All that is known of one sampler on one target, and the verdicts that follow from it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from conjugacy.validation import wording
+from conjugacy.validation.bounds import (
+    MIN_ESS,
+    PEAK_DENSITY,
+    ROOM_IN_SE,
+    Bounds,
+    in_plain_terms,
+    statistics_at,
+)
+from conjugacy.validation.evidence import Evidence, Statistic
+from conjugacy.validation.features import Label
+from conjugacy.validation.measuring import Sums
+from conjugacy.validation.scores import Reference
+from conjugacy_models.checks import Array
+
+VERDICTS = ("pass", "inconclusive", "fail")
+"""From best to worst."""
+
+_CLEAR_SCORE = 4.4
+
+
+@dataclass
+class Trial:
+    target: Reference
+    bounds: Bounds | None = None
+    errors: list[Statistic] = field(default_factory=list)
+    defect: str | None = None
+    """A fault that needed no statistical test."""
+    raised: Exception | None = None
+    obstacle: str | None = None
+    """Why no number of such draws could pass."""
+    kept: Array | None = None
+    """Some of the last run's draws, for the figures and R-hat. Shape (chain, draw, dim)."""
+    seconds: float = 0.0
+    creeping_time: float = 0.0
+    detectable: float = np.nan
+
+    @property
+    def draws(self) -> int:
+        return self.bounds.plain.draws if self.bounds else 0
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.defect or self.errors)
+
+    def add_round(self, labels: list[Label], sums: Sums) -> Bounds:
+        estimates = sums.estimates(labels)
+        if self.bounds is None:
+            evidence = Evidence(labels, estimates)
+            ess = sums.ess
+        else:
+            evidence = self.bounds.evidence
+            evidence.add(estimates)
+            ess = self.bounds.ess + sums.ess
+        # An interval rests mostly on the largest round, and takes its degrees of freedom.
+        degrees = sums.degrees
+        if self.bounds and sums.draws < max(part.draws for part in evidence.rounds):
+            degrees = self.bounds.degrees
+        plain = in_plain_terms(evidence, self.target.correlation)
+        self.bounds = Bounds(evidence, plain, degrees, ess)
+        return self.bounds
+
+    def convict(self, shown: Array, alarms: list[Statistic]) -> None:
+        """Record any such errors, with whatever else is clear enough to explain them."""
+        if self.bounds is None or not (shown.any() or alarms):
+            return
+        evidence = self.bounds.evidence
+        indices = np.flatnonzero(shown | (evidence.strength > _CLEAR_SCORE))
+        self.errors = [*alarms, *statistics_at(evidence, self.bounds.plain, indices)]
+
+    def verdict(self, tolerance: float) -> str:
+        if self.has_failed:
+            return "fail"
+        if self.bounds and self.bounds.within(tolerance) and not self.obstacle:
+            return "pass"
+        return "inconclusive"
+
+    def finding(self) -> str:
+        if self.errors and not self.defect:
+            return wording.describe(self.errors, len(self.target.margins))
+        return self.defect or self.obstacle or ""
+
+    def draws_to_pass(self, tolerance: float) -> float:
+        """About how many draws, in all, would bring right ones within the tolerance."""
+        assert self.bounds is not None
+        for_errors = (ROOM_IN_SE * self.bounds.largest_se() / tolerance) ** 2
+        for_ess = 2 * MIN_ESS / self.bounds.ess
+        # Short chains understate their own slowness. The CDF at the median needs the most.
+        independent_draws = (ROOM_IN_SE * 0.5 / PEAK_DENSITY / tolerance) ** 2
+        return max(self.draws * max(for_errors, for_ess), self.creeping_time * independent_draws)
+
+
+@dataclass
+class Judgement:
+    sampler: str
+    trials: list[Trial]
+    tolerance: float
+    pooled_errors: list[Statistic] = field(default_factory=list)
+    budget: int | None = None
+    """None for draws that were made elsewhere."""
+
+    @property
+    def verdict(self) -> str:
+        if self.pooled_errors:
+            return "fail"
+        return worst(trial.verdict(self.tolerance) for trial in self.trials)
+
+
+def worst(verdicts: Iterable[str]) -> str:
+    return max(verdicts, key=VERDICTS.index)

@@ -18,7 +18,6 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import real_samplers
-import toy_samplers
 from conjugacy import suite, validate
 from conjugacy.validation.checking import judge_draws
 from conjugacy.validation.rounds import judge_sampler

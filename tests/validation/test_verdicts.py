@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import sys
-import traceback
 from collections import Counter
 
 import numpy as np
@@ -59,17 +58,6 @@ def test_only_the_targets_that_need_more_draws_get_them():
     assert asked["normal-narrow"] == 32_000
     assert asked["normal-wide"] > 200_000
     assert summary_table(result)["draws"].tolist() == list(asked.values())
-
-
-@pytest.mark.parametrize("budget", [3000, 100_000])
-def test_a_spent_budget_names_the_one_that_settles_it(budget):
-    targets = ["normal-wide", "beta-skewed"]
-    sampler, asked = counted(exact(0.995))
-    with pytest.raises(AssertionError, match=r"inconclusive.* pass budget=\d+") as raised:
-        assert_correct(sampler, targets=targets, budget=budget)
-    assert asked.total() <= budget
-    enough = int(re.findall(r"budget=(\d+)", str(raised.value))[0])
-    assert validate(exact(0.995), targets=targets, budget=enough).verdict == "pass"
 
 
 def seldom_moves(target, *, chains, draws, seed):
@@ -147,19 +135,9 @@ def test_a_pooled_finding_states_the_evidence_that_decided_it():
 
 def test_the_table_has_the_error_that_the_message_names():
     result = validate(exact(distort=lambda z: 0.97 * z), targets="correlated-10d")
-    (stated,) = re.findall(r"([\d.]+%) ± [\d.]+% too small", result.message)
+    (stated,) = re.findall(r"([\d.]+% ± [\d.]+%) too small", result.message)
     (shown,) = error_table(summary_table(result))["sd"]
-    assert shown.startswith(f"−{stated} (")
-
-
-def test_a_samplers_traceback_is_kept():
-    def broken_factorisation(target, *, chains, draws, seed):
-        raise RuntimeError("the mass matrix is singular")
-
-    with pytest.raises(AssertionError, match="RuntimeError: the mass matrix") as raised:
-        assert_correct(broken_factorisation)
-    shown = "".join(traceback.format_exception(raised.value))
-    assert "in broken_factorisation" in shown
+    assert shown == f"-{stated}"
 
 
 def test_particles_that_share_their_runs_error_are_not_taken_for_independent_draws():

@@ -16,10 +16,13 @@ _NOTHING = "–"
 _LEGEND = (
     "Fail is a demonstrated error, however small. Pass means that none was found, and that the "
     "95% interval of every error lies within the tolerance. Errors are measured on normal scores, "
-    "which are the draws mapped through the exact CDF. In a finding, ± is one standard error. The "
-    "table has one error of each kind with its 95% interval: the one that the target's finding "
-    "rests on, or else the largest. Times include compiling."
+    "which are the draws mapped through the exact CDF. Times include compiling."
 )
+_WITH_STANDARD_ERRORS = (
+    "What follows ± is one standard error. The table has one error of each kind: the one that the "
+    "target's finding names, or else the largest."
+)
+_WITH_INTERVALS = "The table has the largest error of each kind, with its 95% interval."
 _ECDF_CAPTION = (
     "The empirical CDF minus the exact one. Right draws stay in the band, which allows for "
     "autocorrelation."
@@ -39,20 +42,30 @@ def findings(result: xr.DataTree) -> list[str]:
     return lines
 
 
-def _with_interval(row: pd.Series, name: str) -> str:
-    error, lower, upper = (row[f"{name}_error{end}"] for end in ("", "_lower", "_upper"))
-    if pd.isna(error):
-        return _NOTHING
-    places = decimal_places((upper - error) / 2.13)
-    style = f"+z.{places - 2}%" if name in _IN_PERCENT else f"+z.{places}f"
-    return f"{error:{style}} ({lower:{style}} to {upper:{style}})".replace("-", "−")
+def _has_standard_errors(rows: pd.DataFrame) -> bool:
+    """Results saved by release 0.1.0 have only the intervals."""
+    return "mean_error_se" in rows
+
+
+def _error_column(rows: pd.DataFrame, name: str) -> list[str]:
+    errors = rows[f"{name}_error"]
+    if _has_standard_errors(rows):
+        margins = rows[f"{name}_error_se"]
+    else:
+        margins = rows[f"{name}_error_upper"] - errors
+    cells = []
+    for error, margin in zip(errors, margins, strict=True):
+        places = decimal_places(margin)
+        style = f".{places - 2}%" if name in _IN_PERCENT else f".{places}f"
+        cells.append(_NOTHING if pd.isna(error) else f"{error:+z{style}} ± {margin:{style}}")
+    return cells
 
 
 def error_table(rows: pd.DataFrame) -> pd.DataFrame:
     table = rows[["target", "verdict"]].copy()
     for name, title in _ERRORS.items():
         if rows[f"{name}_error"].notna().any():
-            table[title] = [_with_interval(row, name) for _, row in rows.iterrows()]
+            table[title] = _error_column(rows, name)
     table["draws"] = [_NOTHING if pd.isna(count) else f"{count:,.0f}" for count in rows["draws"]]
     table["R-hat"] = [_NOTHING if pd.isna(value) else f"{value:.3f}" for value in rows["r_hat"]]
     table["ESS"] = rows["ess_bulk"].round()
@@ -72,7 +85,8 @@ def validation_blocks(result: xr.DataTree, pictures: bool = True) -> list[Block]
 
     table = summary_table(result)
     samplers = result["samplers"].to_dataset().to_dataframe()
-    blocks: list[Block] = [Text(_LEGEND)]
+    errors = _WITH_STANDARD_ERRORS if _has_standard_errors(table) else _WITH_INTERVALS
+    blocks: list[Block] = [Text(f"{_LEGEND} {errors}")]
     if len(samplers) > 1:
         blocks.append(_verdict_grid(table))
     for name, rows in table.groupby("sampler", sort=False):

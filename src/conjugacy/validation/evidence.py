@@ -79,7 +79,7 @@ class Evidence:
 
     def of(self, kind: str) -> Array:
         """The indices of one kind, without its average over the coordinates."""
-        indices = np.flatnonzero(self.kinds == kind)
+        indices = np.flatnonzero(self.kinds == kind).tolist()
         return np.array([i for i in indices if self.labels[i].coordinates], dtype=int)
 
     @property

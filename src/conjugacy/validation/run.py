@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
+from conjugacy import defaults
 from conjugacy.reading.sources import Reading
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.sampling.problem import Run
@@ -13,7 +14,7 @@ from conjugacy.sampling.registry import Sampler
 from conjugacy.storage.folder import digest
 from conjugacy.validation.checking import exact_margin, judge_draws
 from conjugacy.validation.draws import MIN_DRAWS, GivenDraws, paths_in, read_draws
-from conjugacy.validation.measuring import DEPENDENCE, MANY_CHAINS
+from conjugacy.validation.measuring import DEPENDENCE
 from conjugacy.validation.rounds import Rules, judge_sampler
 from conjugacy.validation.scores import ExactOnly
 from conjugacy.validation.suites import GivenTargets, resolve_targets
@@ -28,7 +29,6 @@ from conjugacy_models.targets.margins import Frozen
 type GivenSampler = str | Callable[..., Numbers]
 
 _USUAL_BUDGET = 30_000_000
-_USUAL_TOLERANCE = 0.1
 _LEAST_FIRST_ROUNDS = 5
 
 
@@ -43,7 +43,7 @@ def _told_apart(samplers: list[Sampler]) -> list[Sampler]:
 
 
 def _default_budget(tolerance: float, first_round: int) -> int:
-    finer = max(1, _USUAL_TOLERANCE / tolerance)
+    finer = max(1, defaults.VALIDATION_TOLERANCE / tolerance)
     return min(max(round(_USUAL_BUDGET * finer), _LEAST_FIRST_ROUNDS * first_round), MAX_BUDGET)
 
 
@@ -60,9 +60,9 @@ class Validation:
         targets: GivenTargets,
         tolerance: float,
         seed: int,
-        chains: int = MANY_CHAINS,
-        tune: int = 500,
-        draws: int = 2000,
+        chains: int = defaults.VALIDATION_CHAINS,
+        tune: int = defaults.TUNE,
+        draws: int = defaults.VALIDATION_DRAWS,
         budget: int | None = None,
     ) -> "Validation":
         listed = samplers if isinstance(samplers, list | tuple) else [samplers]

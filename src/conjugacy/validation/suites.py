@@ -125,7 +125,7 @@ def _resolve(given: object) -> list[Target]:
     if _is_model_and_data(given):
         model, data = given
         if isinstance(data, Mapping):
-            return [ScalarTarget.of(model, **data)]
+            return [ScalarTarget.of(model, None, name=None, **data)]
         return [ScalarTarget.of(model, data)]
     known: dict[str, list[Target]] = {name: suite(name) for name in SUITES}
     known |= {target.name: [target] for name in SUITES for target in known[name]}

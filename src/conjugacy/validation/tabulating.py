@@ -24,9 +24,10 @@ MAX_BUDGET = 10**15
 _BINS = 40
 _PLOTTED_SCORES = np.array([-2.88, 2.88])  # all but 0.4% of the posterior
 _ERROR_NAMES = {"mean": "mean", "variance": "sd", "cdf": "cdf", "correlation": "correlation"}
+_ERROR_PARTS = ("", "_lower", "_upper", "_se")
 _NUMBERS = [
     "draws",
-    *(f"{name}_error{part}" for name in _ERROR_NAMES.values() for part in ("", "_lower", "_upper")),
+    *(f"{name}_error{part}" for name in _ERROR_NAMES.values() for part in _ERROR_PARTS),
     *("bound", "detectable", "draws_needed", "r_hat", "ess_bulk", "ess_per_second"),
 ]
 
@@ -63,6 +64,7 @@ def _errors(trial: Trial, bounds: Bounds) -> dict[str, float]:
             columns[f"{name}_error"] = error.estimate
             columns[f"{name}_error_lower"] = error.estimate - half
             columns[f"{name}_error_upper"] = error.estimate + half
+            columns[f"{name}_error_se"] = error.se
     return columns
 
 

@@ -11,7 +11,8 @@ import pymc as pm
 from conjugacy import BetaBernoulli, CustomPrior, NormalNormal, Study, plots, summary_table, sweep
 
 # Settings. Change any of them, and the report follows.
-NORMAL = NormalNormal(prior_mean=0, prior_sd=0.2, noise_sd=1)
+NORMAL_CENTRE = 0  # the mean of all three priors for Normal data
+NORMAL = NormalNormal(prior_mean=NORMAL_CENTRE, prior_sd=0.2, noise_sd=1)
 NORMAL_T_SCALE = 0.17  # the width of the heavy-tailed prior that stands in for it
 NORMAL_FAR_THETA = -2  # the true θ goes from the prior mean to here
 BETA = BetaBernoulli(alpha=15, beta=10)
@@ -30,8 +31,7 @@ ALTERNATIVES = ["robust mixture", "heavy-tailed"]
 
 
 def heavy_tailed_mean():
-    centre = float(NORMAL.prior.mean())
-    return pm.StudentT("theta", nu=DEGREES_OF_FREEDOM, mu=centre, sigma=NORMAL_T_SCALE)
+    return pm.StudentT("theta", nu=DEGREES_OF_FREEDOM, mu=NORMAL_CENTRE, sigma=NORMAL_T_SCALE)
 
 
 def heavy_tailed_rate():

@@ -157,7 +157,9 @@ def test_wrong_prior(run_copy):
 def test_robust_priors(run_copy):
     page = run_copy(
         "robust_priors",
-        NORMAL="NormalNormal(prior_mean=1, prior_sd=0.25, noise_sd=1)",
+        NORMAL_CENTRE=1,
+        NORMAL="NormalNormal(prior_mean=NORMAL_CENTRE, prior_sd=0.25, noise_sd=1)",
+        QUICK_POINTS=2,
         BETA="BetaBernoulli(alpha=10, beta=10)",
         BETA_FAR_THETA=0.52,  # so near that the conjugate prior is not wrong at all
         BETA_T_SCALE=0.2,

@@ -97,6 +97,7 @@ def _advi(run: Run, seed: int) -> Any:
 
 
 nuts = _one_at_a_time(lambda run, seed: _mcmc(run, seed, nuts_sampler="pymc"))
+assigned = nuts
 hmc = _stepping(pm.HamiltonianMC)
 slice_sampler = _stepping(pm.Slice)
 # Random walks rescale their proposals only every 100 steps, so they need a longer warm-up.

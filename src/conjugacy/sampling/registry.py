@@ -29,14 +29,15 @@ class Entry(NamedTuple):
     extra: str | None = None
     threads: bool = False
     """Whether several threads can run it at once, and gain by it."""
+    needs_jax: bool = False
 
 
 SAMPLERS = {
-    "batched": Entry("batched.sampler:sample", batch=512, threads=True),
+    "batched": Entry("batched.sampler:sample", batch=512, threads=True, needs_jax=True),
     "pymc-nuts": Entry("pymc_samplers:nuts"),
     "nutpie": Entry("nutpie_sampler:sample", batch=32, extra="nutpie"),
-    "numpyro": Entry("jax_nuts:numpyro_nuts", batch=32, extra="numpyro"),
-    "blackjax": Entry("jax_nuts:blackjax_nuts", batch=32),
+    "numpyro": Entry("jax_nuts:numpyro_nuts", batch=32, extra="numpyro", needs_jax=True),
+    "blackjax": Entry("jax_nuts:blackjax_nuts", batch=32, needs_jax=True),
     "pymc-hmc": Entry("pymc_samplers:hmc"),
     "pymc-metropolis": Entry("pymc_samplers:metropolis"),
     "pymc-slice": Entry("pymc_samplers:slice_sampler"),
@@ -46,7 +47,10 @@ SAMPLERS = {
     "emcee": Entry("emcee_sampler:sample", extra="emcee"),
 }
 
-_UNLISTED = {"last-resort": Entry("jax_nuts:careful_nuts", threads=True)}
+_UNLISTED = {
+    "last-resort": Entry("jax_nuts:careful_nuts", threads=True, needs_jax=True),
+    "pymc": Entry("pymc_samplers:assigned"),
+}
 
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -120,6 +124,9 @@ class Sampler:
 
 LAST_RESORT = Sampler("last-resort")
 """NUTS with small steps, for the fits of a user's model that `batched` cannot make converge."""
+
+PYMC_DEFAULT = Sampler("pymc")
+"""The step method that PyMC assigns to each variable, for models that JAX cannot run."""
 
 
 class WrongShapeError(ValueError):

@@ -1,0 +1,146 @@
+"""PyTensor's operations in NumPy, on values that may differ from one replication to the next.
+
+Any operation can be applied to one replication after another. The common ones have a rule that
+does them all at once.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from importlib import import_module
+
+import numpy as np
+from pytensor.graph.basic import Apply
+from pytensor.scalar.basic import Add, Cast, Identity, Mul, ScalarOp, Second
+from pytensor.scalar.math import Softplus
+from pytensor.tensor.basic import Join, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+from conjugacy_models.checks import Array
+
+
+@dataclass(frozen=True)
+class Varying:
+    """A value for each replication, along the first axis."""
+
+    rows: Array
+
+
+type Value = Varying | Array | None
+"""A bare array is the same in every replication. None is a random generator, or an absent size."""
+
+
+class RaggedError(Exception):
+    """The replications cannot be evaluated together, as when their shapes differ."""
+
+
+def rows_of(value: Value, count: int) -> Array:
+    if isinstance(value, Varying):
+        return value.rows
+    return np.broadcast_to(np.asarray(value), (count, *np.shape(np.asarray(value))))
+
+
+def row_of(value: Value, index: int) -> Array | None:
+    return value.rows[index, ...] if isinstance(value, Varying) else value
+
+
+def bare(value: Value) -> Array:
+    """An array that NumPy broadcasts rightly against others of the same number of own axes."""
+    return value.rows if isinstance(value, Varying) else np.asarray(value)
+
+
+def stack(results: Sequence[Array]) -> Varying:
+    if len({np.shape(result) for result in results}) > 1:
+        raise RaggedError
+    return Varying(np.stack(results))
+
+
+def perform(node: Apply, inputs: Sequence[object]) -> list[Array]:
+    cells: list[list] = [[None] for _ in node.outputs]
+    node.op.perform(node, list(inputs), cells)
+    return [cell[0] for cell in cells]
+
+
+def is_matrix_product(node: Apply) -> bool:
+    op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
+    return isinstance(op, Dot)
+
+
+def apply(node: Apply, inputs: Sequence[Value], count: int) -> list[Value]:
+    """The outputs of an operation that is not random and has no graph inside it."""
+    varies = any(isinstance(value, Varying) for value in inputs)
+    if isinstance(node.op, Elemwise) or is_matrix_product(node):
+        operands = [bare(value) for value in inputs]
+        if isinstance(node.op, Elemwise):
+            results = _elementwise(node, operands)
+        else:
+            results = [np.matmul(*operands, dtype=node.outputs[0].type.dtype)]
+        return [Varying(result) if varies else result for result in results]
+    if not varies:
+        return [*perform(node, inputs)]
+    together = _all_at_once(node, inputs, count)
+    if together is not None:
+        return [together]
+    each = [perform(node, [row_of(value, index) for value in inputs]) for index in range(count)]
+    return [stack(results) for results in zip(*each, strict=True)]
+
+
+_SCALAR_FUNCTIONS: dict[type, Callable[..., Array]] = {
+    Add: lambda *terms: reduce(np.add, terms),
+    Mul: lambda *factors: reduce(np.multiply, factors),
+    Cast: np.asarray,
+    Identity: np.asarray,
+    Second: lambda first, second: np.broadcast_arrays(first, second)[1],
+    Softplus: partial(np.logaddexp, 0.0),
+}
+
+
+def _array_function(op: ScalarOp, operands: int) -> Callable[..., Array]:
+    if type(op) in _SCALAR_FUNCTIONS:
+        return _SCALAR_FUNCTIONS[type(op)]
+    path, arity, _ = getattr(op, "nfunc_spec", None) or ("", None, None)
+    if arity != operands:
+        return np.frompyfunc(op.impl, operands, op.nout)
+    module, _, name = path.rpartition(".")
+    return getattr(import_module(module or "numpy"), name)
+
+
+def _elementwise(node: Apply, operands: list[Array]) -> list[Array]:
+    dtypes = [output.type.dtype for output in node.outputs]
+    # PyTensor keeps small constants in small types, in which NumPy would lose digits or overflow.
+    if dtypes[0] == "float64" or isinstance(node.op.scalar_op, Add | Mul):
+        operands = [operand.astype(dtypes[0], copy=False) for operand in operands]
+    elif dtypes[0] == "float32":
+        operands = [operand.astype(float) for operand in operands]
+    result = _array_function(node.op.scalar_op, len(operands))(*operands)
+    results = result if len(dtypes) > 1 else [result]
+    return [np.asarray(each, dtype) for each, dtype in zip(results, dtypes, strict=True)]
+
+
+def _all_at_once(node: Apply, inputs: Sequence[Value], count: int) -> Value:
+    """The one output of an operation that has a rule, and otherwise None."""
+    op = node.op
+    first, *others = inputs
+    if isinstance(op, Join):
+        parts = [rows_of(value, count) for value in inputs]
+        return Varying(np.concatenate(parts, op.axis + 1, dtype=node.outputs[0].type.dtype))
+    if not isinstance(first, Varying) or any(isinstance(value, Varying) for value in others):
+        return None
+    if isinstance(op, Shape | Shape_i):
+        return perform(node, [first.rows[0, ...]])[0]
+    if isinstance(op, ScalarFromTensor | TensorFromScalar):
+        return first
+    if isinstance(op, DimShuffle):
+        (one,) = perform(node, [first.rows[0, ...]])
+        order = [axis + 1 for axis in (*op.shuffle, *op.drop)]
+        return Varying(first.rows.transpose(0, *order).reshape(count, *one.shape))
+    reduces_some_axes = isinstance(op, CAReduce) and op.axis is not None
+    if reduces_some_axes or isinstance(op, Subtensor | AdvancedSubtensor):
+        # These count axes from the front, and so leave an extra one at the back alone.
+        (result,) = perform(node, [np.moveaxis(first.rows, 0, -1), *others])
+        return Varying(np.moveaxis(result, -1, 0))
+    return None

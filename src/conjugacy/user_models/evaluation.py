@@ -1,0 +1,122 @@
+"""A model's variables for many replications: drawn forward, or computed from given values."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.graph.basic import Variable
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import ancestors
+
+from conjugacy.sampling.compiled import using_pytensor
+from conjugacy.user_models.array_ops import RaggedError, Varying
+from conjugacy.user_models.interpreter import Evaluation
+from conjugacy.user_models.layout import LOG_LIKELIHOOD
+from conjugacy.user_models.model import UserModel
+from conjugacy_models.checks import Array
+
+_VALUES_AT_ONCE = 2**19  # in the largest array of a graph
+
+
+class VariableError(ValueError):
+    """One of the model's variables could not be drawn or computed."""
+
+    def __init__(self, name: str, cause: Exception) -> None:
+        super().__init__(name, cause)
+        self.name = name
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.name!r} cannot be computed: {self.cause}"
+
+
+def run(
+    outputs: Mapping[str, Variable],
+    given: Mapping[Variable, Array],
+    count: int,
+    rng: np.random.Generator | None = None,
+) -> dict[str, Array]:
+    """The outputs, in their order, for `count` replications of the given values."""
+    widest = max(
+        math.prod(length or 1 for length in getattr(variable.type, "shape", ()))
+        for variable in ancestors(outputs.values())
+    )
+    try:
+        return _in_pieces(outputs, given, count, rng, max(1, _VALUES_AT_ONCE // widest))
+    except RaggedError:
+        return _in_pieces(outputs, given, count, rng, 1)
+
+
+def _in_pieces(
+    outputs: Mapping[str, Variable],
+    given: Mapping[Variable, Array],
+    count: int,
+    rng: np.random.Generator | None,
+    at_once: int,
+) -> dict[str, Array]:
+    pieces: dict[str, list[Array]] = {name: [] for name in outputs}
+    for start in range(0, count, at_once):
+        stop = min(start + at_once, count)
+        own = {variable: Varying(rows[start:stop]) for variable, rows in given.items()}
+        evaluation = Evaluation(stop - start, rng, own)
+        for name, variable in outputs.items():
+            try:
+                pieces[name].append(evaluation.rows(variable))
+            except RaggedError:
+                raise
+            except Exception as error:  # NumPy, SciPy and the user's code can raise anything
+                raise VariableError(name, error) from error
+    return {name: np.concatenate(parts) for name, parts in pieces.items()}
+
+
+def evaluate(
+    user: UserModel, names: Iterable[str], free: Mapping[str, Array], data: Mapping[str, Array]
+) -> dict[str, Array]:
+    """Free variables, Deterministics or `LOG_LIKELIHOOD`, with replications first throughout."""
+    names = list(names)
+    known = {name: free[name] for name in user.free} | dict(data)
+    known = {name: np.asarray(rows, user.variable(name).dtype) for name, rows in known.items()}
+    count = len(known[user.free[0]])
+    outputs = {name: user.pymc[name] for name in names if name != LOG_LIKELIHOOD}
+    found = {}
+    if outputs:
+        found = run(outputs, {user.pymc[name]: rows for name, rows in known.items()}, count)
+    if LOG_LIKELIHOOD in names:
+        terms = log_densities(user, tuple(user.observed), known)
+        found[LOG_LIKELIHOOD] = sum(term.reshape(count, -1).sum(axis=1) for term in terms.values())
+    return {name: found[name] for name in names}
+
+
+def log_densities(
+    user: UserModel, names: tuple[str, ...], known: Mapping[str, Array]
+) -> dict[str, Array]:
+    """Each of these random variables' own log density, given the values of all of them."""
+    inputs, densities = _density_graphs(user, names)
+    given = {inputs[name]: rows for name, rows in known.items() if name in inputs}
+    given |= {user.pymc[name]: rows for name, rows in known.items() if name not in inputs}
+    return run(dict(zip(names, densities, strict=True)), given, len(known[names[0]]))
+
+
+@lru_cache(maxsize=128)
+def _density_graphs(
+    user: UserModel, names: tuple[str, ...]
+) -> tuple[dict[str, Variable], Sequence[Variable]]:
+    """In terms of the variables' own values, with no transform."""
+    model = user.pymc
+    with using_pytensor():
+        values = {variable: variable.type(name=variable.name) for variable in model.basic_RVs}
+        densities = transformed_conditional_logp(
+            [model[name] for name in names], rvs_to_values=values, rvs_to_transforms={}
+        )
+        stable = rewrite_graph(
+            densities,
+            clone=True,
+            include=("lower_xtensor", "canonicalize", "stabilize"),
+            exclude=("cxx_only",),  # one of them runs the C compiler to look for BLAS
+            custom_rewrite=in2out(local_check_parameter_to_ninf_switch),
+        )
+    return {variable.name: value for variable, value in values.items()}, stable

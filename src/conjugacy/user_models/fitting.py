@@ -1,0 +1,155 @@
+"""A user's model as a `Problem`: one compiled model, with each data set as its inputs."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.model.fgraph import ModelDeterministic
+from pytensor.graph.basic import Variable as GraphVariable
+from pytensor.xtensor.basic import xtensor_from_tensor
+from pytensor.xtensor.type import XTensorType
+
+from conjugacy.sampling.compiled import using_pytensor
+from conjugacy.sampling.problem import Problem
+from conjugacy.user_models import freezing, refusals
+from conjugacy.user_models.layout import LOG_LIKELIHOOD, Layout, Variable
+from conjugacy.user_models.model import Names, UserModel
+from conjugacy.user_models.target import UserTarget
+from conjugacy_models.checks import Array
+
+
+class Fitting:
+    """What to draw from a model's posterior, whatever the data."""
+
+    def __init__(
+        self,
+        user: UserModel,
+        quantities: Names = None,
+        log_likelihood: bool = False,
+        with_real_data: bool = False,
+    ) -> None:
+        self.user = user
+        self.with_real_data = with_real_data
+        self.quantities = user.layout(quantities)
+        variables = user.layout([*user.free, *self.quantities.names]).variables
+        if log_likelihood:
+            if LOG_LIKELIHOOD in user.pymc.named_vars:
+                raise ValueError(f"the name {LOG_LIKELIHOOD!r} is reserved: rename that variable")
+            variables += (Variable(LOG_LIKELIHOOD),)
+        self.layout = Layout(variables)
+        """Of a draw: the free variables, the chosen Deterministics, then the log likelihood."""
+        self.columns = self.layout.columns(self.quantities)
+        if with_real_data:
+            refusals.require_priors_free_of_data(user.pymc)
+
+    def problem(self, data: Mapping[str, object] | None = None) -> Problem:
+        """A fit for each row of the data, which are named by observed variable or by pm.Data.
+
+        Whatever is not named keeps the model's own values.
+        """
+        user = self.user
+        if data is None:
+            data = {name: values[None] for name, values in user.observed.items()}
+        else:
+            self._require_replaceable(data)
+        batch = user.checked_batch(data)
+        names = tuple(sorted(batch))
+        choices = (self.layout.names, names, self.with_real_data)
+        structure = f"{user.structure} {choices}"
+        fits = len(next(iter(batch.values()))) if batch else 1
+        build = partial(self.build, names)
+        single = Problem(
+            build=build,
+            structure=structure,
+            inputs={self.input_name(name): batch[name] for name in names},
+            fits=fits,
+            variables=self.layout.names,
+            size=self.layout.size,
+            general=True,
+        )
+        return UserTarget.attach(single, self, names)
+
+    def _require_replaceable(self, data: Mapping[str, object]) -> None:
+        model = self.user.pymc
+        choices = [*self.user.observed, *(variable.name for variable in model.data_vars)]
+        for name in data:
+            if name not in choices:
+                raise ValueError(
+                    f"data names {name!r}, which is not an observed variable or a pm.Data of the "
+                    f"model. It has {', '.join(choices) or 'none'}"
+                )
+        replaced = [name for name in data if name in self.user.observed]
+        for name in replaced:
+            for holder in refusals.holders(model, name):
+                if holder.name in data:
+                    raise ValueError(
+                        f"data names both {name!r} and its pm.Data {holder.name!r}: give one"
+                    )
+        chosen = [model[name] for name in self.quantities.names]
+        refusals.require_data_unshared(
+            model,
+            replaced,
+            [*model.basic_RVs, *model.potentials, *chosen],
+            "In sample_posterior, give the data as {holder!r}. Otherwise use the variable "
+            "{name!r} itself there, or give a fixed predictor a pm.Data of its own",
+        )
+
+    def input_name(self, name: str) -> str:
+        """The name of the pm.Data through which a variable's new values enter."""
+        return f"{name}__data" if name in self.user.observed else name
+
+    def build(self, replaced: tuple[str, ...]) -> pm.Model:
+        """A new PyMC model, in which the values of these variables can be set."""
+        user = self.user
+        with using_pytensor():
+            model = self._with_settable_data(
+                [name for name in replaced if name not in user.observed]
+            )
+            if self.with_real_data:
+                real = pt.as_tensor(model.logp(model.observed_RVs)).copy("real_data__")
+                model.potentials.append(real)
+                model.add_named_variable(real)
+            for name in replaced:
+                if name in user.observed:
+                    self._observe_input(model, name)
+            if LOG_LIKELIHOOD in self.layout.names:
+                with model:
+                    pm.Deterministic(LOG_LIKELIHOOD, model.logp(model.observed_RVs))
+            for name, value in user.initial_values.items():
+                model.set_initval(model[name], value)
+        return model
+
+    def _with_settable_data(self, names: list[str]) -> pm.Model:
+        """A copy with these pm.Data thawed, and without the Deterministics that nobody wants."""
+        frozen = self.user.pymc
+        graph, counterparts = freezing.editable(frozen)
+        for name in names:
+            constant = counterparts[frozen[name]].owner.inputs[0]
+            graph.replace(constant, _settable(constant, constant.data, name), import_missing=True)
+        for index, output in reversed(list(enumerate(graph.outputs))):
+            op = output.owner.op
+            if isinstance(op, ModelDeterministic) and op.name not in self.layout.names:
+                graph.remove_output(index)
+        return freezing.rebuilt(graph, frozen)
+
+    def _observe_input(self, model: pm.Model, name: str) -> None:
+        variable = model[name]
+        own = self.user.observed[name]
+        data = pytensor.shared(np.array(own), self.input_name(name), shape=own.shape)
+        model.data_vars.append(data)
+        model.add_named_variable(data)
+        value = data
+        if isinstance(variable.type, XTensorType):
+            value = xtensor_from_tensor(data, variable.type.dims)
+        model.values_to_rvs.pop(model.rvs_to_values[variable], None)
+        model.rvs_to_values[variable] = value
+        model.values_to_rvs[value] = variable
+
+
+def _settable(like: GraphVariable, values: Array, name: str) -> GraphVariable:
+    if isinstance(like.type, XTensorType):
+        raise ValueError(f"{name!r} is data of pymc.dims, which cannot change from fit to fit")
+    return pytensor.shared(np.array(values), name, shape=like.type.shape)

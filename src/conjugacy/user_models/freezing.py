@@ -1,0 +1,114 @@
+"""A private copy of a user's model, in which every number is a constant, and its pickled form."""
+
+import copy
+import io
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import cloudpickle
+import pymc as pm
+from pymc.distributions.distribution import _support_point
+from pymc.distributions.shape_utils import _change_dist_size
+from pymc.logprob.abstract import _icdf, _logcdf, _logprob
+from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
+from pymc.model.transform.optimization import freeze_dims_and_data
+from pytensor.compile import SharedVariable
+from pytensor.compile.ops import FromFunctionOp
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.fg import FunctionGraph
+from pytensor.tensor.random.type import RandomType
+
+from conjugacy.user_models.fingerprint import is_users_own
+from conjugacy.user_models.graphs import operations
+from conjugacy.user_models.recognising import is_bambi_model
+
+_JAX_DISPATCH = "pytensor.link.jax.dispatch.basic"
+
+
+def pymc_model_of(model: object) -> pm.Model:
+    if not is_bambi_model(model):
+        return model
+    unbuilt = copy.copy(model)  # building sets attributes, and the user's object stays as it is
+    unbuilt.build()  # type: ignore[attr-defined]
+    return unbuilt.backend.model  # type: ignore[attr-defined]
+
+
+def initial_values(model: pm.Model) -> dict[str, object]:
+    """Those that can move to a copy. One that is an expression gives way to PyMC's default."""
+    return {
+        variable.name: value
+        for variable, value in model.rvs_to_initial_values.items()
+        if value is not None and (isinstance(value, Constant) or not isinstance(value, Variable))
+    }
+
+
+def frozen_copy(model: pm.Model) -> pm.Model:
+    """It has no initial values, since PyMC cannot copy a model that has."""
+    stand_in = object.__new__(type(model))
+    vars(stand_in).update(vars(model), _parent=None)
+    stand_in.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
+    with _copying():
+        graph, _ = editable(freeze_dims_and_data(stand_in))
+    for leaf in list(graph.inputs):
+        if isinstance(leaf, SharedVariable) and not isinstance(leaf.type, RandomType):
+            graph.replace(leaf, leaf.type.make_constant(leaf.get_value()))
+    return rebuilt(graph, model)
+
+
+def editable(model: pm.Model) -> tuple[FunctionGraph, Mapping[Variable, Variable]]:
+    """A copy of the model as a graph, and the counterpart there of each of its variables."""
+    with _copying():
+        return fgraph_from_model(model)
+
+
+def rebuilt(graph: FunctionGraph, source: pm.Model) -> pm.Model:
+    """The model of an edited graph, with its variables in the order that they were written in."""
+    model = model_from_fgraph(graph, mutate_fgraph=True)
+    written = [*source.free_RVs, *source.observed_RVs, *source.deterministics]
+    position = {variable.name: index for index, variable in enumerate(written)}
+    for variables in (model.free_RVs, model.observed_RVs, model.deterministics):
+        variables.sort(key=lambda variable: position[variable.name])
+    return model
+
+
+@contextmanager
+def _copying() -> Iterator[None]:
+    """PyMC warns against using a GP object with a copy of its model, which nobody here does."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
+        yield
+
+
+def pickled(model: pm.Model) -> bytes:
+    """With the functions registered for the user's own operations, as by `pm.CustomDist`."""
+    dispatchers = [_logprob, _logcdf, _icdf, _support_point, _change_dist_size]
+    if _JAX_DISPATCH in sys.modules:
+        dispatchers.append(sys.modules[_JAX_DISPATCH].jax_funcify)
+    kinds = {type(op) for op in operations(model.named_vars.values()) if is_users_own(op)}
+    registered = [
+        (dispatcher, kind, dispatcher.registry[kind])
+        for dispatcher in dispatchers
+        for kind in kinds
+        if kind in dispatcher.registry
+    ]
+    file = io.BytesIO()
+    _Pickler(file).dump((model, registered))
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):
+    """PyTensor pickles a `wrap_py` operation by its name, which another process may not know."""
+
+    def reducer_override(self, thing: object) -> object:
+        if isinstance(thing, FromFunctionOp):
+            return object.__new__, (type(thing),), vars(thing)
+        return super().reducer_override(thing)
+
+
+def unpickled(content: bytes) -> pm.Model:
+    model, registered = cloudpickle.loads(content)
+    for dispatcher, kind, function in registered:
+        dispatcher.register(kind, function)
+    return model

@@ -1,0 +1,37 @@
+"""Questions about a model's graph: what lies in it, and what depends on what."""
+
+from collections.abc import Iterable, Iterator
+
+from pytensor.graph.basic import Variable
+from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.traversal import toposort, walk
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.shape import Shape, Shape_i
+
+
+def operations(outputs: Iterable[Variable], blockers: Iterable[Variable] = ()) -> Iterator[Op]:
+    """Every operation that the outputs need, those inside other operations too."""
+    for node in toposort(list(outputs), blockers=list(blockers)):
+        yield node.op
+        op = getattr(node.op, "core_op", node.op)
+        if op is not node.op:
+            yield op
+        if isinstance(op, HasInnerGraph):
+            yield from operations(op.fgraph.outputs)
+
+
+def is_random(outputs: Iterable[Variable], blockers: Iterable[Variable] = ()) -> bool:
+    return any(isinstance(op, RandomVariable) for op in operations(outputs, blockers))
+
+
+def sources(outputs: Iterable[Variable], blockers: Iterable[Variable] = ()) -> set[Variable]:
+    """The outputs, and every variable whose values (and not just its shape) they depend on."""
+    stops = set(blockers)
+
+    def parents(variable: Variable) -> list[Variable]:
+        node = variable.owner
+        if node is None or variable in stops or isinstance(node.op, Shape | Shape_i):
+            return []
+        return node.inputs
+
+    return set(walk(list(outputs), parents))

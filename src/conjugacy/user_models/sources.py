@@ -1,0 +1,250 @@
+"""Where the true values and the data for a user's model come from."""
+
+import reprlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from conjugacy import defaults
+from conjugacy.sampling.convergence import Mcmc, fit_all
+from conjugacy.sampling.imports import load_jax
+from conjugacy.sampling.registry import PYMC_DEFAULT
+from conjugacy.storage.folder import digest
+from conjugacy.user_models.evaluation import evaluate
+from conjugacy.user_models.fitting import Fitting
+from conjugacy.user_models.functions import UserFunction
+from conjugacy.user_models.layout import Layout
+from conjugacy.user_models.model import Names, UserModel, as_type_of
+from conjugacy.user_models.simulation import Simulated, Simulator
+from conjugacy_models.checks import Array
+from conjugacy_models.options import option
+
+_MOST_AT_ONCE = 256
+_VALUES_AT_ONCE = 2**21
+
+
+class Source(Protocol):
+    layout: Layout
+    """Of the quantities."""
+    fingerprint: str
+    """Says which source this is, and so may seed its streams."""
+    fixed: Array
+    """Each quantity's true value where it is known never to vary, and otherwise NaN."""
+    block: int
+    """How many replications are best drawn at a time. It is a power of two."""
+    cut_off: tuple[str, ...] = ()
+    """The variables among the quantities that do not reach the data."""
+    user_code: tuple[str, ...] = ()
+    """Names for the user's own code that it runs."""
+
+    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
+        """The values include every quantity. There is no source of randomness but `rng`."""
+
+
+def most_at_once(user: UserModel) -> int:
+    """How many replications' values and data to hold at a time. It is a power of two."""
+    size = user.layout().size + sum(data.size for data in user.observed.values())
+    return 2 ** int(np.log2(np.clip(_VALUES_AT_ONCE // size, 1, _MOST_AT_ONCE)))
+
+
+def code_in(user: UserModel) -> tuple[str, ...]:
+    return ("the model's own code",) if user.holds_user_code else ()
+
+
+class FromPrior(Source):
+    """The variables in `theta` are set, and the others are drawn forward."""
+
+    def __init__(
+        self, user: UserModel, quantities: Names = None, theta: Mapping[str, object] | None = None
+    ) -> None:
+        self._simulator = Simulator(user, quantities, theta)
+        self.theta = self._simulator.theta
+        self.layout = self._simulator.layout
+        self.fixed = self._simulator.fixed
+        self.cut_off = self._simulator.cut_off
+        self.block = most_at_once(user)
+        self.user_code = code_in(user)
+        values = {name: self.theta[name].tolist() for name in sorted(self.theta)}
+        self.fingerprint = digest("prior", user.fingerprint, values)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
+        return self._simulator.draw(count, rng)
+
+
+class FromPosterior(Source):
+    """True values from a fit to the model's own data.
+
+    Each block has a fit of its own, thinned to a thirtieth, so that the true values are close to
+    independent however many there are. The fit is the same whichever sampler is being studied.
+    """
+
+    def __init__(
+        self, user: UserModel, quantities: Names = None, with_real_data: bool = False
+    ) -> None:
+        self._simulator = Simulator(
+            user, quantities, given_free=True, with_real_data=with_real_data
+        )
+        self._fitting = Fitting(user)
+        self._mcmc = _mcmc_for(self._fitting)
+        self.layout = self._simulator.layout
+        self.fixed = np.full(self.layout.size, np.nan)
+        self.block = most_at_once(user)
+        self.user_code = code_in(user)
+        self.fingerprint = digest("posterior", user.fingerprint)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
+        fits = [self._thinned_fit(rng) for _ in range(0, count, _MOST_AT_ONCE)]
+        free = self._fitting.layout.split(np.concatenate(fits)[:count])
+        return self._simulator.draw_given(free, rng)
+
+    def _thinned_fit(self, rng: np.random.Generator) -> Array:
+        fits = fit_all(self._fitting.problem(), self._mcmc, rng, keep=1)
+        if not fits.converged[0]:
+            raise ValueError(
+                f"{option('protocol', 'posterior')} takes true values from a fit to the model's "
+                f"own data, and that fit did not converge (R-hat {fits.verdict.max_rhat[0]:.3f}, "
+                f"ESS {fits.verdict.min_ess[0]:.0f}, {fits.divergences[0]} divergences). Check "
+                "that the model holds your real data, or reparametrise it, or draw from a fit "
+                f"of your own in {option('simulate', ...)}"
+            )
+        draws = fits.kept[0].reshape(-1, self._fitting.layout.size)
+        evenly = np.linspace(0, len(draws), _MOST_AT_ONCE, endpoint=False).astype(int)
+        return draws[rng.permutation(evenly)]
+
+
+def _mcmc_for(fitting: Fitting) -> Mcmc:
+    load_jax()
+    from conjugacy.sampling.jax_density import why_not_jax
+
+    mcmc = Mcmc.checked(tune=2 * defaults.TUNE, draws=2 * defaults.DRAWS)
+    if why_not_jax(fitting.problem()) is None:
+        return mcmc
+    return replace(mcmc, sampler=PYMC_DEFAULT)
+
+
+def shared_quantities(user: UserModel, quantities: Names, truth: UserModel) -> list[str]:
+    """What to ask of another model: its free variables, and the Deterministics that both have."""
+    wanted = [*user.free, *user.layout(quantities).names]
+    return [*truth.free, *(name for name in wanted if name in truth.deterministics)]
+
+
+class FromAnotherModel(Source):
+    """`source` draws from the other model, with `shared_quantities` as its quantities."""
+
+    def __init__(self, user: UserModel, quantities: Names, source: Source) -> None:
+        self._user = user
+        self._source = source
+        self.layout = user.layout(quantities)
+        self.block = min(source.block, most_at_once(user))
+        self.user_code = source.user_code
+        self.fingerprint = source.fingerprint
+        self.cut_off = tuple(name for name in source.cut_off if name in self.layout.names)
+        self.fixed = np.full(self.layout.size, np.nan)
+        theirs = {variable.name: variable for variable in source.layout.variables}
+        for own in self.layout.variables:
+            other = theirs.get(own.name)
+            if other is None or other.shape != own.shape:
+                continue  # a draw computes it or refuses it
+            if other.labels != own.labels and set(other.labels) == set(own.labels):
+                raise ValueError(
+                    f"{option('truth')} has the values of {own.name!r} in another order than the "
+                    "model: give both the same coords"
+                )
+            fixed = source.fixed[source.layout.columns([own.name])]
+            self.fixed[self.layout.columns([own.name])] = fixed
+
+    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
+        drawn = self._source.draw(count, rng)
+        return _for_model(self._user, self.layout, drawn, option("truth"))
+
+
+class FromFunction(Source):
+    """`simulate(rng, **arguments)` returns one replication: its true values and its data."""
+
+    block = 4
+
+    def __init__(
+        self,
+        user: UserModel,
+        quantities: Names,
+        simulate: object,
+        arguments: Mapping[str, object] | None = None,
+    ) -> None:
+        self._user = user
+        self.function = UserFunction.of(option("simulate"), simulate, by_position=1)
+        self._arguments = self.function.taken(arguments or {})
+        self.layout = user.layout(quantities)
+        self.fixed = np.full(self.layout.size, np.nan)
+        self.user_code = (f"the simulator {self.function.name}",)
+        self.fingerprint = digest("function", self.function.name)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
+        replications = [self._draw_one(rng) for _ in range(count)]
+        values = self._stacked([each.values for each in replications])
+        data = self._stacked([each.data for each in replications])
+        return _for_model(self._user, self.layout, Simulated(values, data), self.function.role)
+
+    def _draw_one(self, rng: np.random.Generator) -> Simulated:
+        match self.function(rng, **self._arguments):
+            case [Mapping() as values, Mapping() as data]:
+                return Simulated(_copied(values), _copied(data))
+            case other:
+                raise ValueError(
+                    f"{self.function.role} must return two dicts, the true values and then the "
+                    f"data by observed variable; got {reprlib.repr(other)}"
+                )
+
+    def _stacked(self, rows: list[dict[str, Array]]) -> dict[str, Array]:
+        shapes = [{name: value.shape for name, value in row.items()} for row in rows]
+        for other in shapes:
+            if other != shapes[0]:
+                raise ValueError(
+                    f"{self.function.role} must return the same names and shapes every time, "
+                    f"but gave {shapes[0]} and then {other}"
+                )
+        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+
+def _copied(arrays: Mapping[str, object]) -> dict[str, Array]:
+    """A function may fill the same array at every call."""
+    return {name: np.array(values) for name, values in arrays.items()}
+
+
+def _for_model(user: UserModel, quantities: Layout, drawn: Simulated, origin: str) -> Simulated:
+    """Check what was drawn elsewhere against the model, and compute its Deterministics."""
+    if set(drawn.data) != set(user.observed):
+        raise ValueError(
+            f"{origin} gives data for {[*drawn.data]}, but the model observes {[*user.observed]}"
+        )
+    names = [name for name in (*user.free, *quantities.names) if name in drawn.values]
+    values = {}
+    for name in names:
+        # A variable that is not studied may have another shape, as in a smaller model.
+        if name in quantities.names or drawn.values[name].shape[1:] == user.variable(name).shape:
+            values[name] = _checked(user, name, drawn.values[name], origin)
+    data = {name: _checked(user, name, drawn.data[name], origin) for name in user.observed}
+
+    missing = [name for name in quantities.names if name not in values]
+    if missing and not values.keys() >= set(user.free):
+        raise ValueError(
+            f"{origin} gives no true value for {missing[0]!r}, only for {[*drawn.values]}. Add "
+            f"it there, or leave it out by naming the others in {option('quantities')}"
+        )
+    if missing:
+        values |= evaluate(user, missing, values, data)
+    return Simulated(values, data)
+
+
+def _checked(user: UserModel, name: str, rows: Array, origin: str) -> Array:
+    variable = user.variable(name)
+    if rows.shape[1:] != variable.shape:
+        raise ValueError(
+            f"{origin} gives {name!r} the shape {rows.shape[1:]}, "
+            f"but its shape in the model is {variable.shape}"
+        )
+    try:
+        return as_type_of(variable, rows)
+    except ValueError as error:
+        raise ValueError(f"from {origin}, {error}") from None

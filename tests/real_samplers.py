@@ -6,6 +6,8 @@ All chains advance together. Points `u` have shape (chain, dim), or (chain, walk
 import numpy as np
 from scipy import special
 
+from conjugacy_models.targets.eight_schools import ESTIMATES, STANDARD_ERRORS
+
 
 def run_chains(target, step, u, warm_up, draws):
     kept = np.empty((len(u), draws, target.dim))
@@ -205,6 +207,24 @@ def gibbs(simultaneous=False):
         return run_chains(target, step, exact_starts(target, rng, chains), 50, draws)
 
     return sampler
+
+
+def eight_schools_gibbs(target, *, chains, draws, seed):
+    """The half-Cauchy prior is a mixture of inverse gammas, which makes every step exact."""
+    rng = np.random.default_rng(seed)
+
+    def step(u):
+        log_tau, mu, effects = np.split(u, [1, 2], axis=1)
+        mixing = rng.standard_exponential(mu.shape) / (1 / 25 + np.exp(-2 * log_tau))
+        squares = np.sum((effects - mu) ** 2, axis=1, keepdims=True)
+        variance = (mixing + squares / 2) / rng.standard_gamma(4.5, mu.shape)
+        precision = 8 / variance + 1 / 25
+        mu = rng.normal(effects.sum(axis=1, keepdims=True) / variance / precision, precision**-0.5)
+        precision = 1 / variance + STANDARD_ERRORS**-2
+        centre = (mu / variance + ESTIMATES / STANDARD_ERRORS**2) / precision
+        return np.hstack([np.log(variance) / 2, mu, rng.normal(centre, precision**-0.5)])
+
+    return run_chains(target, step, exact_starts(target, rng, chains), 50, draws)
 
 
 def elementwise_metropolis(stale=False):

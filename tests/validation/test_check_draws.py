@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from scipy import stats
 
+import real_samplers
 import toy_samplers
 from conjugacy import BetaBernoulli, check_draws, suite, summary_table
 from conjugacy.cli.main import run
@@ -170,3 +171,15 @@ def test_rounding_hides_no_error():
     assert "too high" in check_draws(saved, stats.norm(1000, 0.05)).message
     assert "rounded" in check_draws(DRAWS.round(2), POSTERIOR).message
     assert "stuck" in check_draws(np.full((4, 1000), 0.3), POSTERIOR).message
+
+
+def test_a_tail_in_which_a_right_sampler_sticks_may_be_missing():
+    """MALA seldom gets up the steep side of this target, and then stays for long."""
+    target = next(target for target in suite() if target.name == "beta-near-0")
+    mala = real_samplers.adaptive(langevin=True, warm_up=500)
+    runs = mala(target, chains=40 * 16, draws=2000, seed=0).reshape(40, 16, 2000)
+    in_top_percent = np.mean(runs > target.exact.ppf(0.99), axis=(1, 2))
+    assert in_top_percent.min() < 0.003
+    assert check_draws(runs[in_top_percent.argmin()], target.exact).verdict != "fail"
+    without_sticking = target.exact.ppf(np.random.default_rng(0).uniform(0, 0.993, (16, 2000)))
+    assert check_draws(without_sticking, target.exact).verdict == "fail"

@@ -133,6 +133,7 @@ WITHOUT_THEIR_FAULTS = {
     "NUTS": (real.nuts(), "correlated-2d"),
     "slice": (real.slice_sampler(), "normal-wide"),
     "Gibbs": (real.gibbs(), "correlated-2d"),
+    "Gibbs in a funnel": (real.eight_schools_gibbs, "eight-schools-centred"),
     "element-wise": (real.elementwise_metropolis(), "correlated-10d"),
     "snooker": (ensemble(real.snooker()), "correlated-10d"),
     "stretch": (ensemble(real.stretch()), "correlated-2d"),

@@ -60,7 +60,7 @@ def judge_draws(
                 "which in CmdStan is sig_figs=17"
             )
     if not trial.obstacle:
-        trial.defect = defects.broken_chains(as_saved, may_run_longer=False)
+        trial.defect = defects.broken_chains(as_saved) or defects.stuck_chain(as_saved)
         trial.defect = trial.defect or defects.coarse_values(scores)
     if trial.defect:
         return judgement

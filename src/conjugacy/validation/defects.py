@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
+from conjugacy.validation.stays import longest_stay
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import MAX_SCORE
 from conjugacy_models.targets.margins import Margin
@@ -34,8 +35,8 @@ def invalid_values(theta: Array, margins: Sequence[Margin]) -> str | None:
     return None
 
 
-def broken_chains(z: Array, may_run_longer: bool) -> str | None:
-    return _lost(z) or _stuck(z, may_run_longer) or _identical(z[:, 0, :_OPENING])
+def broken_chains(z: Array) -> str | None:
+    return _lost(z) or _collapsed(z) or _identical(z[:, 0, :_OPENING])
 
 
 def _lost(z: Array) -> str | None:
@@ -45,28 +46,30 @@ def _lost(z: Array) -> str | None:
     return None
 
 
-def _stuck(z: Array, may_run_longer: bool) -> str | None:
-    """Chains that all move little or seldom are only slow, if they are spread out."""
-    length = z.shape[2]
-    if length < _LONG_ENOUGH // 2:
-        return None
-    moved = z[..., 1:] != z[..., :-1]
-    moves = np.count_nonzero(moved, axis=2).min(axis=1)
-    if np.ptp(z, axis=(0, 2)).min() < _FROZEN or not (moves.any() or may_run_longer):
-        return "every chain is stuck"
-    ranges = np.ptp(z, axis=2).min(axis=1)
-    others_are_lively = np.median(ranges) > 1 and np.median(moves) >= _LONG_ENOUGH / 2
-    if not others_are_lively:
-        return None
-    for chain in np.flatnonzero((ranges < _FROZEN) | (moves < length / 2)):
-        if ranges[chain] < _FROZEN or _longest_stay(moved[chain]) >= max(_LONG_ENOUGH, length / 2):
-            return f"chain {chain} is stuck"
+def _collapsed(z: Array) -> str | None:
+    if z.shape[2] >= _LONG_ENOUGH // 2 and np.ptp(z, axis=(0, 2)).min() < _FROZEN:
+        return "every chain is stuck at one point"
     return None
 
 
-def _longest_stay(moved: Array) -> int:
-    """Of any one coordinate, since a sampler may update them one at a time."""
-    return max(np.diff(np.r_[-1, np.flatnonzero(own), len(own)]).max() for own in moved)
+def stuck_chain(z: Array) -> str | None:
+    """Chains that all move little or seldom are only slow. Bad luck can make a right one stick."""
+    length = z.shape[2]
+    if length < _LONG_ENOUGH // 2:
+        return None
+    moves = np.count_nonzero(z[..., 1:] != z[..., :-1], axis=2).min(axis=1)
+    if not moves.any():
+        return "every chain is stuck"
+    ranges = np.ptp(z, axis=2).min(axis=1)
+    others_are_lively = ranges.max() > 2 and moves.max() >= _LONG_ENOUGH / 2
+    if not others_are_lively:
+        return None
+    for chain in np.flatnonzero((ranges < _FROZEN) | (moves < length / 2)):
+        # Of any one coordinate, since a sampler may update them one at a time.
+        longest = max(longest_stay(series).length for series in z[chain])
+        if ranges[chain] < _FROZEN or longest >= max(_LONG_ENOUGH, length / 2):
+            return f"chain {chain} is stuck"
+    return None
 
 
 def _identical(chains: Array) -> str | None:

@@ -18,6 +18,21 @@ LEVELS = np.r_[0.001, 0.01, np.arange(1, 20) / 20, 0.99, 0.999]
 
 MOMENTS = ("mean", "variance", "skew", "tails")
 
+AT_3_SD = {
+    "mean": 3,
+    "variance": 8,
+    "skew": 18,
+    "tails": 30,
+    "cdf": 1,
+    "correlation": 8,
+    "conditional mean": 3,
+    "conditional variance": 8,
+    "conditional shape": 2,
+    "dependence": 3,
+    "shared spread": 2,
+}
+"""About how large each kind of feature is, for a draw 3 sd into a tail."""
+
 _CUTS = scipy.special.ndtri(LEVELS)
 _FEW_COORDINATES = 12
 

@@ -14,8 +14,9 @@ import scipy
 
 from conjugacy.sampling.diagnostics import rhat_and_ess
 from conjugacy.validation.evidence import Estimates, Statistic, chi_square_score, score_of_p
-from conjugacy.validation.features import Label, Times, joint_features, marginal_features
+from conjugacy.validation.features import AT_3_SD, Label, Times, joint_features, marginal_features
 from conjugacy.validation.scores import Reference, conditional_scores
+from conjugacy.validation.stays import unseen_draws
 from conjugacy_models.checks import Array
 
 DEPENDENCE = ("chains", "ensemble", "particles")
@@ -40,6 +41,8 @@ class Sums:
     degrees: int
     draws: int
     ess: float
+    unseen: float
+    """Draws that a sticky tail may lack."""
     start_squares: float
     """Of the independent scores of the chains' first draws."""
     start_degrees: float
@@ -50,7 +53,8 @@ class Sums:
 
     def estimates(self, labels: Sequence[Label]) -> Estimates:
         """One for each feature, and a last one for the chains' starts."""
-        size = np.abs(self.features)
+        in_a_tail = np.array([AT_3_SD[label.kind] for label in labels[:-1]])
+        size = np.maximum(np.abs(self.features) - self.unseen * in_a_tail, 0)
         t = size / np.maximum(np.sqrt(self.variance), _TINY)
         by_batches = -scipy.special.ndtri(scipy.special.stdtr(self.degrees, -t))
         score = np.sign(self.features) * np.minimum(by_batches, size / np.sqrt(self.least_variance))
@@ -108,6 +112,7 @@ def measure(theta: Array, z: Array, reference: Reference, dependence: str) -> Me
         degrees=max(count // copies - 1, 1),
         draws=draws,
         ess=draws / slowest,
+        unseen=unseen_draws(z),
         start_squares=np.sum(first**2) / copies,
         start_degrees=first.size / copies,
     )

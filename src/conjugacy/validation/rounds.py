@@ -95,6 +95,7 @@ class _Case:
     runs: int = 0
     rounds: int = 0
     is_suspect: bool = False
+    is_stuck: bool = False
 
 
 class _Request(NamedTuple):
@@ -131,6 +132,8 @@ class _Examination:
             self._play(requests)
             requests = [] if self._has_failed else self._requests()
         self._rule_out_an_ignored_seed()
+        for case in self.cases:
+            case.trial.is_in_doubt = case.is_stuck
         trials = [case.trial for case in self.cases]
         rules = self.rules
         return Judgement(
@@ -236,8 +239,11 @@ class _Examination:
         trial = case.trial
         kept = np.sort(rng.choice(run.draws, min(run.draws, _KEPT_A_CHAIN), replace=False))
         trial.kept = drawn.theta[:, kept]
-        trial.defect = defects.broken_chains(drawn.scores, may_run_longer=case.rounds == 1)
-        trial.defect = trial.defect or defects.coarse_values(drawn.scores)
+        trial.defect = (
+            defects.broken_chains(drawn.scores)
+            or defects.coarse_values(drawn.scores)
+            or self._stuck_again(case, drawn)
+        )
         if trial.defect or self._seed_is_ignored(drawn):
             return None
         return measure(drawn.theta, drawn.scores, case.target, "chains")
@@ -261,6 +267,14 @@ class _Examination:
         if trial.defect:
             return None
         return _Drawn(theta, marginal_scores(theta, case.target, rng))
+
+    def _stuck_again(self, case: _Case, drawn: _Drawn) -> str | None:
+        """A chain that sticks is a suspicion, and one that sticks in the next run too a defect."""
+        stuck = defects.stuck_chain(drawn.scores)
+        was_stuck = case.is_stuck
+        case.is_stuck = stuck is not None
+        case.is_suspect |= case.is_stuck
+        return stuck if was_stuck else None
 
     def _seed_is_ignored(self, drawn: _Drawn) -> bool:
         """If it is, no two runs are independent, and none of the evidence stands."""

@@ -36,6 +36,8 @@ class Trial:
     raised: Exception | None = None
     obstacle: str | None = None
     """Why no number of such draws could pass."""
+    is_in_doubt: bool = False
+    """A chain stuck, and there were no more draws to tell a fault from bad luck."""
     kept: Array | None = None
     """Some of the last run's draws, for the figures and R-hat. Shape (chain, draw, dim)."""
     seconds: float = 0.0
@@ -78,9 +80,9 @@ class Trial:
     def verdict(self, tolerance: float) -> str:
         if self.has_failed:
             return "fail"
-        if self.bounds and self.bounds.within(tolerance) and not self.obstacle:
-            return "pass"
-        return "inconclusive"
+        if self.obstacle or self.is_in_doubt:
+            return "inconclusive"
+        return "pass" if self.bounds and self.bounds.within(tolerance) else "inconclusive"
 
     def finding(self) -> str:
         if self.errors and not self.defect:

@@ -26,6 +26,30 @@ class Data(NamedTuple):
 NO_DATA = Data(np.zeros(()), np.zeros(()))
 
 
+class Sample(NamedTuple):
+    """`Data` for Normal observations whose sd is unknown, so that their spread matters too."""
+
+    n: Array
+    statistic: Array
+    """The mean."""
+    scatter: Array
+    """The sum of squares about the mean."""
+
+    @classmethod
+    def of(cls, data: "Data | Sample") -> "Sample":
+        """Plain `Data` will do only where they have no spread to leave out, as in `NO_DATA`."""
+        if isinstance(data, Sample):
+            return data
+        if np.any(data.n > 1):
+            raise ValueError("this is not available for a model whose sd is unknown")
+        return cls(data.n, data.statistic, np.zeros(np.shape(data.statistic)))
+
+    @property
+    def sd(self) -> Array:
+        """With n − 1 as its divisor. It is 0 for a single observation."""
+        return np.sqrt(self.scatter / np.maximum(self.n - 1, 1))
+
+
 class Tails(NamedTuple):
     """The probabilities of a statistic at most some value, and above it."""
 
@@ -56,6 +80,8 @@ class Likelihood(ABC):
     """The variance of the total above which a sum over outcomes may be taken as an integral."""
     has_stated_noise: ClassVar[bool]
     """Whether the user states the noise's size, as opposed to its following from θ."""
+    has_unknown_noise: ClassVar[bool] = False
+    """Whether the noise's size is a second unknown, so that the data are a `Sample`."""
 
     # What each family provides.
 
@@ -137,6 +163,19 @@ class Likelihood(ABC):
 
     # What follows for all of them.
 
+    @classmethod
+    def statistic_names(cls) -> tuple[str, ...]:
+        """The keywords that summarise a data set, besides n."""
+        return (cls.statistic_name,)
+
+    def keywords(self, data: Data) -> dict[str, Array]:
+        """The data under the names that a user knows them by."""
+        return {"n": data.n, self.statistic_name: data.statistic}
+
+    def from_keywords(self, keywords: Mapping[str, Array]) -> Data:
+        """The inverse of `keywords`, for data that need no checks."""
+        return Data(keywords["n"], keywords[self.statistic_name])
+
     def density(self, data: Data, theta: Array) -> Array:
         """The statistic's probability if it is a count, and otherwise its density."""
         u = self.domain.unconstrain(theta)
@@ -206,6 +245,9 @@ class Likelihood(ABC):
         if observations.ndim > 1:
             raise ValueError(f"x must be one-dimensional, got shape {observations.shape}")
         self.check_observations(observations)
+        return self._summarise(observations)
+
+    def _summarise(self, observations: Array) -> Data:
         return self.from_total(observations.size, observations.sum())
 
     def _read_summary(self, given: Mapping[str, Numbers]) -> Data:

@@ -14,11 +14,14 @@ from .models import CustomPrior as CustomPrior
 from .models import Distribution as Distribution
 from .models import Gamma as Gamma
 from .models import GammaPoisson as GammaPoisson
+from .models import InverseChi as InverseChi
 from .models import Mixture as Mixture
 from .models import Model as Model
 from .models import Normal as Normal
+from .models import NormalInverseGamma as NormalInverseGamma
 from .models import NormalNormal as NormalNormal
 from .models import Predictive as Predictive
+from .models import StudentT as StudentT
 from .models import Target as Target
 from .models import best_strength as best_strength
 from .models import best_weight as best_weight

@@ -1,10 +1,12 @@
 """The public names of `conjugacy_models`, since a lazy stub can name only its own package."""
 
-from conjugacy_models import BetaBernoulli, GammaPoisson, NormalNormal
+from conjugacy_models import BetaBernoulli, GammaPoisson, NormalInverseGamma, NormalNormal
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.beta import Beta
 from conjugacy_models.distributions.gamma import Gamma
+from conjugacy_models.distributions.inverse_chi import InverseChi
 from conjugacy_models.distributions.normal import Normal
+from conjugacy_models.distributions.student import StudentT
 from conjugacy_models.exact.choosing import Choice, best_strength, best_weight
 from conjugacy_models.exact.predictive import Predictive
 from conjugacy_models.exact.sizing import sample_size
@@ -23,11 +25,14 @@ __all__ = [
     "Distribution",
     "Gamma",
     "GammaPoisson",
+    "InverseChi",
     "Mixture",
     "Model",
     "Normal",
+    "NormalInverseGamma",
     "NormalNormal",
     "Predictive",
+    "StudentT",
     "Target",
     "best_strength",
     "best_weight",

@@ -59,10 +59,11 @@ class Conjugate(Model):
 
     # What each family provides.
 
-    @property
-    @abstractmethod
-    def strength(self) -> float:
-        """The number of observations that the prior is worth."""
+    if TYPE_CHECKING:  # a real property could not be replaced by a family's field
+
+        @property
+        def strength(self) -> float:
+            """The number of observations that the prior is worth."""
 
     @classmethod
     @abstractmethod

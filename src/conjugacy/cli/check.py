@@ -4,7 +4,7 @@ import argparse
 
 from conjugacy import defaults, priors
 from conjugacy.cli import flags, model_flags
-from conjugacy_models import FAMILIES
+from conjugacy_models import FAMILIES, NormalInverseGamma
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.model import Model
 from conjugacy_models.options import option_list
@@ -22,6 +22,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", choices=FAMILIES, required=True)
     flags.add_text(
         parser, "var", f"the variable or column (default {defaults.CHECK_VARIABLE})", "NAME"
+    )
+    parser.add_argument(
+        "--quantity",
+        choices=("theta", "sigma"),
+        help="with an unknown sd, which unknown the draws are of (default: theta, or sigma if "
+        "that is the variable's name)",
     )
     flags.add_number(parser, "n", "the number of observations")
     for name, text in model_flags.STATISTICS.items():
@@ -55,9 +61,15 @@ def _take_posterior(options: flags.Options) -> Distribution:
     if "robust_weight" in options:
         model = model.robustify(options.pop("robust_weight"))
     data = flags.take(options, ["n", *model_flags.STATISTICS])
-    needed = {"n", model.likelihood.statistic_name}
+    needed = {"n", *model.likelihood.statistic_names()}
     if set(data) != needed:
         raise ValueError(
             f"give the data as {option_list(sorted(needed))}; got {option_list(data) or 'neither'}"
         )
-    return model.posterior(**data)
+    named_sigma = options.get("var") == "sigma" and isinstance(model, NormalInverseGamma)
+    if options.pop("quantity", "sigma" if named_sigma else "theta") == "theta":
+        return model.posterior(**data)
+    if not isinstance(model, NormalInverseGamma):
+        raise ValueError(f"{family.name} has no unknown sigma: its only quantity is theta")
+    options.setdefault("var", "sigma")
+    return model.noise_posterior(**data)

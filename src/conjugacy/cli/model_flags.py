@@ -34,8 +34,7 @@ def _columns(family: type[Conjugate]) -> Helps:
 
 
 def _statistic(family: type[Conjugate]) -> Helps:
-    name = family.likelihood_type.statistic_name
-    return {name: f"the data's {name}"}
+    return {name: f"the data's {name}" for name in family.likelihood_type.statistic_names()}
 
 
 PARAMETERS = {

@@ -201,7 +201,7 @@ def _observe(
 
 
 def _read(model: Model, data: DataSets) -> Data:
-    return Data(data["n"], data[model.likelihood.statistic_name])
+    return model.likelihood.from_keywords(data)
 
 
 def _user_code(model: Model) -> tuple[str, ...]:

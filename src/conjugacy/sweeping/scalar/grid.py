@@ -7,9 +7,17 @@ import numpy as np
 
 from conjugacy.storage.folder import digest
 from conjugacy.sweeping.plan import Cell, Curve, Plan, Settings, check_size
+from conjugacy.sweeping.protocols import Inference, Process
 from conjugacy.sweeping.scalar.adapter import DrawnTheta, FixedTheta, ScalarInference, estimators_of
-from conjugacy_models import checks
+from conjugacy.sweeping.scalar.unknown_sd import (
+    UnknownSdInference,
+    UnknownSdProcess,
+    only_what_converges,
+)
+from conjugacy_models import NormalInverseGamma, NormalNormal, checks
 from conjugacy_models.checks import Array, Numbers
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.exact.unknown_sd import Truth
 from conjugacy_models.model import Model
 from conjugacy_models.options import option
 
@@ -47,8 +55,10 @@ def make_plan(
     strength: Numbers | None = None,
     theta: Thetas | None = None,
     truth: Model | None = None,
+    noise_sd: float | None = None,
 ) -> Plan:
     named = _named(models)
+    noise_sd = _true_noise_sd(named, truth, noise_sd)
     sizes = [int(size) for size in _distinct("n", checks.counts("n", n, most=checks.MAX_N))]
     strengths = None
     if strength is not None:
@@ -68,8 +78,8 @@ def make_plan(
         family = prior.model.family
         source = prior.model.as_truth(truth)
         for size in sizes:
-            cells += [_cell(prior, source, size, value) for value in thetas[family]]
-            drawn = _cell(prior, source, size, theta=None)
+            cells += [_cell(prior, source, size, value, noise_sd) for value in thetas[family]]
+            drawn = _cell(prior, source, size, None, noise_sd)
             cells.append(drawn)
             curves.append(Curve(drawn, curve_thetas[family]))
 
@@ -81,29 +91,86 @@ def make_plan(
         "truth": truth.prior_name if truth else None,
         "truth_likelihood": vars(truth.likelihood) if truth else None,
     }
+    if noise_sd is not None:
+        arguments["noise_sd"] = noise_sd
     return Plan(cells, settings, arguments, curves if len(curves) <= _MOST_CURVES else ())
 
 
 def default_thetas(model: Model) -> list[float]:
     """The prior's 5%, 50% and 95% points, rounded."""
-    points = model.prior.ppf([0.05, 0.5, 0.95])
+    points = _typical_prior(model).ppf([0.05, 0.5, 0.95])
     decimals = 2 - int(np.floor(np.log10(np.ptp(points) or 1)))
     return _distinct("theta", np.round(points, min(decimals, 15)))
 
 
-def _cell(prior: _Prior, source: Model, n: int, theta: float | None) -> Cell:
-    """The data come from the likelihood of `source`. Without `theta`, so does θ from its prior."""
+def _typical_prior(model: Model) -> Distribution:
+    """With an unknown sd, the prior of θ at the guessed σ: its own tails can reach past any use."""
+    if isinstance(model, NormalInverseGamma):
+        return NormalNormal.from_strength(
+            model.prior_mean, model.strength, noise_sd=model.prior_noise_sd
+        ).prior
+    return model.prior
+
+
+def _true_noise_sd(
+    named: list[NamedModel], truth: Model | None, noise_sd: float | None
+) -> float | None:
+    """For the cells that fix θ, under the models that do not know σ. They all share it."""
+    unknowing = [model for _, model in named if isinstance(model, NormalInverseGamma)]
+    if noise_sd is None:
+        source = truth if isinstance(truth, NormalInverseGamma) else next(iter(unknowing), None)
+        return source.prior_noise_sd if source else None
+    if len(unknowing) < len(named):
+        raise ValueError(
+            f"{option('noise_sd')} is the true sd for {NormalInverseGamma.name} models alone. For "
+            f"a NormalNormal, state the true sd in {option('truth')}"
+        )
+    return checks.positive("noise_sd", noise_sd)
+
+
+class _Parts(NamedTuple):
+    key: str
+    """It seeds the cell's streams, so a change to it changes every simulated figure."""
+    process: Process
+    inference: Inference
+
+
+def _parts(prior: _Prior, source: Model, n: int, theta: float | None) -> _Parts:
     model = prior.model
-    drawn = theta is None
-    # These parts seed the cell's streams, so a change to them changes every simulated figure.
-    key_parts = [model.fingerprint, n, theta, source.fingerprint if drawn else None]
+    key_parts = [model.fingerprint, n, theta, source.fingerprint if theta is None else None]
     if source.likelihood != model.likelihood:
         key_parts.append(repr(source.likelihood))
-    return Cell(
+    return _Parts(
         key=digest(*key_parts),
         process=DrawnTheta(source, n) if theta is None else FixedTheta(source.likelihood, n, theta),
         inference=ScalarInference(model, prior.strength),
-        estimators=estimators_of(model),
+    )
+
+
+def _cell(
+    prior: _Prior, source: Model, n: int, theta: float | None, noise_sd: float | None
+) -> Cell:
+    """The data come from the likelihood of `source`. Without `theta`, so does θ from its prior."""
+    model = prior.model
+    drawn = theta is None
+    estimators = estimators_of(model)
+    if isinstance(model, NormalInverseGamma):
+        assert isinstance(source, NormalInverseGamma)
+        assert noise_sd is not None
+        truth = Truth.prior_of(source) if theta is None else Truth.fixed(theta, noise_sd)
+        parts = _Parts(
+            key=digest(model.fingerprint, n, list(truth)),
+            process=UnknownSdProcess(model.likelihood, truth, n),
+            inference=UnknownSdInference(model, noise_sd),
+        )
+        estimators = tuple(only_what_converges(estimator, truth) for estimator in estimators)
+    else:
+        parts = _parts(prior, source, n, theta)
+    return Cell(
+        key=parts.key,
+        process=parts.process,
+        inference=parts.inference,
+        estimators=estimators,
         labels={
             "model": model.family,
             "prior": prior.name,
@@ -155,11 +222,12 @@ def _thetas(model: Model, theta: Thetas | None) -> list[float]:
 
 def _check_can_be_simulated(model: Model, n: int, thetas: list[float]) -> None:
     """One trial draw, which refuses counts that are too large before any work is done."""
-    model.likelihood.simulate(np.random.default_rng(0), n, np.array(thetas))
+    if not model.likelihood.has_unknown_noise:
+        model.likelihood.simulate(np.random.default_rng(0), n, np.array(thetas))
 
 
 def _priors(name: str, model: Model, strengths: list[float] | None) -> list[_Prior]:
-    mean = _tidy(float(model.prior.mean()))
+    mean = _tidy(float(_typical_prior(model).mean()))
     if model.reference == "quadrature" and abs(mean) < 1e-10 * model.prior.width():
         mean = 0.0  # rounding noise
     own_strength = model.fixed_strength
@@ -193,7 +261,7 @@ def _curve_thetas(model: Model, thetas: list[float]) -> tuple[float, ...]:
     """Points along θ that reach a little beyond the grid's own and the prior's median."""
     landmarks = [*thetas, float(model.prior.median())]
     low, high = min(landmarks), max(landmarks)
-    margin = (high - low) / 2 or float(model.prior.width())
+    margin = (high - low) / 2 or float(_typical_prior(model).width())
     domain = model.likelihood.domain
     first = max(low - margin, domain.lower)
     last = min(high + margin, domain.upper)

@@ -1,0 +1,27 @@
+"""What a sampler is given for Normal data whose sd is unknown."""
+
+import numpy as np
+
+from conjugacy.sampling.problem import Problem
+from conjugacy_models.likelihood import Data, Sample
+from conjugacy_models.model import Model
+
+VARIABLES = ("theta", "sigma")
+
+
+def unknown_sd_problem(model: Model, data: Data, variables: tuple[str, ...] = VARIABLES) -> Problem:
+    """A fit for each data set. Either all of them are empty, or none is."""
+    flat = data._make(np.ravel(array).astype(float) for array in np.broadcast_arrays(*data))
+    first = data._make(array[0] for array in flat)
+    inputs = {name: np.full(flat.n.size, value) for name, value in model.pymc_inputs().items()}
+    observed = bool(first.n > 0)
+    if observed:
+        inputs |= Sample.of(flat)._asdict()
+    return Problem(
+        build=lambda: model.pymc_given(first),
+        structure=f"{model.pymc_structure}, observed={observed}, variables={variables}",
+        inputs=inputs,
+        fits=flat.n.size,
+        variables=variables,
+        size=len(variables),
+    )

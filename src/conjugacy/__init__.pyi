@@ -1,5 +1,6 @@
 from . import plots as plots
 from . import testing as testing
+from .api.calibrating import calibrate as calibrate
 from .api.fitting import fit as fit
 from .api.sampling import sample_posterior as sample_posterior
 from .api.sweeping import sweep as sweep

@@ -4,6 +4,7 @@ Each makes a new figure, or draws into the axes that `ax=` gives it.
 `panels` draws your own figure in the same style, from `Panel`s of `Line`s and `Points`.
 """
 
+from conjugacy.reporting.figures.calibration import plot_calibration
 from conjugacy.reporting.figures.chains import plot_rank, plot_trace
 from conjugacy.reporting.figures.fit import (
     plot_densities,
@@ -39,6 +40,7 @@ __all__ = [
     "Points",
     "layers",
     "panels",
+    "plot_calibration",
     "plot_densities",
     "plot_draws",
     "plot_ecdf",

@@ -1,15 +1,18 @@
-"""For a sampler's own test suite."""
+"""For the test suite of a sampler or a model."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Literal
 
 import xarray as xr
 
 from conjugacy import defaults
+from conjugacy.api.calibrating import PymcModel, SimulateFunction, calibrate
 from conjugacy.api.types import SamplerFunction
 from conjugacy.api.validating import TargetChoice, validate
 from conjugacy.arguments import FilePath, explains_wrong_calls
 
-__all__ = ["assert_correct"]
+__all__ = ["assert_calibrated", "assert_correct"]
 
 
 @explains_wrong_calls
@@ -68,6 +71,76 @@ def assert_correct(
         overwrite=overwrite,
         progress=progress,
     )
+    return _passed(result)
+
+
+@explains_wrong_calls
+def assert_calibrated(
+    model: PymcModel,
+    *,
+    replications: int = defaults.CALIBRATION_REPLICATIONS,
+    protocol: Literal["prior", "posterior"] = "prior",
+    truth: PymcModel | None = None,
+    simulate: SimulateFunction | None = None,
+    quantities: str | Sequence[str] | None = None,
+    sampler: str | SamplerFunction = defaults.SAMPLER,
+    chains: int = defaults.CHAINS,
+    tune: int = defaults.TUNE,
+    draws: int = defaults.DRAWS,
+    seed: int = defaults.SEED,
+    out: FilePath | None = None,
+    overwrite: bool = False,
+    executor: Executor | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> xr.DataTree:
+    """Run `calibrate`, and raise unless its verdict is "pass".
+
+    Parameters
+    ----------
+    model, replications, protocol, truth, simulate, quantities, sampler, chains, tune, draws
+        These are as for `calibrate`.
+    seed, out, overwrite, executor, progress
+        So are these.
+
+    Returns
+    -------
+    DataTree
+        The result of `calibrate`.
+
+    Raises
+    ------
+    AssertionError
+        If the verdict is "fail" or "inconclusive". Its text says why.
+
+    Examples
+    --------
+    >>> from conjugacy.testing import assert_calibrated
+    >>> def test_my_model_is_calibrated(my_model):
+    ...     assert_calibrated(my_model, replications=500)
+    """
+    __tracebackhide__ = True
+    result = calibrate(
+        model,
+        replications=replications,
+        protocol=protocol,
+        truth=truth,
+        simulate=simulate,
+        quantities=quantities,
+        sampler=sampler,
+        chains=chains,
+        tune=tune,
+        draws=draws,
+        seed=seed,
+        out=out,
+        overwrite=overwrite,
+        executor=executor,
+        progress=progress,
+    )
+    return _passed(result)
+
+
+def _passed(result: xr.DataTree) -> xr.DataTree:
+    __tracebackhide__ = True
     if result.attrs["verdict"] != "pass":
         raise AssertionError(result.attrs["message"])
     return result

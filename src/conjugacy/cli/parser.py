@@ -7,7 +7,7 @@ import argparse
 import re
 from typing import Any, NoReturn, Protocol
 
-from conjugacy.cli import check, fit, sweep, validate
+from conjugacy.cli import calibrate, check, fit, sweep, validate
 from conjugacy.cli.flags import Options
 
 
@@ -22,7 +22,13 @@ class Command(Protocol):
         """Returns the exit status."""
 
 
-COMMANDS: dict[str, Command] = {"sweep": sweep, "fit": fit, "validate": validate, "check": check}
+COMMANDS: dict[str, Command] = {
+    "sweep": sweep,
+    "fit": fit,
+    "validate": validate,
+    "check": check,
+    "calibrate": calibrate,
+}
 
 
 class _Once(argparse.Action):

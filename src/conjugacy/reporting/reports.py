@@ -43,6 +43,10 @@ def report(result: xr.DataTree) -> Page:
         from conjugacy.reporting.fit.report import fit_page
 
         return fit_page(result)
+    if kind == "calibration":
+        from conjugacy.reporting.calibration_report import calibration_page
+
+        return calibration_page(result)
     from conjugacy.reporting.validation_report import validation_page
 
     return validation_page(result)

@@ -22,6 +22,7 @@ FILE_NAMES = {
     "sweep": (RESULTS_FILE, "summary.csv", "diagnostics.csv"),
     "validation": (RESULTS_FILE, "summary.csv", "validation.json"),
     "fit": (RESULTS_FILE, "summary.csv"),
+    "calibration": (RESULTS_FILE, "summary.csv"),
 }
 CELL_COLUMNS = ["model", "prior", "prior_mean", "n", "strength", "protocol", "theta"]
 

@@ -4,7 +4,12 @@ import xarray as xr
 
 from conjugacy.storage.results import kind_of
 
-_MADE_BY = {"sweep": "sweep", "fit": "fit", "validation": "validate or check_draws"}
+_MADE_BY = {
+    "sweep": "sweep",
+    "fit": "fit",
+    "validation": "validate or check_draws",
+    "calibration": "calibrate",
+}
 
 
 def require_kind(result: xr.DataTree, *kinds: str) -> None:

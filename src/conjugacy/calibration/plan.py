@@ -1,0 +1,135 @@
+"""What to calibrate, checked before any work is done."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from conjugacy import user_models
+from conjugacy.sampling.convergence import Mcmc
+from conjugacy.storage.folder import digest
+from conjugacy.user_models.builders import ModelBuilder
+from conjugacy.user_models.layout import LOG_LIKELIHOOD, Layout
+from conjugacy_models import checks
+from conjugacy_models.options import option, option_list
+
+if TYPE_CHECKING:
+    from conjugacy.user_models.model import Names
+    from conjugacy.user_models.sources import Source
+
+PROTOCOLS = ("prior", "posterior")
+MAX_REPLICATIONS = 10**6
+MAX_RANKS = 2 * 10**7
+
+_SLOW_FITS_A_TASK = 32  # so that an interruption loses little
+
+
+@dataclass(frozen=True)
+class Plan:
+    fitting: "user_models.Fitting"
+    source: "Source"
+    protocol: str
+    replications: int
+    mcmc: Mcmc
+    seed: int
+    names: dict[str, str]
+    """Of the model, and of anything else that the true values come from."""
+    key: str
+    """A digest of all that a replication's ranks depend on."""
+
+    @classmethod
+    def checked(
+        cls,
+        model: object,
+        *,
+        replications: int,
+        protocol: str,
+        truth: object,
+        simulate: object,
+        quantities: "Names",
+        mcmc: Mcmc,
+        seed: int,
+    ) -> "Plan":
+        replications = checks.count(option("replications"), replications, 1, MAX_REPLICATIONS)
+        checks.choice(option("protocol"), protocol, PROTOCOLS)
+        seed = checks.seed(seed)
+        if truth is not None and simulate is not None:
+            raise ValueError(f"{option_list(['truth', 'simulate'])} both make the data: give one")
+        builder = ModelBuilder.of("model", model)
+        user = builder.build({})
+        if not user.observed:
+            raise ValueError("the model has no observed variable, so it has no data to simulate")
+        layout = user.layout(quantities)
+        if replications * layout.size > MAX_RANKS:
+            raise ValueError(
+                f"replications × quantities is {replications * layout.size:,}, and the limit is "
+                f"{MAX_RANKS:,}: lower {option('replications')}, or name fewer in "
+                f"{option('quantities')}"
+            )
+
+        from conjugacy.user_models import sources
+
+        names = {"model": builder.name}
+        code = [mcmc.sampler.fingerprint()]
+        source: Source
+        if simulate is not None:
+            source = sources.FromFunction(user, layout.names, simulate)
+            names["simulate"] = source.function.name
+            code.append(source.function.fingerprint)
+        elif truth is not None:
+            other_builder = ModelBuilder.of("truth", truth)
+            other = other_builder.build({})
+            shared = sources.shared_quantities(user, layout.names, other)
+            source = sources.FromAnotherModel(user, layout.names, _own(other, shared, protocol))
+            names["truth"] = other_builder.name
+        else:
+            source = _own(user, layout.names, protocol)
+        fitting = user_models.Fitting(
+            user, layout.names, log_likelihood=True, with_real_data=protocol == "posterior"
+        )
+        key = digest(
+            user.fingerprint,
+            source.fingerprint,
+            code,
+            layout.names,
+            protocol,
+            mcmc.describe(),
+            seed,
+        )
+        return cls(fitting, source, protocol, replications, mcmc, seed, names, key)
+
+    @cached_property
+    def ranked(self) -> Layout:
+        """The quantities and then the log likelihood. A rank is a fraction, even of a count."""
+        variables = {variable.name: variable for variable in self.fitting.layout.variables}
+        names = [*self.fitting.quantities.names, LOG_LIKELIHOOD]
+        return Layout(tuple(replace(variables[name], dtype="float64") for name in names))
+
+    @property
+    def identity(self) -> list[str]:
+        return [digest(self.key, self.replications)]
+
+    @property
+    def user_code(self) -> tuple[str, ...]:
+        from conjugacy.user_models import sources
+
+        code = [*sources.code_in(self.fitting.user), *self.source.user_code]
+        if self.mcmc.sampler.function:
+            code.append(f"the sampler {self.mcmc.sampler.name}")
+        return tuple(dict.fromkeys(code))
+
+    def replications_a_task(self, mcmc: Mcmc) -> int:
+        """It does not depend on the cores, and so neither do the results."""
+        from conjugacy.user_models import sources
+
+        affordable = sources.most_at_once(self.fitting.user)
+        return affordable if mcmc.sampler.entry.threads else min(affordable, _SLOW_FITS_A_TASK)
+
+
+def _own(user: "user_models.UserModel", quantities: "Names", protocol: str) -> "Source":
+    """True values from the model's prior, or from its posterior given its own data."""
+    from conjugacy.calibration.real_data import FromAnyPosteriorFit
+    from conjugacy.user_models import sources
+
+    if protocol == "prior":
+        return sources.FromPrior(user, quantities)
+    return FromAnyPosteriorFit(user, quantities, with_real_data=True)

@@ -1,0 +1,57 @@
+"""`conjugacy calibrate`."""
+
+import argparse
+
+from conjugacy import defaults
+from conjugacy.cli import flags, sweep
+
+SUMMARY = "test a PyMC model and a sampler by simulation-based calibration"
+
+_IMPORTED = ("model", "truth", "simulate")
+_MOST_ROWS_SHOWN = 12
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODULE:NAME", help="a PyMC model, or a function that returns one"
+    )
+    flags.add_count(
+        parser, "replications", f"simulated data sets (default {defaults.CALIBRATION_REPLICATIONS})"
+    )
+    parser.add_argument(
+        "--protocol",
+        choices=("prior", "posterior"),
+        help="where the true values come from (default prior)",
+    )
+    flags.add_text(parser, "truth", "another model, which generates the data", "MODULE:NAME")
+    flags.add_text(parser, "simulate", "a function that generates them", "MODULE:NAME")
+    parser.add_argument(
+        "--quantities",
+        type=flags.names,
+        action="extend",
+        metavar="NAME,NAME",
+        help="free variables or Deterministics (default: all free variables)",
+    )
+    mcmc = parser.add_argument_group("MCMC")
+    flags.add_text(mcmc, "sampler", f"{flags.SAMPLER_HELP} (default {defaults.SAMPLER})", "NAME")
+    flags.add_run(mcmc, chains=defaults.CHAINS, draws=defaults.DRAWS)
+    where = parser.add_argument_group("where it runs").add_mutually_exclusive_group()
+    flags.add_count(where, "workers", "local processes")
+    flags.add_text(where, "scheduler", "a Dask scheduler", "ADDRESS")
+    flags.add_output(parser, "write the report here. Run the same command again to carry on")
+
+
+def run(options: flags.Options) -> int:
+    from conjugacy.api.calibrating import calibrate
+    from conjugacy.cli import outcome, terminal
+    from conjugacy.importing import import_named
+    from conjugacy.reporting.calibration_report import quantity_table
+
+    for role, path in flags.take(options, _IMPORTED).items():
+        options[role] = import_named(role, path)
+    with sweep._take_executor(options) as executor, terminal.progress_bar() as progress:
+        result = calibrate(executor=executor, progress=progress, **options)
+    terminal.show(quantity_table(result, _MOST_ROWS_SHOWN))
+    terminal.say([result.attrs["message"]])
+    outcome.point_to_report(options.get("out"))
+    return outcome._EXIT_STATUS[result.attrs["verdict"]]

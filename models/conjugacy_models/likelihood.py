@@ -49,6 +49,11 @@ class Sample(NamedTuple):
         """With n − 1 as its divisor. It is 0 for a single observation."""
         return np.sqrt(self.scatter / np.maximum(self.n - 1, 1))
 
+    @property
+    def has_spread(self) -> Array:
+        """Equal values have a little scatter, because their mean is rounded."""
+        return self.sd > self.n * np.spacing(np.abs(self.statistic))
+
 
 class Tails(NamedTuple):
     """The probabilities of a statistic at most some value, and above it."""

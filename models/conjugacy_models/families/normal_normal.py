@@ -219,7 +219,10 @@ class NormalNormal(Conjugate):
 
 def _required_noise(noise_sd: float | None) -> float:
     if noise_sd is None:
-        raise ValueError("noise_sd must be given: it is the known sd of one observation")
+        raise ValueError(
+            "noise_sd must be given: it is the known sd of one observation. If it is not known, "
+            "use NormalInverseGamma"
+        )
     return checks.positive("noise_sd", noise_sd)
 
 

@@ -9,7 +9,9 @@ from typing import Self
 import numpy as np
 import scipy
 
+from conjugacy_models import checks
 from conjugacy_models.checks import Array, Floats, Index, Numbers, Seed, Size, Tensor
+from conjugacy_models.distributions import shortest
 from conjugacy_models.distributions.support import Support
 from conjugacy_models.numerics import quadrature
 
@@ -119,6 +121,32 @@ class Distribution(ABC):
         z = interval_score(confidence)
         return self.domain.distance(self.from_normal(-z), self.from_normal(z))
 
+    def hdi(self, confidence: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        """The highest-density interval: the shortest one that holds this probability.
+
+        It reaches an end of θ's range if the density is highest there. It is always one interval,
+        so with several modes it may span a valley or leave out a small peak, and with a U-shaped
+        density it reaches only one end. A flat density gives the equal-tailed interval.
+
+        Parameters
+        ----------
+        confidence : float, default 0.95
+            The probability that θ is inside.
+
+        Returns
+        -------
+        lower, upper : float or array
+
+        Examples
+        --------
+        >>> from conjugacy_models import BetaBernoulli
+        >>> lower, upper = BetaBernoulli(alpha=1, beta=1).posterior(n=9, successes=0).hdi()
+        >>> print(f"{lower:.3f} to {upper:.3f}")
+        0.000 to 0.259
+        """
+        lower, upper = self.unconstrained_hdi(checks.probability("confidence", confidence))
+        return self.domain.constrain(lower)[()], self.domain.constrain(upper)[()]
+
     def support(self) -> tuple[float, float]:
         """The least and the greatest value that θ can have."""
         return self.domain.lower, self.domain.upper
@@ -170,6 +198,10 @@ class Distribution(ABC):
         """The quantile of θ whose normal score is `z`."""
         return self.domain.constrain(self.from_normal(z))[()]
 
+    def unconstrained_hdi(self, prob: float) -> shortest.Bounds:
+        """The ends of `hdi`, as values of `u`."""
+        return shortest.shortest_interval(self, prob, shortest.TILTS_FOR_ANY_SHAPE)
+
     def landmarks(self) -> Array:
         """Values of `u` across each peak of a single distribution that may have several.
 
@@ -205,6 +237,9 @@ class Parametric(Distribution):
     def __repr__(self) -> str:
         shown = ", ".join(_plainly(parameter) for parameter in self.parameters)
         return f"{type(self).__name__}({shown})"
+
+    def unconstrained_hdi(self, prob: float) -> shortest.Bounds:
+        return shortest.shortest_interval(self, prob, shortest.TILTS_FOR_ONE_PEAK)
 
     def take(self, index: Index) -> Self:
         """Some of an array of distributions."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugacy_models.checks import Array
+from conjugacy_models.exact.jumps import Total
 from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data, Likelihood
 
@@ -45,23 +46,30 @@ def _nearby_groups(sampling: Likelihood, n: float, thetas: Array) -> Iterator[_G
 
 
 def average_at(
-    sampling: Likelihood, n: float, thetas: Array, quantities: Callable[[Data, Array], Array]
+    sampling: Likelihood,
+    n: float,
+    thetas: Array,
+    quantities: Callable[[Data, Array], Array],
+    total: Total | None = None,
 ) -> Array:
     """E[quantity | θ], of shape (quantity, θ).
 
     `quantities` takes the data and the indices of some θ. It gives the shape (quantity, θ, data).
+    Quantities that are not smooth in the data need a `total` of their own.
     """
+    add_up = total or sampling.total
 
     def average(group: _Group) -> Array:
         if n == 0:
-            return quantities(ONE_EMPTY_DATA_SET, group.members)[..., 0]
+            values = quantities(ONE_EMPTY_DATA_SET, group.members)[..., 0]
+            return np.broadcast_to(values, (len(values), group.members.size))
 
         def weighted(statistic: Array) -> Array:
             data = Data(np.asarray(n), statistic)
             density = sampling.density(data, thetas[group.members, None])
             return np.concatenate([density[None], density * quantities(data, group.members)])
 
-        totals = sampling.total(weighted, group.edges)
+        totals = add_up(weighted, group.edges, 0.0)
         mass = totals[0]
         return totals[1:] / mass
 
@@ -77,6 +85,7 @@ def average_under(
     n: float,
     quantities: Callable[[Data], Sequence[Array]],
     floors: Sequence[float] = (0.0,),
+    total: Total | None = None,
 ) -> Array:
     """E[quantity] when θ is drawn from the truth's prior, or inf where that diverges.
 
@@ -102,7 +111,8 @@ def average_under(
         return np.array([terms, np.where(is_far, terms, 0)])
 
     # The first row is the total probability, which needs no floor.
-    totals, from_tails = likelihood.total(weighted, edges, np.array([0.0, *floors]))
+    add_up = total or likelihood.total
+    totals, from_tails = add_up(weighted, edges, np.array([0.0, *floors]))
     mass = totals[0]
     # An average that still grows far out in a heavy tail does not exist.
     yardstick = np.maximum(np.abs(totals), _LEAST_AVERAGE * mass)

@@ -1,58 +1,184 @@
-"""The exact coverage and mean width of the equal-tailed interval that holds `prob`."""
+"""The exact coverage and mean width of an interval: one of the posterior's, or the user's own."""
+
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
+from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.distributions.base import interval_score
+from conjugacy_models.distributions.base import Parametric, interval_score
+from conjugacy_models.distributions.support import REAL_LINE, Support
 from conjugacy_models.exact.averages import average_at, average_under
-from conjugacy_models.exact.power import chances_of_quantile
+from conjugacy_models.exact.jumps import Total, total_for_rule, total_with_jumps
+from conjugacy_models.exact.own_rules import OwnInterval, name_of, summary_of
+from conjugacy_models.exact.power import chances_of, chances_of_quantile
 from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data, Likelihood
 
+type Interval = str | OwnInterval
+"""The equal-tailed "eti" or the highest-density "hdi", which hold `prob`; or the user's own."""
+
+INTERVALS = ("eti", "hdi")
+
+
+def check_interval(interval: object) -> Interval:
+    if callable(interval):
+        return OwnInterval(interval, f"the interval {name_of(interval)!r}")
+    return checks.choice("interval", interval, INTERVALS)
+
+
+class Ends(NamedTuple):
+    """An interval for each data set, on the unconstrained scale of `domain`."""
+
+    lower: Array
+    upper: Array
+    domain: Support
+
+
+def ends_of(model: ExactModel, interval: Interval, prob: float, data: Data) -> Ends:
+    if not isinstance(interval, str):
+        return Ends(*interval(summary_of(model.likelihood, data)), REAL_LINE)
+    posterior = model.update(data)
+    if interval == "hdi":
+        return Ends(*posterior.unconstrained_hdi(prob), posterior.domain)
+    z = interval_score(prob)
+    return Ends(posterior.from_normal(-z), posterior.from_normal(z), posterior.domain)
+
+
+def _total(model: ExactModel, interval: Interval, n: float) -> Total | None:
+    return None if isinstance(interval, str) else total_for_rule(model.likelihood, n, interval)
+
 
 def coverage_at(
-    model: ExactModel, ns: Array, thetas: Array, prob: float, sampling: Likelihood | None = None
+    model: ExactModel,
+    ns: Array,
+    thetas: Array,
+    prob: float,
+    sampling: Likelihood | None = None,
+    interval: Interval = "eti",
 ) -> Array:
-    """P(lower end ≤ θ) − P(upper end ≤ θ), of shape (n, θ)."""
+    """P(lower end ≤ θ) − P(upper end < θ), of shape (n, θ)."""
     sampling = sampling or model.likelihood
+    if interval == "eti":
+        coverage = _equal_tailed_coverage(model, ns, thetas, prob, sampling)
+    elif interval == "hdi" and isinstance(model.prior, Parametric):
+        coverage = _conjugate_hdi_coverage(model, ns, thetas, prob, sampling)
+    else:
+        rows = [_averaged_coverage(model, n, thetas, prob, sampling, interval) for n in ns]
+        coverage = np.array(rows)
+    return np.clip(coverage, 0, 1)
+
+
+def _equal_tailed_coverage(
+    model: ExactModel, ns: Array, thetas: Array, prob: float, sampling: Likelihood
+) -> Array:
     z = interval_score(prob)
     lower_end = chances_of_quantile(model, sampling, ns[:, None], thetas, score=-z, point=thetas)
     upper_end = chances_of_quantile(model, sampling, ns[:, None], thetas, score=z, point=thetas)
-    return np.maximum(lower_end.at_or_below - upper_end.at_or_below, 0)
+    return lower_end.at_or_below - upper_end.at_or_below
 
 
-def coverage_under(model: ExactModel, n: float, truth: ExactModel, prob: float) -> Array:
+def _conjugate_hdi_coverage(
+    model: ExactModel, ns: Array, thetas: Array, prob: float, sampling: Likelihood
+) -> Array:
+    """In a conjugate family both ends of the HDI rise with the statistic."""
+    n, theta = np.broadcast_arrays(ns[:, None], thetas)
+    u = model.prior.domain.unconstrain(theta)
+
+    def ends(statistic: Array) -> Ends:
+        return ends_of(model, "hdi", prob, Data(n, statistic))
+
+    lower_end = chances_of(lambda statistic: ends(statistic).lower <= u, sampling, n, theta)
+    upper_end = chances_of(lambda statistic: ends(statistic).upper < u, sampling, n, theta)
+    return lower_end.at_or_below - upper_end.at_or_below
+
+
+def _averaged_coverage(
+    model: ExactModel,
+    n: float,
+    thetas: Array,
+    prob: float,
+    sampling: Likelihood,
+    interval: Interval,
+) -> Array:
+    # Each end is judged by itself, since a narrow interval could cover θ only between two nodes.
+    def ends_below(data: Data, index: Array) -> Array:
+        ends = ends_of(model, interval, prob, data)
+        theta = thetas[index, None]
+        u = ends.domain.unconstrain(theta)
+        # A prior may rule out some of the values that the likelihood allows.
+        starts_below = (ends.lower <= u) & (theta >= ends.domain.lower)
+        stops_below = (ends.upper < u) | (theta > ends.domain.upper)
+        return np.array([starts_below, stops_below], dtype=float)
+
+    total = _total(model, interval, n) or total_with_jumps(sampling)
+    lower_end, upper_end = average_at(sampling, n, thetas, ends_below, total)
+    return lower_end - upper_end
+
+
+def coverage_under(
+    model: ExactModel, n: float, truth: ExactModel, prob: float, interval: Interval = "eti"
+) -> Array:
     """The probability that the truth's posterior gives to the model's interval, on average."""
-    if truth == model:
+    if truth == model and isinstance(interval, str):
         return np.array(prob)
-    z = interval_score(prob)
 
     def chance_of_covering(data: Data) -> list[Array]:
-        assumed = model.update(data)
+        ends = ends_of(model, interval, prob, data)
         actual = truth.update(data)
 
-        def chance_below(score: float) -> Array:
-            end = actual.domain.convert(assumed.from_normal(score), assumed.domain)
-            return scipy.special.ndtr(actual.to_normal(end))
+        def chance_below(end: Array) -> Array:
+            return scipy.special.ndtr(actual.to_normal(actual.domain.convert(end, ends.domain)))
 
-        return [chance_below(z) - chance_below(-z)]
+        return [chance_below(ends.upper) - chance_below(ends.lower)]
 
-    return average_under(model, truth, n, chance_of_covering)[0]
+    return average_under(model, truth, n, chance_of_covering, total=_total(model, interval, n))[0]
+
+
+def _finite_and_endless(
+    model: ExactModel, interval: Interval, prob: float, data: Data
+) -> list[Array]:
+    """The width where it is finite, and whether it is not. An integral cannot hold infinity."""
+    if interval == "eti":
+        width = model.update(data).width(prob)
+    else:
+        ends = ends_of(model, interval, prob, data)
+        with np.errstate(invalid="ignore"):
+            width = ends.domain.distance(ends.lower, ends.upper)
+    is_endless = np.isinf(width)
+    return [np.where(is_endless, 0, width), is_endless.astype(float)]
 
 
 def width_at(
-    model: ExactModel, ns: Array, thetas: Array, prob: float, sampling: Likelihood | None = None
+    model: ExactModel,
+    ns: Array,
+    thetas: Array,
+    prob: float,
+    sampling: Likelihood | None = None,
+    interval: Interval = "eti",
 ) -> Array:
     """The mean width at fixed θ, of shape (n, θ)."""
     sampling = sampling or model.likelihood
 
-    def width(data: Data, _: Array) -> Array:
-        return model.update(data).width(prob)[None, None]
+    def widths(data: Data, _: Array) -> Array:
+        return np.array(_finite_and_endless(model, interval, prob, data))[:, None]
 
-    return np.concatenate([average_at(sampling, n, thetas, width) for n in ns])
+    def mean_width(n: float) -> Array:
+        finite, endless = average_at(sampling, n, thetas, widths, _total(model, interval, n))
+        return np.where(endless > 0, np.inf, finite)
+
+    return np.array([mean_width(n) for n in ns])
 
 
-def width_under(model: ExactModel, n: float, truth: ExactModel, prob: float) -> Array:
+def width_under(
+    model: ExactModel, n: float, truth: ExactModel, prob: float, interval: Interval = "eti"
+) -> Array:
     """The mean width when θ is drawn from the truth's prior."""
-    return average_under(model, truth, n, lambda data: [model.update(data).width(prob)])[0]
+
+    def widths(data: Data) -> list[Array]:
+        return _finite_and_endless(model, interval, prob, data)
+
+    total = _total(model, interval, n)
+    finite, endless = average_under(model, truth, n, widths, (0.0, 0.0), total)
+    return np.where(endless > 0, np.inf, finite)

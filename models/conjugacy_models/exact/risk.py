@@ -10,8 +10,13 @@ import numpy as np
 
 from conjugacy_models.checks import Array, Floats
 from conjugacy_models.exact.averages import ONE_EMPTY_DATA_SET, average_at, average_under
+from conjugacy_models.exact.jumps import Total, total_for_rule
+from conjugacy_models.exact.own_rules import OwnEstimator, summary_of
 from conjugacy_models.exact.protocols import ExactModel, Linear, robust_sd
 from conjugacy_models.likelihood import Data, Likelihood
+
+type Estimator = str | OwnEstimator
+"""The name of one of the model's estimators, or the user's own."""
 
 _DOMINANT_PRIOR = 1e-2  # the prior's variance, as a share of the MLE's
 
@@ -32,6 +37,21 @@ class VarianceTerms(NamedTuple):
     variance_of_bias: Array
 
 
+def _linear_form(model: ExactModel, estimator: Estimator) -> Linear | None:
+    return model.linear_form(estimator) if isinstance(estimator, str) else None
+
+
+def _split_estimate(model: ExactModel, estimator: Estimator, data: Data) -> tuple[Array, Array]:
+    if isinstance(estimator, str):
+        return model.split_estimate(estimator, data)
+    estimates = estimator(summary_of(model.likelihood, data))
+    return estimates, np.zeros_like(estimates)
+
+
+def _total(model: ExactModel, estimator: Estimator, n: float) -> Total | None:
+    return None if isinstance(estimator, str) else total_for_rule(model.likelihood, n, estimator)
+
+
 def _share(linear: Linear, n: Floats) -> Array:
     """The weight of one observation in the estimate: 1 / (n + strength)."""
     total = n + linear.strength
@@ -39,11 +59,15 @@ def _share(linear: Linear, n: Floats) -> Array:
 
 
 def risk_at(
-    model: ExactModel, estimator: str, ns: Array, thetas: Array, sampling: Likelihood | None = None
+    model: ExactModel,
+    estimator: Estimator,
+    ns: Array,
+    thetas: Array,
+    sampling: Likelihood | None = None,
 ) -> Risk:
     """Risk at fixed θ, of shape (n, θ)."""
     sampling = sampling or model.likelihood
-    if linear := model.linear_form(estimator):
+    if linear := _linear_form(model, estimator):
         n = ns[:, None]
         share = _share(linear, n)
         bias = share * linear.pull(thetas)
@@ -54,26 +78,27 @@ def risk_at(
 
 
 def _averaged_risk_at(
-    model: ExactModel, estimator: str, n: float, thetas: Array, sampling: Likelihood
+    model: ExactModel, estimator: Estimator, n: float, thetas: Array, sampling: Likelihood
 ) -> Risk:
     typical = model.likelihood.typical_data(n, thetas)
     # Distances from a typical estimate keep the variance's digits when the bias dwarfs it.
-    anchor, anchor_rest = model.split_estimate(estimator, typical)
+    anchor, anchor_rest = _split_estimate(model, estimator, typical)
 
     def distance_and_square(data: Data, index: Array) -> Array:
-        estimate, rest = model.split_estimate(estimator, data)
+        estimate, rest = _split_estimate(model, estimator, data)
         distance = (estimate - anchor[index, None]) + (rest - anchor_rest[index, None])
         return np.array([distance, distance**2])
 
-    mean, mean_square = average_at(sampling, n, thetas, distance_and_square)
+    total = _total(model, estimator, n)
+    mean, mean_square = average_at(sampling, n, thetas, distance_and_square, total)
     bias = (anchor - thetas) + anchor_rest + mean
     variance = np.maximum(mean_square - mean**2, 0)
     return Risk(bias, variance)
 
 
-def risk_under(model: ExactModel, estimator: str, n: float, truth: ExactModel) -> Risk:
+def risk_under(model: ExactModel, estimator: Estimator, n: float, truth: ExactModel) -> Risk:
     """Risk when θ is drawn from the truth's prior."""
-    linear = model.linear_form(estimator)
+    linear = _linear_form(model, estimator)
     if not linear:
         return _averaged_risk_under(model, estimator, n, truth)
     mean_pull = 0.0
@@ -85,17 +110,20 @@ def risk_under(model: ExactModel, estimator: str, n: float, truth: ExactModel) -
     return Risk(bias, terms.sampling_variance + terms.variance_of_bias)
 
 
-def _averaged_risk_under(model: ExactModel, estimator: str, n: float, truth: ExactModel) -> Risk:
+def _averaged_risk_under(
+    model: ExactModel, estimator: Estimator, n: float, truth: ExactModel
+) -> Risk:
     """Given the data, θ follows the truth's posterior. That gives the error's two moments."""
 
     def mean_error(data: Data) -> Array:
-        estimate, rest = model.split_estimate(estimator, data)
+        estimate, rest = _split_estimate(model, estimator, data)
         target, target_rest = truth.split_estimate("posterior_mean", data)
         return (estimate - target) + (rest - target_rest)
 
     # Where the prior alone sets most of the error, measuring from that error keeps the digits.
     offset = 0.0
-    if model.prior.var() < _DOMINANT_PRIOR * truth.mean_unit_variance() / max(n, 1):
+    prior_dominates = model.prior.var() < _DOMINANT_PRIOR * truth.mean_unit_variance() / max(n, 1)
+    if prior_dominates and isinstance(estimator, str):
         offset = np.nan_to_num(mean_error(ONE_EMPTY_DATA_SET))[0]
 
     def error_and_square(data: Data) -> list[Array]:
@@ -104,7 +132,8 @@ def _averaged_risk_under(model: ExactModel, estimator: str, n: float, truth: Exa
 
     # A symmetric posterior's mode and median differ from its mean by rounding noise alone.
     floors = [_typical_posterior_sd(truth, n), 0.0]
-    mean, mean_square = average_under(model, truth, n, error_and_square, floors)
+    total = _total(model, estimator, n)
+    mean, mean_square = average_under(model, truth, n, error_and_square, floors, total)
     if np.isinf(mean_square):
         return Risk(bias=np.array(np.nan), variance=mean_square)
     return Risk(bias=mean + offset, variance=mean_square - mean**2)
@@ -115,9 +144,11 @@ def _typical_posterior_sd(model: ExactModel, n: float) -> float:
     return robust_sd(model.update(typical))
 
 
-def variance_terms(model: ExactModel, estimator: str, n: float, truth: ExactModel) -> VarianceTerms:
+def variance_terms(
+    model: ExactModel, estimator: Estimator, n: float, truth: ExactModel
+) -> VarianceTerms:
     """The law of total variance, when θ is drawn from the truth's prior."""
-    if linear := model.linear_form(estimator):
+    if linear := _linear_form(model, estimator):
         return _linear_variance_terms(linear, n, truth)
     overall = risk_under(model, estimator, n, truth)
 

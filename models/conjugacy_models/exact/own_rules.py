@@ -1,0 +1,142 @@
+"""A user's own estimator or interval: a function of the data's summary, called with care."""
+
+import inspect
+import reprlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from conjugacy_models.checks import Array, Numbers
+from conjugacy_models.distributions.shortest import Bounds
+from conjugacy_models.likelihood import Data, Likelihood
+
+type EstimatorFunction = Callable[..., Numbers]
+"""From the summary's keywords, as arrays, to an estimate for each data set."""
+
+type IntervalFunction = Callable[..., tuple[Numbers, Numbers]]
+"""From the summary's keywords, as arrays, to the lower and the upper ends."""
+
+type Summary = Mapping[str, Array]
+"""Data sets by the keywords of `posterior`, such as n and successes."""
+
+
+def name_of(function: Callable[..., object]) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def summary_of(likelihood: Likelihood, data: Data) -> Summary:
+    return {"n": data.n, likelihood.statistic_name: data.statistic}
+
+
+@dataclass(frozen=True)
+class OwnRule:
+    function: Callable[..., object]
+    label: str
+    """What a message calls it, such as "the estimator 'add two'"."""
+
+    def call(self, summary: Summary) -> object:
+        """What the function returns for these data sets, which it gets as flat arrays."""
+        # These are copies, so the function is free to change them.
+        arrays = [
+            np.array(values, float).ravel() for values in np.broadcast_arrays(*summary.values())
+        ]
+        keywords = dict(zip(summary, arrays, strict=True))
+        names = " and ".join(keywords)
+        try:
+            with np.errstate(all="ignore"):  # a NaN is reported with the data that gave it
+                return self.function(**keywords)
+        except Exception as error:
+            if not _accepts(self.function, keywords):
+                raise ValueError(f"{self.label} must take the keywords {names}: {error}") from None
+            raise ValueError(
+                f"{self.label} raised {type(error).__name__}: {error}. It gets {names} as arrays "
+                "of floats; wrap a function of single numbers in numpy.vectorize"
+            ) from error
+
+    def _parts(self, returned: object) -> list[object]:
+        """The numbers that the function gives for each data set."""
+        return [returned]
+
+    def _values(self, summary: Summary) -> Array:
+        """Each part for each data set, with the parts along the first axis."""
+        columns = np.broadcast_arrays(*summary.values())
+        shape = columns[0].shape
+        size = columns[0].size
+        parts = self._numbers(summary, size)
+        for index, part in enumerate(parts):
+            if part.ndim == 0 and size > 1:
+                self._check_is_constant(summary, index, part)
+        values = np.array([np.broadcast_to(part, size).reshape(shape) for part in parts])
+        self._refuse(np.isnan(values).any(axis=0), "returned NaN", summary)
+        return values
+
+    def _numbers(self, summary: Summary, size: int) -> list[Array]:
+        parts = []
+        for returned in self._parts(self.call(summary)):
+            try:
+                part = np.asarray(returned)
+                is_numeric = part.dtype.kind in "biuf"
+            except ValueError:
+                is_numeric = False
+            if not is_numeric:
+                raise ValueError(f"{self.label} must return numbers, got {reprlib.repr(returned)}")
+            if part.shape not in ((), (size,)):
+                raise ValueError(
+                    f"{self.label} must return one value for each data set: it was given {size}, "
+                    f"and returned the shape {part.shape}"
+                )
+            parts.append(np.where(np.ma.getmask(returned), np.nan, part))
+        return parts
+
+    def _check_is_constant(self, summary: Summary, index: int, value: Array) -> None:
+        """A single number may be a constant, or may come from a sum over all the data sets."""
+        columns = np.broadcast_arrays(*summary.values())
+        for place in (0, columns[0].size // 2, -1):
+            one = {name: column.flat[place] for name, column in zip(summary, columns, strict=True)}
+            if not np.array_equal(self._numbers(one, 1)[index], value, equal_nan=True):
+                raise ValueError(
+                    f"{self.label} must return one value for each data set: it was given "
+                    f"{columns[0].size}, and returned a single number"
+                )
+
+    def _refuse(self, is_wrong: Array, what: str, summary: Summary) -> None:
+        if np.any(is_wrong):
+            first = [
+                f"{name}={np.broadcast_to(values, np.shape(is_wrong))[is_wrong][0]:.15g}"
+                for name, values in summary.items()
+            ]
+            raise ValueError(f"{self.label} {what} for {', '.join(first)}")
+
+
+class OwnEstimator(OwnRule):
+    def __call__(self, summary: Summary) -> Array:
+        [estimates] = self._values(summary)
+        self._refuse(np.isinf(estimates), "returned an infinite estimate", summary)
+        return estimates
+
+
+class OwnInterval(OwnRule):
+    """It includes its ends, which may be infinite."""
+
+    def __call__(self, summary: Summary) -> Bounds:
+        lower, upper = self._values(summary)
+        self._refuse(lower > upper, "returned a lower end above its upper end", summary)
+        return Bounds(lower, upper)
+
+    def _parts(self, returned: object) -> list[object]:
+        if isinstance(returned, np.ndarray) and returned.ndim == 2:
+            returned = list(returned)
+        if not isinstance(returned, tuple | list) or len(returned) != 2:
+            raise ValueError(
+                f"{self.label} must return a pair (lower, upper), got {reprlib.repr(returned)}"
+            )
+        return list(returned)
+
+
+def _accepts(function: Callable[..., object], keywords: Summary) -> bool:
+    try:
+        inspect.signature(function).bind(**keywords)
+    except (TypeError, ValueError):
+        return False
+    return True

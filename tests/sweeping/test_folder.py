@@ -127,7 +127,7 @@ def test_damaged_newer_and_foreign_results(tmp_path):
         file.write_bytes(broken)
         with pytest.raises(ValueError, match="damaged"):
             load(tmp_path)
-    result.attrs["format_version"] = 2
+    result.attrs["format_version"] = 3
     result.to_netcdf(file)
     with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
         load(tmp_path)

@@ -155,7 +155,7 @@ def test_the_result_is_saved_and_loaded_whole(result, tmp_path):
         folder.write(["a line"], result_files(result))
     assert load(tmp_path).identical(result)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "summary.csv"), summary_table(result))
-    assert list(pd.read_csv(tmp_path / "diagnostics.csv"))[:3] == ["theta", "case", "quantity"]
+    assert list(pd.read_csv(tmp_path / "diagnostics.csv"))[-2:] == ["quantity", "case"]
 
 
 def run_saving(cells, out):

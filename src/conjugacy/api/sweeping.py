@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Literal, cast
 
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -15,18 +16,37 @@ from conjugacy.storage.folder import Folder
 from conjugacy.storage.work import SavedWork
 from conjugacy.sweeping.plan import Settings
 from conjugacy.sweeping.run import run_sweep
-from conjugacy.sweeping.scalar.grid import NamedModel, make_plan
+from conjugacy.sweeping.scalar.grid import Models, NamedModel, Thetas, make_plan
+from conjugacy.sweeping.table import FigureTable, ScalarTable
+from conjugacy.user_models.recognising import is_pymc_model
+from conjugacy_models.exact.power import DEFAULT_THRESHOLD
 from conjugacy_models.model import Model
+from conjugacy_models.options import option, option_list
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+type PymcModel = pm.Model | Callable[..., pm.Model]
+type Values = Mapping[str, ArrayLike]
 
 
 @arguments.explains_wrong_calls
 def sweep(
-    model: Model | Mapping[str, Model] | Sequence[NamedModel],
+    model: Model | Mapping[str, Model] | Sequence[NamedModel] | PymcModel,
     *,
-    n: ArrayLike = defaults.SWEEP_SIZES,
+    n: ArrayLike | None = None,
     strength: ArrayLike | None = None,
-    theta: ArrayLike | Mapping[str, ArrayLike] | None = None,
-    truth: Model | None = None,
+    grid: Mapping[str, object] | None = None,
+    theta: ArrayLike | Values | Sequence[Values] | None = None,
+    noise_sd: float | None = None,
+    protocol: str | Sequence[str] | None = None,
+    truth: Model | PymcModel | None = None,
+    simulate: Callable[..., tuple[Values, Values]] | None = None,
+    quantities: str | Sequence[str] | None = None,
+    estimators: Mapping[str, Callable[..., ArrayLike | Values]] | None = None,
+    null: Values | None = None,
+    threshold: float = DEFAULT_THRESHOLD,
+    alternative: Literal["greater", "less"] = "greater",
     replications: int = defaults.REPLICATIONS,
     prob: float = defaults.PROB,
     exact_only: bool = False,
@@ -42,21 +62,49 @@ def sweep(
 ) -> xr.DataTree:
     """Find each estimator's bias, variance, risk and coverage over n × strength × θ.
 
-    Each figure is found exactly, by simulation, and by MCMC on the simulated data. Each prior
-    also gets cells in which θ is drawn from it, or from the prior of `truth`.
+    For a built-in family, each figure is found exactly, by simulation, and by MCMC on the
+    simulated data. Each prior also gets cells in which θ is drawn from it, or from the prior of
+    `truth`. For any PyMC model, each figure is found by MCMC, for each of its quantities.
 
     Parameters
     ----------
-    model : Model or dict of Model
-        The model, or several by name.
-    n : int or list of int
-        The sample sizes.
+    model : Model, dict of Model, pm.Model or function
+        A family's model, or several by name. Or any PyMC model, or a function that returns one,
+        to which `n`, `strength` and the axes of `grid` are passed by name.
+    n : int or list of int, optional
+        The sample sizes. They are 2, 5, 10, 20, 50 and 200 by default, for a family or for a
+        function that needs `n`.
     strength : float or list of float, optional
         What the prior is worth, in observations. By default each model keeps its own.
-    theta : float or list of float, optional
-        The true values, or a dict of them by family. By default they are three prior quantiles.
-    truth : Model, optional
+    grid : dict of list, optional
+        Values for other arguments of the functions `model`, `truth` and `simulate`.
+    theta : float, dict or list of these, optional
+        The true values. A family takes numbers, or a dict of them by family, and by default has
+        three prior quantiles. A PyMC model takes a dict by variable, or a list of such dicts.
+        They are set as by `pm.do`, and the other variables are drawn forward.
+    noise_sd : float, optional
+        The true sd of one observation, for a family that does not know it. By default it is the
+        model's `prior_noise_sd`.
+    protocol : str or list of str, optional
+        Where a PyMC model's true values come from: "fixed" (the default with `theta`), "prior"
+        (the default without), or "posterior", which is a fit to the model's own data.
+    truth : Model, pm.Model or function, optional
         The model that generates the data, if it differs from the one that is assumed.
+    simulate : function, optional
+        For a PyMC model, `simulate(rng, **cell)` returns one replication as two dicts: the true
+        values, and the data by observed variable.
+    quantities : str or list of str, optional
+        A PyMC model's free variables or Deterministics to study. By default all the free ones.
+    estimators : dict of function, optional
+        Your own estimators by name, which see the same data. For a PyMC model,
+        `function(**data)` returns a dict by quantity. For a family, it takes the data's summary
+        as keywords, such as `n` and `successes`, and returns the estimates.
+    null : dict, optional
+        For a PyMC model, a null value by quantity, which adds the measure `power`.
+    threshold : float
+        Power is how often the posterior probability of the alternative exceeds this.
+    alternative : {"greater", "less"}
+        The side of the null on which the alternative lies.
     replications : int
         The number of data sets simulated in each cell. With 0, only exact values are found.
     prob : float
@@ -95,20 +143,75 @@ def sweep(
     >>> risks.query("protocol == 'fixed'")["value"].round(4).tolist()
     [0.05, 0.0125]
     """
-    if isinstance(model, str) or not isinstance(model, Mapping | Sequence):
-        arguments.require_model("model", model)
-    if truth is not None:
-        arguments.require_model("truth", truth)
     if executor is not None and not hasattr(executor, "submit"):
         raise arguments.wrong_kind("executor", "an Executor, such as a process pool", executor)
     arguments.require_function("progress", progress)
     mcmc = Mcmc.checked(sampler, chains, tune, draws)
     skips_mcmc = arguments.switch("exact_only", exact_only)
     settings = Settings.checked(replications, seed, prob, None if skips_mcmc else mcmc)
-    plan = make_plan(model, settings, n=n, strength=strength, theta=theta, truth=truth)
+
+    table_type: type[FigureTable]
+    if _is_users_model(model):
+        from conjugacy.sweeping.general import grid as general_grid
+        from conjugacy.sweeping.general.table import ModelTable
+
+        if noise_sd is not None:
+            raise ValueError(
+                f"{option('noise_sd')} is for the built-in families. Give a PyMC model's true "
+                f"values in {option('theta')}, or its function's arguments in {option('grid')}"
+            )
+        request = general_grid.Request(
+            model=model,
+            n=n,
+            strength=strength,
+            grid=grid,
+            theta=theta,
+            protocol=protocol,
+            truth=truth,
+            simulate=simulate,
+            quantities=quantities,
+            estimators=estimators,
+            null=null,
+            threshold=threshold,
+            alternative=alternative,
+        )
+        plan = general_grid.make_plan(request, settings)
+        table_type = ModelTable
+    else:
+        _refuse_for_families(
+            grid=grid, protocol=protocol, simulate=simulate, quantities=quantities, null=null
+        )
+        if isinstance(model, str) or not isinstance(model, Mapping | Sequence):
+            arguments.require_model("model", model)
+        if truth is not None:
+            arguments.require_model("truth", truth)
+        plan = make_plan(
+            cast("Models", model),
+            settings,
+            n=defaults.SWEEP_SIZES if n is None else n,
+            strength=strength,
+            theta=cast("Thetas | None", theta),
+            truth=cast("Model | None", truth),
+            **arguments.stated(noise_sd=noise_sd, estimators=estimators),
+        )
+        table_type = ScalarTable
 
     def compute(folder: Folder | None) -> xr.DataTree:
         saved_work = SavedWork(folder) if folder else None
-        return run_sweep(plan, executor, saved_work, progress)
+        return run_sweep(plan, executor, saved_work, progress, table_type)
 
     return deliver(compute, kind="sweep", identity=plan.identity, out=out, overwrite=overwrite)
+
+
+def _is_users_model(model: object) -> bool:
+    """A family's class is callable too, and is a slip that has its own message."""
+    is_family = isinstance(model, type) and issubclass(model, Model)
+    return is_pymc_model(model) or (callable(model) and not is_family)
+
+
+def _refuse_for_families(**keywords: object) -> None:
+    if given := arguments.stated(**keywords):
+        raise ValueError(
+            f"{option_list(given)} can be given only with a PyMC model, or a function that "
+            "returns one"
+        )

@@ -1,12 +1,15 @@
 """`conjugacy sweep`."""
 
 import argparse
-from concurrent.futures import Executor
-from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 from conjugacy import defaults
-from conjugacy.cli import flags, model_flags
+from conjugacy.cli import flags, model_flags, sweep_model, workers
 from conjugacy_models import FAMILIES
+from conjugacy_models.options import option, option_list
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 SUMMARY = "compare the estimators over sample sizes, prior strengths and θ"
 
@@ -17,10 +20,21 @@ _MOST_ROWS_SHOWN = 10
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--model", choices=FAMILIES, help=f"default: {' and '.join(_DEFAULT_FAMILIES)}"
+        "--model",
+        type=_model_name,
+        metavar="NAME",
+        help=(
+            f"{', '.join(FAMILIES)}, or module:name for a PyMC model or a function that returns "
+            f"one (default: {' and '.join(_DEFAULT_FAMILIES)})"
+        ),
     )
     flags.add_numbers(parser, "n", f"sample sizes (default {flags.as_typed(defaults.SWEEP_SIZES)})")
-    flags.add_numbers(parser, "theta", "true values of θ (default: three for the model)")
+    parser.add_argument(
+        "--theta",
+        action="append",
+        metavar="X,X",
+        help="true values of θ (default: three for the family); for a PyMC model, NAME=X,X",
+    )
     flags.add_count(
         parser,
         "replications",
@@ -32,46 +46,80 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "truth_strength", "and with this strength")
     flags.add_prob(parser)
     model_flags.add_prior(parser, listed=("strength", "robust_weight"))
+    sweep_model.add_flags(parser)
     flags.add_mcmc(parser)
-    where = parser.add_argument_group("where it runs").add_mutually_exclusive_group()
-    flags.add_count(where, "workers", "local processes")
-    flags.add_text(where, "scheduler", "a Dask scheduler", "ADDRESS")
+    workers.add_flags(parser)
     flags.add_output(parser, f"default {_DEFAULT_OUT}. Run the same command again to carry on")
+
+
+def _model_name(text: str) -> str:
+    if text not in FAMILIES and ":" not in text:
+        raise argparse.ArgumentTypeError(
+            f"invalid choice: {text!r} (choose from {', '.join(FAMILIES)}, or give module:name)"
+        )
+    return text
 
 
 def run(options: flags.Options) -> int:
     from conjugacy.api.sweeping import sweep
     from conjugacy.cli import outcome, terminal
-    from conjugacy.cli.sweep_priors import take_priors
-    from conjugacy.reporting.sweep_findings import findings, risk_table
 
-    family_names = [options.pop("model")] if "model" in options else _DEFAULT_FAMILIES
-    swept = take_priors(options, family_names)
-    options.setdefault("theta", swept.default_thetas)
     options.setdefault("out", _DEFAULT_OUT)
-    with _take_executor(options) as executor, terminal.progress_bar() as progress:
-        result = sweep(
-            swept.models,
-            strength=swept.strengths,
-            truth=swept.truth,
-            executor=executor,
-            progress=progress,
-            **options,
-        )
-
-    title = "Risk (MSE) of the posterior mean, beside the MLE's"
-    terminal.show(risk_table(result, _MOST_ROWS_SHOWN), title)
-    terminal.say(findings(result), bullet="- ")
+    if ":" in options.get("model", ""):
+        sweep_model.make_arguments(options)
+    else:
+        _make_family_arguments(options)
+    with workers.take_executor(options) as executor, terminal.progress_bar() as progress:
+        result = sweep(executor=executor, progress=progress, **options)
+    _show(result)
     outcome.point_to_report(options["out"])
     return 0
 
 
-def _take_executor(options: flags.Options) -> AbstractContextManager[Executor | None]:
-    from conjugacy.cli import terminal
-    from conjugacy.sweeping import pools
+def _make_family_arguments(options: flags.Options) -> None:
+    """Turn the flags into the keywords of `sweep`, in place."""
+    from conjugacy.cli.sweep_priors import take_priors
 
-    if "workers" in options:
-        return pools.local_workers(options.pop("workers"))
-    if "scheduler" in options:
-        return pools.dask_cluster(options.pop("scheduler"), terminal.notify)
-    return nullcontext()
+    if foreign := flags.take(options, sweep_model.FLAGS):
+        raise ValueError(
+            f"{option_list(foreign)} can be given only with {option('model', 'module:name')}"
+        )
+    family_names = [options.pop("model")] if "model" in options else _DEFAULT_FAMILIES
+    swept = take_priors(options, family_names)
+    theta = _family_thetas(options["theta"]) if "theta" in options else swept.default_thetas
+    options.update(
+        model=swept.models,
+        strength=swept.strengths,
+        theta=theta,
+        truth=swept.truth,
+        noise_sd=swept.noise_sd,
+    )
+
+
+def _family_thetas(texts: list[str]) -> list[float]:
+    joined = ",".join(texts)
+    try:
+        return flags.numbers(joined)
+    except ValueError:
+        raise ValueError(
+            f"{option('theta')} takes numbers for a family, such as 0.1,0.5; got {joined!r}"
+        ) from None
+
+
+def _show(result: "xr.DataTree") -> None:
+    from conjugacy.cli import terminal
+    from conjugacy.storage.results import is_model_sweep
+
+    if is_model_sweep(result):
+        from conjugacy.reporting.model_sweep.findings import findings
+        from conjugacy.reporting.model_sweep.tables import short_table
+
+        title = "The posterior mean and its interval, ± 1 MCSE"
+        terminal.show(short_table(result, _MOST_ROWS_SHOWN), title)
+        terminal.say(findings(result), bullet="- ")
+    else:
+        from conjugacy.reporting import sweep_findings
+
+        title = "Risk (MSE) of the posterior mean, beside the MLE's"
+        terminal.show(sweep_findings.risk_table(result, _MOST_ROWS_SHOWN), title)
+        terminal.say(sweep_findings.findings(result), bullet="- ")

@@ -23,12 +23,18 @@ class SweptPriors(NamedTuple):
     """None if each model has its strength already."""
     default_thetas: dict[str, Sequence[float]]
     truth: Model | None
+    noise_sd: float | None
+    """The true one, for a family that does not know it."""
 
 
 def take_priors(options: Options, family_names: Sequence[str]) -> SweptPriors:
     """Remove the flags for the priors and the truth, and return what they state."""
     strengths = options.pop("strength", None)
     weights = options.pop("robust_weight", None)
+    families = [priors.family_named(name) for name in family_names]
+    noise_sd = None
+    if all(getattr(family.likelihood_type, "has_unknown_noise", False) for family in families):
+        noise_sd = options.pop("noise_sd", None)
     given = take(options, PARAMETERS)
     truth = take(options, ("truth_mean", "truth_strength"))
     several_families = len(family_names) > 1
@@ -39,7 +45,7 @@ def take_priors(options: Options, family_names: Sequence[str]) -> SweptPriors:
 
     models = []
     thetas: dict[str, Sequence[float]] = {}
-    for family in map(priors.family_named, family_names):
+    for family in families:
         own = _without_others_noise(family, given) if several_families else given
         model = _with_defaults(family, own)
         if weights:
@@ -50,7 +56,8 @@ def take_priors(options: Options, family_names: Sequence[str]) -> SweptPriors:
             thetas[family.name] = default_thetas(model.with_strength(_STRENGTH_FOR_THETAS))
         else:
             thetas[family.name] = family.sweep_defaults.theta
-    return SweptPriors(models, None if weights else strengths, thetas, _true_model(model, truth))
+    swept_strengths = None if weights else strengths
+    return SweptPriors(models, swept_strengths, thetas, _true_model(model, truth), noise_sd)
 
 
 def _states_strength(given: Options) -> bool:

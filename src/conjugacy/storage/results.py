@@ -14,10 +14,13 @@ import pandas as pd
 import xarray as xr
 
 from conjugacy.storage.folder import Writer
+from conjugacy.storage.migration import from_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RESULTS_FILE = "results.nc"
 METHODS = ("exact", "simulated", "mcmc")
+MODEL_METHODS = (*METHODS, "mcmc_unconverged")
+"""In a sweep of a user's model."""
 FILE_NAMES = {
     "sweep": (RESULTS_FILE, "summary.csv", "diagnostics.csv"),
     "validation": (RESULTS_FILE, "summary.csv", "validation.json"),
@@ -81,6 +84,11 @@ def kind_of(result: object) -> str:
     return result.attrs["kind"]
 
 
+def is_model_sweep(result: xr.DataTree) -> bool:
+    """Whether this is a sweep of a user's PyMC model."""
+    return kind_of(result) == "sweep" and settings_of(result).get("general", False)
+
+
 def load(path: str | os.PathLike[str]) -> xr.DataTree:
     """Open a saved result. Nothing in the file is executed.
 
@@ -92,7 +100,8 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
     Returns
     -------
     xarray.DataTree
-        The whole result, in memory, as the function that made it returned it.
+        The whole result, in memory, as the function that made it returned it. One that was saved
+        in an older format is brought up to date.
 
     Raises
     ------
@@ -120,7 +129,7 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
         )
     if found is None or result.attrs.get("kind") not in FILE_NAMES or "summary" not in result:
         raise ValueError(f"{file} is not a conjugacy result")
-    return result
+    return from_format_1(result) if found == 1 else result
 
 
 def read_netcdf(file: Path) -> xr.DataTree:
@@ -142,9 +151,9 @@ def summary_table(result: xr.DataTree) -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        A sweep has a row for each cell, estimator, method and measure, with the figure in `value`
-        and its Monte Carlo standard error in `mcse`. A fit has a row for each group, and a
-        validation one for each sampler and target.
+        A sweep has a row for each cell, quantity, estimator, method and measure, with the figure
+        in `value` and its Monte Carlo standard error in `mcse`. A fit has a row for each group,
+        and a validation one for each sampler and target.
 
     Examples
     --------
@@ -162,35 +171,45 @@ def summary_table(result: xr.DataTree) -> pd.DataFrame:
 
 
 def _sweep_table(summary: xr.Dataset) -> pd.DataFrame:
-    no_error = xr.full_like(summary["exact"], np.nan)
-    # The axes of both are (cell, estimator, method, measure).
-    value = np.stack([summary[method] for method in METHODS], axis=2)
-    mcse = np.stack([summary.get(f"{method}_mcse", no_error) for method in METHODS], axis=2)
+    methods = [method for method in MODEL_METHODS if method in summary]
+
+    def by_method(suffix: str, absent: float) -> np.ndarray:
+        """Its axes are (cell, estimator, method, measure)."""
+        default = np.full(summary["exact"].shape, absent)
+        return np.stack([summary.get(method + suffix, default) for method in methods], axis=2)
+
+    value = by_method("", np.nan)
     # A failed cell keeps its MCMC rows, empty. Figures that do not exist have no row.
     present = ~np.isnan(value)
-    present[:, :, METHODS.index("mcmc")] = summary["has_mcmc"].values
+    present[:, :, methods.index("mcmc")] = summary["has_mcmc"].values
     cell, estimator, method, measure = np.nonzero(present)
-    return pd.DataFrame(
-        {
-            **{name: summary[name].values[cell] for name in _cell_columns(summary)},
-            "estimator": summary["estimator"].values[estimator],
-            "method": np.array(METHODS)[method],
-            "measure": summary["measure"].values[measure],
-            "value": value[present],
-            "mcse": mcse[present],
-        }
-    )
+    figures = {
+        "estimator": summary["estimator"].values[estimator],
+        "method": np.array(methods)[method],
+        "measure": summary["measure"].values[measure],
+        "value": value[present],
+        "mcse": by_method("_mcse", np.nan)[present],
+    }
+    table = _labelled(summary, cell, figures)
+    if "mcmc_dominated" in summary:
+        table["dominated"] = by_method("_dominated", False)[present]
+    return table
 
 
 def _diagnostics_table(diagnostics: xr.Dataset) -> pd.DataFrame:
-    return diagnostics.to_dataframe()[[*_cell_columns(diagnostics), *diagnostics.data_vars]]
+    figures = {str(name): column.values for name, column in diagnostics.data_vars.items()}
+    return _labelled(diagnostics, diagnostics["cell"].values, figures)
 
 
-def _cell_columns(group: xr.Dataset) -> list[str]:
-    """The labels of a sweep's cells: the usual ones in their order, and then any others."""
-    labels = {str(name) for name in group["cell"].coords} - {"cell"}
-    usual = [name for name in CELL_COLUMNS if name in labels]
-    return [*usual, *sorted(labels.difference(usual))]
+def _labelled(
+    group: xr.Dataset, cells: np.ndarray, figures: Mapping[str, np.ndarray]
+) -> pd.DataFrame:
+    """The columns that every format has keep their places, so other labels follow the figures."""
+    labels = {str(name): label.values[cells] for name, label in group["cell"].coords.items()}
+    del labels["cell"]
+    first = {name: labels.pop(name) for name in CELL_COLUMNS if name in labels}
+    usual = {name: labels.pop(name) for name in ("quantity", "case")}
+    return pd.DataFrame({**first, **figures, **usual, **dict(sorted(labels.items()))})
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:

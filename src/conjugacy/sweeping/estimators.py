@@ -10,6 +10,8 @@ from conjugacy.sweeping.protocols import DataSets, Estimate, Estimator, Posterio
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution, interval_score
 
+_ROUNDING = 1e-12  # between a true value from NumPy and the same value from a sampler
+
 
 class PosteriorMean(Estimator):
     """A result lists the posterior interval's coverage and width under this estimator."""
@@ -55,6 +57,7 @@ class ExactPosterior:
 @dataclass(frozen=True)
 class SampledPosterior:
     summary: Summary
+    includes_ends: bool = False
 
     def mean(self) -> Estimate:
         return Estimate(self.summary.mean)
@@ -63,7 +66,11 @@ class SampledPosterior:
         return Estimate(self.summary.median)
 
     def covers(self, truth: TrueValues) -> Array:
-        return (self.summary.lower < truth.values) & (truth.values < self.summary.upper)
+        lower, upper = self.summary.lower, self.summary.upper
+        if not self.includes_ends:
+            return (lower < truth.values) & (truth.values < upper)
+        slack = _ROUNDING * np.abs(truth.values)
+        return (lower - slack <= truth.values) & (truth.values <= upper + slack)
 
     def width(self) -> Array:
         return self.summary.upper - self.summary.lower

@@ -5,15 +5,21 @@ import pickle
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 import cloudpickle
 
+from conjugacy.sampling.registry import Sampler
 from conjugacy.storage.folder import digest
 from conjugacy.storage.results import library_versions
 from conjugacy.storage.work import Arrays, SavedWork
 
 _AHEAD = 256  # tasks in hand at once, which bounds memory
+_MOST_THREADS = 8  # the Python between compiled calls holds the GIL
+
+type Progress = Callable[[int, int], None]
+"""Called with the work done in this run, and the work that it had to do."""
 
 
 class Task(Protocol):
@@ -21,12 +27,40 @@ class Task(Protocol):
     def key(self) -> str:
         """A digest of everything that its result depends on."""
 
+    @property
+    def work(self) -> int:
+        """Its share of the progress, such as its number of replications."""
+
     def __call__(self) -> Arrays: ...
 
 
 def saved_key(task: Task) -> str:
     """Other library versions may give other numbers, so their work is kept apart."""
     return digest(task.key, library_versions())
+
+
+def executor_for(
+    sampler: Sampler | None, given: futures.Executor | None
+) -> AbstractContextManager[futures.Executor | None]:
+    """The user's executor, or else threads for a sampler that gains by them."""
+    if given is None and sampler and sampler.entry.threads:
+        return futures.ThreadPoolExecutor(min(available_cores(), _MOST_THREADS))
+    return nullcontext(given)
+
+
+def progress_reporter(
+    tasks: Iterable[Task], saved: SavedWork | None, progress: Progress
+) -> Callable[[Task], None]:
+    """An `on_done` for `run_in_order`."""
+    to_do = sum(task.work for task in tasks if saved is None or saved_key(task) not in saved)
+    done = 0
+
+    def report(task: Task) -> None:
+        nonlocal done
+        done += task.work
+        progress(done, to_do)
+
+    return report
 
 
 def run_in_order[T: Task](

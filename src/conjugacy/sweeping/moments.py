@@ -9,6 +9,9 @@ import numpy as np
 
 from conjugacy_models.checks import Array
 
+_FEW_REPLICATIONS = 10
+_USUAL_KURTOSIS = 6  # twice a Normal's
+
 
 class SimulatedFigure(NamedTuple):
     value: float
@@ -78,6 +81,25 @@ def mean_square(moments: Moments) -> SimulatedFigure:
     fourth = moments.fourth_powers / size
     spread = fourth - second**2 + 4 * centre * third + 4 * centre**2 * second
     return SimulatedFigure(centre**2 + second, np.sqrt(max(spread, 0) / (size - 1)))
+
+
+def is_dominated(moments: Moments, about: float = 0.0) -> bool:
+    """Whether a few replications carry the sum of the squared distances d from `about`.
+
+    In effect (Σd²)² / Σd⁴ of them do: a third for Normal values, but about two for Cauchy values,
+    however many there are. Few means under 10, and under a sixth of them all.
+    """
+    size = moments.size
+    shift = moments.mean - about
+    squares = size * shift**2 + moments.squares
+    fourth_powers = (
+        size * shift**4
+        + 6 * moments.squares * shift**2
+        + 4 * moments.cubes * shift
+        + moments.fourth_powers
+    )
+    few = min(_FEW_REPLICATIONS, size / _USUAL_KURTOSIS)
+    return bool(squares**2 < few * fourth_powers)
 
 
 def rate(moments: Moments) -> SimulatedFigure:

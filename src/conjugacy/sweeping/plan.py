@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
-from conjugacy.sweeping.protocols import Estimator, Inference, Part, Process
+from conjugacy.sweeping.protocols import BLOCK, Estimator, Inference, Part, Process
 from conjugacy_models import checks
 from conjugacy_models.options import option
 
@@ -32,6 +32,14 @@ class Cell:
     estimators: Sequence[Estimator]
     labels: Mapping[str, Label]
     """Its columns in the result, such as n. The cells of a plan all have the same columns."""
+    details: str = ""
+    """A `digest` of what else its figures depend on, such as which quantities are wanted."""
+    batch: int = BLOCK
+    """The most replications in one task."""
+    kept_fits: int = KEPT_FITS
+    """How many of its fits keep their draws."""
+    listed: int = 0
+    """How many of its replications are listed one by one."""
 
     @property
     def user_code(self) -> tuple[str, ...]:
@@ -95,21 +103,34 @@ class Plan:
 
     @property
     def identity(self) -> list[str]:
+        """A part for each cell, and more for its details and for the user's own estimators."""
         settings = self.settings
-        return [digest(cell.key, settings.stream_key, settings.replications) for cell in self.cells]
+        parts = []
+        for cell in self.cells:
+            parts.append(digest(cell.key, settings.stream_key, settings.replications))
+            if cell.details:
+                parts.append(digest(cell.key, cell.details))
+            own = [estimator for estimator in cell.estimators if estimator.user_code]
+            parts += [digest(cell.key, estimator.fingerprint) for estimator in own]
+        return parts
 
 
 def estimator_names(cells: Iterable[Cell]) -> list[str]:
     return list(dict.fromkeys(estimator.name for cell in cells for estimator in cell.estimators))
 
 
-def check_size(cells: int, settings: Settings) -> None:
+def check_work(cells: int, settings: Settings) -> None:
     """Call this before the cells are built, so that too large a grid is refused at once."""
     if cells > MAX_CELLS:
         raise ValueError(f"the grid has {cells:,} cells, and the limit is {MAX_CELLS:,}")
     fits = cells * settings.replications
     if fits > MAX_FITS:
         raise ValueError(f"cells × replications is {fits:,}, and the limit is {MAX_FITS:,}")
+
+
+def check_size(cells: int, settings: Settings) -> None:
+    """As `check_work`, for cells that all keep the draws of one quantity."""
+    check_work(cells, settings)
     if settings.mcmc is None:
         return
     kept = cells * settings.kept_fits * settings.mcmc.chains * settings.mcmc.draws

@@ -7,15 +7,20 @@ A quantity is one number that is estimated, such as "theta" or "slope". Every ar
 replications along its first axis. A class that inherits from a Protocol gets its defaults.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from conjugacy.sampling.convergence import Fits, Mcmc, fit_all
 from conjugacy.sampling.problem import Problem
+from conjugacy.sweeping.moments import SimulatedFigure
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.support import REAL_LINE, Support
+
+BLOCK = 512
+"""Data are drawn this many replications at a time, unless their process says otherwise."""
 
 type DataSets = Mapping[str, Array]
 """A data set for each replication."""
@@ -45,6 +50,19 @@ class Replications(NamedTuple):
         data = {name: values[rows] for name, values in self.data.items()}
         truth = {quantity: values.take(rows) for quantity, values in self.truth.items()}
         return Replications(data, truth)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Replications"]) -> "Replications":
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        data = {name: np.concatenate([part.data[name] for part in parts]) for name in first.data}
+        truth = {}
+        for quantity, own in first.truth.items():
+            values = np.concatenate([part.truth[quantity].values for part in parts])
+            unconstrained = np.concatenate([part.truth[quantity].unconstrained for part in parts])
+            truth[quantity] = TrueValues(values, unconstrained, own.domain)
+        return cls(data, truth)
 
 
 class Interval(Protocol):
@@ -86,6 +104,17 @@ class FigureName(NamedTuple):
     measure: str
 
 
+class Series(NamedTuple):
+    """The name of an array that has one number for each replication."""
+
+    quantity: str
+    estimator: str
+    method: str
+    """Either "simulated", which needs no sampler, or "mcmc"."""
+    kind: str
+    """A key of `series.MEASURES_OF`."""
+
+
 class Part(Protocol):
     @property
     def user_code(self) -> tuple[str, ...]:
@@ -98,6 +127,15 @@ class Process(Part, Protocol):
 
     def simulate(self, rng: np.random.Generator, size: int) -> Replications:
         """So many replications, with no source of randomness but `rng`."""
+
+    @property
+    def block(self) -> int:
+        """The size of every call of `simulate`, so that every sampler sees the same data."""
+        return BLOCK
+
+    def prior_variances(self, rng: np.random.Generator) -> Mapping[str, SimulatedFigure]:
+        """By quantity, where they are finite and shrinkage is to be found by simulation."""
+        return {}
 
     @property
     def fixed_values(self) -> Mapping[str, float]:
@@ -117,10 +155,29 @@ class Inference(Part, Protocol):
 
     @property
     def quantities(self) -> tuple[str, ...]:
-        """In the order of the values that its `problem` draws."""
+        """In the order of the values in its `fit`."""
+
+    @property
+    def has_exact_figures(self) -> bool:
+        return True
+
+    @property
+    def interval_includes_ends(self) -> bool:
+        """This matters where a quantity may be discrete or constant."""
+        return False
 
     def problem(self, data: DataSets) -> Problem:
         """What a sampler needs to fit each data set."""
+
+    def fit(
+        self, problem: Problem, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
+    ) -> Fits:
+        """The fits' summaries and kept draws hold the quantities, and nothing else."""
+        return fit_all(problem, mcmc, rng, keep, prob)
+
+    def further_series(self, fits: Fits, series: Mapping[Series, Array]) -> Mapping[Series, Array]:
+        """Any that it measures besides those of the estimators, which are given."""
+        return {}
 
     def statistics(self, data: DataSets) -> Mapping[str, Array]:
         """Single numbers that describe a data set, which are saved beside a kept fit."""

@@ -1,29 +1,21 @@
 """A series has one number for each replication. Every simulated figure summarises a series."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from conjugacy.sweeping import moments
 from conjugacy.sweeping.moments import Moments, SimulatedFigure
 from conjugacy.sweeping.plan import Cell
-from conjugacy.sweeping.protocols import Estimator, Posterior, Replications
+from conjugacy.sweeping.protocols import Estimator, Posterior, Replications, Series
 from conjugacy_models.checks import Array
-
-
-class Series(NamedTuple):
-    quantity: str
-    estimator: str
-    method: str
-    """Either "simulated", which needs no sampler, or "mcmc"."""
-    kind: str
-    """A key of `MEASURES_OF`."""
-
 
 MEASURES_OF: dict[str, dict[str, Callable[[Moments], SimulatedFigure]]] = {
     "error": {"bias": moments.mean, "variance": moments.variance, "mse": moments.mean_square},
     "covered": {"coverage": moments.rate},
     "width": {"width": moments.mean},
     "squared_mcmc_error": {"excess_variance": moments.mean},
+    "rejected": {"power": moments.rate},
+    "posterior_variance": {"posterior_variance": moments.mean},
+    "excess_squared_error": {"excess_mse": moments.mean},
 }
 
 

@@ -30,6 +30,7 @@ MEASURES = (
     "excess_variance",
 )
 CURVE_MEASURES = ("bias", "variance", "mse")
+FIGURE_DIMS = ("cell", "estimator", "measure")
 
 
 class _Row(NamedTuple):
@@ -37,8 +38,11 @@ class _Row(NamedTuple):
     quantity: str
 
 
-class ResultTable:
+class FigureTable:
     """Takes the cells one at a time, in the plan's order, and holds only their final figures."""
+
+    methods: tuple[str, ...] = METHODS
+    measures: tuple[str, ...] = MEASURES
 
     def __init__(self, plan: Plan) -> None:
         self._settings = plan.settings
@@ -47,15 +51,12 @@ class ResultTable:
         self._rows_begun = 0
         self._current_rows: dict[str, int] = {}
 
-        shape = (len(self._rows), len(self._estimators), len(MEASURES))
-        self._values = {method: np.full(shape, np.nan) for method in METHODS}
-        self._mcse = {method: np.full(shape, np.nan) for method in METHODS if method != "exact"}
-        self._has_mcmc = np.zeros((len(self._estimators), len(MEASURES)), dtype=bool)
+        shape = (len(self._rows), len(self._estimators), len(self.measures))
+        self._values = {method: np.full(shape, np.nan) for method in self.methods}
+        self._mcse = {each: np.full(shape, np.nan) for each in self.methods if each != "exact"}
+        self._has_mcmc = np.zeros(shape, dtype=bool)
         self._diagnostics: list[dict[str, float]] = []
         self._curves = _Curves(self._estimators)
-        self._kept = None
-        if mcmc := plan.settings.mcmc:
-            self._kept = _KeptFitsTable(mcmc, len(self._rows), plan.settings.kept_fits)
 
     def begin_cell(self, cell: Cell, exact: Mapping[FigureName, Array]) -> None:
         rows = enumerate(cell.inference.quantities, start=self._rows_begun)
@@ -65,47 +66,74 @@ class ResultTable:
             self._values["exact"][self._index(name)] = value
 
     def finish_cell(self, figures: Sequence[MethodFigure], total: Tally) -> None:
-        for name, method, figure in figures:
-            row, estimator, measure = self._index(name)
-            self._values[method][row, estimator, measure] = figure.value
-            self._mcse[method][row, estimator, measure] = figure.mcse
-            if method == "mcmc":
-                self._has_mcmc[estimator, measure] = True
-        for position, row in enumerate(self._current_rows.values()):
-            if total.checks:
+        for each in figures:
+            if each.method in self.methods:
+                index = self._index(each.name)
+                self._values[each.method][index] = each.figure.value
+                self._mcse[each.method][index] = each.figure.mcse
+                self._has_mcmc[index] |= each.method == "mcmc"
+        if total.checks:
+            for position in range(len(self._current_rows)):
                 columns = total.checks.columns(position, self._settings.replications)
                 self._diagnostics.append(columns)
-            if self._kept and total.kept:
-                self._kept.add(row, total.kept, position)
 
     def add_curve(self, curve: Curve, exact: Mapping[FigureName, Array]) -> None:
         self._curves.add(curve, exact)
 
+    def remarks(self) -> dict[str, object]:
+        """What the work has shown, to be recorded with the settings."""
+        return {}
+
     def groups(self) -> dict[str, xr.Dataset]:
-        labels = _labels(self._rows, "cell")
+        labels = self._labels()
         groups = {"summary": self._summary(labels)}
         if self._curves.rows:
             groups["curves"] = self._curves.group()
-        if self._kept:
+        if self._diagnostics:
             names = self._diagnostics[0]
             columns = {name: ("cell", [row[name] for row in self._diagnostics]) for name in names}
             groups["diagnostics"] = xr.Dataset(columns, labels)
-            groups |= self._kept.groups(labels)
         return groups
+
+    def _labels(self) -> xr.Coordinates:
+        return _labels(self._rows, "cell")
 
     def _index(self, name: FigureName) -> tuple[int, int, int]:
         row = self._current_rows[name.quantity]
-        return row, self._estimators.index(name.estimator), MEASURES.index(name.measure)
+        return row, self._estimators.index(name.estimator), self.measures.index(name.measure)
 
     def _summary(self, labels: xr.Coordinates) -> xr.Dataset:
-        dims = ("cell", "estimator", "measure")
+        dims = FIGURE_DIMS
         # A variable for each method: xarray's `sel` keeps the word "method" for itself.
         variables = {method: xr.Variable(dims, values) for method, values in self._values.items()}
         for method, mcse in self._mcse.items():
             variables[f"{method}_mcse"] = xr.Variable(dims, mcse)
-        variables["has_mcmc"] = xr.Variable(("estimator", "measure"), self._has_mcmc)
-        coords = labels.assign(estimator=self._estimators, measure=list(MEASURES))
+        variables["has_mcmc"] = xr.Variable(dims, self._has_mcmc)
+        coords = labels.assign(estimator=self._estimators, measure=list(self.measures))
         return xr.Dataset(variables, coords)
+
+
+class ScalarTable(FigureTable):
+    """Each row keeps the draws of a few fits, beside their exact posterior."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self._kept = None
+        if mcmc := plan.settings.mcmc:
+            self._kept = _KeptFitsTable(mcmc, len(self._rows), plan.settings.kept_fits)
+
+    def finish_cell(self, figures: Sequence[MethodFigure], total: Tally) -> None:
+        super().finish_cell(figures, total)
+        if self._kept and total.kept:
+            for position, row in enumerate(self._current_rows.values()):
+                self._kept.add(row, total.kept, position)
+
+    def groups(self) -> dict[str, xr.Dataset]:
+        groups = super().groups()
+        groups["summary"]["has_mcmc"] = groups["summary"]["has_mcmc"].any("cell")
+        if self._kept:
+            groups |= self._kept.groups(self._labels())
+        return groups
 
 
 class _Curves:
@@ -184,8 +212,8 @@ def _labels(rows: Sequence[_Row], dim: str) -> xr.Coordinates:
         name: [row.cell.labels[name] for row in rows] for name in rows[0].cell.labels
     }
     columns["theta"] = [row.cell.process.fixed_values.get(row.quantity, np.nan) for row in rows]
-    if any(row.quantity != "theta" for row in rows):
-        columns["quantity"] = [row.quantity for row in rows]
+    columns["quantity"] = [row.quantity for row in rows]
+    columns.setdefault("case", [np.nan] * len(rows))
     variables = {name: (dim, _column(values)) for name, values in columns.items()}
     return xr.Coordinates({dim: np.arange(len(rows)), **variables})
 

@@ -6,23 +6,18 @@ from enum import IntEnum
 
 import numpy as np
 
-from conjugacy.sampling.convergence import fast_generator, fit_all
+from conjugacy.sampling.convergence import fast_generator
 from conjugacy.storage.folder import digest
 from conjugacy.storage.work import Arrays
 from conjugacy.sweeping.estimators import SampledPosterior
 from conjugacy.sweeping.fit_checks import check_fits, keep_fits, summaries_by_quantity
-from conjugacy.sweeping.moments import moments_of
+from conjugacy.sweeping.listing import Listing
+from conjugacy.sweeping.moments import SimulatedFigure, moments_of
 from conjugacy.sweeping.plan import Cell, Curve, Plan, Settings
-from conjugacy.sweeping.protocols import FigureName, Replications
-from conjugacy.sweeping.series import Series, mcmc_series, simulated_series
+from conjugacy.sweeping.protocols import FigureName, Replications, Series
+from conjugacy.sweeping.series import mcmc_series, simulated_series
 from conjugacy.sweeping.tally import Tally, only_outcome_of
 from conjugacy_models.checks import Array
-
-BLOCK = 512
-"""Data are drawn this many replications at a time, so every sampler sees the same data.
-
-A task lies within one block, so each sampler's batch must divide this.
-"""
 
 _LAYOUT = 2
 """Of a task's arrays. It is in every key, so that work saved in another layout is never read."""
@@ -31,6 +26,7 @@ _LAYOUT = 2
 class _Stream(IntEnum):
     DATA = 0
     SAMPLER = 1
+    PRIOR = 2
 
 
 @dataclass(frozen=True)
@@ -47,7 +43,7 @@ class ExactTask:
 
     @property
     def user_code(self) -> tuple[str, ...]:
-        return self.cell.user_code
+        return self.cell.user_code if self.cell.inference.has_exact_figures else ()
 
     def __call__(self) -> Arrays:
         return _as_arrays(self.cell.inference.exact_figures(self.cell.process, self.prob))
@@ -87,9 +83,12 @@ class ReplicationsTask:
     def key(self) -> str:
         cell = self.cell
         stream = self.settings.stream_key
-        return digest(
-            "replications", _LAYOUT, cell.key, _fingerprints(cell), stream, self.start, self.stop
-        )
+        figures = (cell.key, cell.details, _fingerprints(cell), stream, self.start, self.stop)
+        return digest("replications", _LAYOUT, *figures, self._kept_fits, cell.listed)
+
+    @property
+    def _kept_fits(self) -> int:
+        return min(self.cell.kept_fits, self.work) if self.start == 0 else 0
 
     @property
     def user_code(self) -> tuple[str, ...]:
@@ -109,20 +108,29 @@ class ReplicationsTask:
         exact = inference.exact_posteriors(replications.data, prob)
         series = simulated_series(self.cell, replications, exact)
 
-        checks = kept = None
+        fits = checks = kept = listing = None
         if mcmc := self.settings.mcmc:
             problem = inference.problem(replications.data)
-            keep = self.settings.kept_fits if self.start == 0 else 0
-            fits = fit_all(problem, mcmc, self._generator(_Stream.SAMPLER, self.start), keep, prob)
-            summaries = summaries_by_quantity(inference, fits)
-            sampled = {name: SampledPosterior(summary) for name, summary in summaries.items()}
+            rng = self._generator(_Stream.SAMPLER, self.start)
+            fits = inference.fit(problem, mcmc, rng, self._kept_fits, prob)
+            sampled = {
+                name: SampledPosterior(summary, inference.interval_includes_ends)
+                for name, summary in summaries_by_quantity(inference, fits).items()
+            }
             series |= mcmc_series(self.cell, replications, sampled, series)
+            series |= inference.further_series(fits, series)
             checks = check_fits(inference, fits, exact, prob, problem.unimodal)
-            if keep:
+            if self._kept_fits:
                 kept = keep_fits(inference, fits, replications, prob)
+        if self.cell.listed:
+            truth = [replications.truth[quantity].values for quantity in inference.quantities]
+            listing = Listing.of(np.column_stack(truth), fits, self.start, self.cell.listed)
 
         moments = {name: moments_of(values) for name, values in series.items()}
-        return Tally(moments, only_outcome_of(replications.data), checks, kept).to_arrays()
+        return Tally(moments, only_outcome_of(replications.data), checks, kept, listing).to_arrays()
+
+    def prior_variances(self) -> Mapping[str, SimulatedFigure]:
+        return self.cell.process.prior_variances(self._generator(_Stream.PRIOR, 0))
 
     def unseen_series(self) -> dict[Series, Array]:
         """For a cell whose replications all gave the same data: the series at another outcome."""
@@ -134,9 +142,14 @@ class ReplicationsTask:
         return simulated_series(self.cell, unseen, exact)
 
     def _simulate(self) -> Replications:
-        block, offset = divmod(self.start, BLOCK)
-        whole_block = self.cell.process.simulate(self._generator(_Stream.DATA, block), BLOCK)
-        return whole_block.take(slice(offset, offset + self.work))
+        process = self.cell.process
+        first, offset = divmod(self.start, process.block)
+        last = (self.stop - 1) // process.block
+        blocks = [
+            process.simulate(self._generator(_Stream.DATA, block), process.block)
+            for block in range(first, last + 1)
+        ]
+        return Replications.joined(blocks).take(slice(offset, offset + self.work))
 
     def _generator(self, stream: _Stream, position: int) -> np.random.Generator:
         return fast_generator(int(self.cell.key, 16), stream.value, position, self.settings.seed)
@@ -148,8 +161,8 @@ type SweepTask = ExactTask | ReplicationsTask | CurveTask
 def tasks_of(plan: Plan) -> Iterator[SweepTask]:
     """Cell by cell, the exact figures and then the replications in order. The curves come last."""
     settings = plan.settings
-    batch = settings.mcmc.sampler.entry.batch if settings.mcmc else BLOCK
     for cell in plan.cells:
+        batch = min(cell.batch, settings.mcmc.sampler.entry.batch) if settings.mcmc else cell.batch
         yield ExactTask(cell, settings.prob)
         for start in range(0, settings.replications, batch):
             stop = min(start + batch, settings.replications)

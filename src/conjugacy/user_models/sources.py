@@ -3,12 +3,12 @@
 import reprlib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from conjugacy import defaults
-from conjugacy.sampling.convergence import Mcmc, fit_all
+from conjugacy.sampling.convergence import Fits, Mcmc, fit_all
 from conjugacy.sampling.imports import load_jax
 from conjugacy.sampling.registry import PYMC_DEFAULT
 from conjugacy.storage.folder import digest
@@ -17,12 +17,21 @@ from conjugacy.user_models.fitting import Fitting
 from conjugacy.user_models.functions import UserFunction
 from conjugacy.user_models.layout import Layout
 from conjugacy.user_models.model import Names, UserModel, as_type_of
-from conjugacy.user_models.simulation import Simulated, Simulator
+from conjugacy.user_models.simulation import Simulator
 from conjugacy_models.checks import Array
 from conjugacy_models.options import option
 
 _MOST_AT_ONCE = 256
 _VALUES_AT_ONCE = 2**21
+
+
+class Drawn(NamedTuple):
+    """Replications first."""
+
+    values: dict[str, Array]
+    data: dict[str, Array]
+    converged: bool = True
+    """False if the true values come from a fit that did not converge."""
 
 
 class Source(Protocol):
@@ -39,7 +48,7 @@ class Source(Protocol):
     user_code: tuple[str, ...] = ()
     """Names for the user's own code that it runs."""
 
-    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
         """The values include every quantity. There is no source of randomness but `rng`."""
 
 
@@ -69,20 +78,27 @@ class FromPrior(Source):
         values = {name: self.theta[name].tolist() for name in sorted(self.theta)}
         self.fingerprint = digest("prior", user.fingerprint, values)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
-        return self._simulator.draw(count, rng)
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
+        drawn = self._simulator.draw(count, rng)
+        return Drawn(drawn.values, drawn.data)
 
 
 class FromPosterior(Source):
     """True values from a fit to the model's own data.
 
-    Each block has a fit of its own, thinned to a thirtieth, so that the true values are close to
-    independent however many there are. The fit is the same whichever sampler is being studied.
+    Each block has a fit of its own, thinned to draws at least two autocorrelation times apart, so
+    that the true values are close to independent however many there are. The fit is the same
+    whichever sampler is being studied.
     """
 
     def __init__(
-        self, user: UserModel, quantities: Names = None, with_real_data: bool = False
+        self,
+        user: UserModel,
+        quantities: Names = None,
+        with_real_data: bool = False,
+        require_convergence: bool = True,
     ) -> None:
+        self._require_convergence = require_convergence
         self._simulator = Simulator(
             user, quantities, given_free=True, with_real_data=with_real_data
         )
@@ -94,14 +110,20 @@ class FromPosterior(Source):
         self.user_code = code_in(user)
         self.fingerprint = digest("posterior", user.fingerprint)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
-        fits = [self._thinned_fit(rng) for _ in range(0, count, _MOST_AT_ONCE)]
-        free = self._fitting.layout.split(np.concatenate(fits)[:count])
-        return self._simulator.draw_given(free, rng)
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
+        thinned: list[Array] = []
+        converged = True
+        while len(thinned) < count:
+            fit = self._fit(rng)
+            converged &= bool(fit.converged[0])
+            thinned.extend(_thinned(fit, rng))
+        free = self._fitting.layout.split(np.array(thinned[:count]))
+        drawn = self._simulator.draw_given(free, rng)
+        return Drawn(drawn.values, drawn.data, converged)
 
-    def _thinned_fit(self, rng: np.random.Generator) -> Array:
+    def _fit(self, rng: np.random.Generator) -> Fits:
         fits = fit_all(self._fitting.problem(), self._mcmc, rng, keep=1)
-        if not fits.converged[0]:
+        if self._require_convergence and not fits.converged[0]:
             raise ValueError(
                 f"{option('protocol', 'posterior')} takes true values from a fit to the model's "
                 f"own data, and that fit did not converge (R-hat {fits.verdict.max_rhat[0]:.3f}, "
@@ -109,9 +131,17 @@ class FromPosterior(Source):
                 "that the model holds your real data, or reparametrise it, or draw from a fit "
                 f"of your own in {option('simulate', ...)}"
             )
-        draws = fits.kept[0].reshape(-1, self._fitting.layout.size)
-        evenly = np.linspace(0, len(draws), _MOST_AT_ONCE, endpoint=False).astype(int)
-        return draws[rng.permutation(evenly)]
+        return fits
+
+
+def _thinned(fit: Fits, rng: np.random.Generator) -> Array:
+    """Evenly spaced draws of one fit, in a random order."""
+    draws = np.concatenate(fit.kept[0])
+    count = _MOST_AT_ONCE
+    if fit.converged[0]:
+        count = int(min(count, fit.verdict.min_ess[0] / 2))
+    evenly = np.linspace(0, len(draws), count, endpoint=False).astype(int)
+    return draws[rng.permutation(evenly)]
 
 
 def _mcmc_for(fitting: Fitting) -> Mcmc:
@@ -155,7 +185,7 @@ class FromAnotherModel(Source):
             fixed = source.fixed[source.layout.columns([own.name])]
             self.fixed[self.layout.columns([own.name])] = fixed
 
-    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
         drawn = self._source.draw(count, rng)
         return _for_model(self._user, self.layout, drawn, option("truth"))
 
@@ -180,16 +210,16 @@ class FromFunction(Source):
         self.user_code = (f"the simulator {self.function.name}",)
         self.fingerprint = digest("function", self.function.name)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
         replications = [self._draw_one(rng) for _ in range(count)]
         values = self._stacked([each.values for each in replications])
         data = self._stacked([each.data for each in replications])
-        return _for_model(self._user, self.layout, Simulated(values, data), self.function.role)
+        return _for_model(self._user, self.layout, Drawn(values, data), self.function.role)
 
-    def _draw_one(self, rng: np.random.Generator) -> Simulated:
+    def _draw_one(self, rng: np.random.Generator) -> Drawn:
         match self.function(rng, **self._arguments):
             case [Mapping() as values, Mapping() as data]:
-                return Simulated(_copied(values), _copied(data))
+                return Drawn(_copied(values), _copied(data))
             case other:
                 raise ValueError(
                     f"{self.function.role} must return two dicts, the true values and then the "
@@ -212,7 +242,7 @@ def _copied(arrays: Mapping[str, object]) -> dict[str, Array]:
     return {name: np.array(values) for name, values in arrays.items()}
 
 
-def _for_model(user: UserModel, quantities: Layout, drawn: Simulated, origin: str) -> Simulated:
+def _for_model(user: UserModel, quantities: Layout, drawn: Drawn, origin: str) -> Drawn:
     """Check what was drawn elsewhere against the model, and compute its Deterministics."""
     if set(drawn.data) != set(user.observed):
         raise ValueError(
@@ -234,7 +264,7 @@ def _for_model(user: UserModel, quantities: Layout, drawn: Simulated, origin: st
         )
     if missing:
         values |= evaluate(user, missing, values, data)
-    return Simulated(values, data)
+    return drawn._replace(values=values, data=data)
 
 
 def _checked(user: UserModel, name: str, rows: Array, origin: str) -> Array:

@@ -1,0 +1,1 @@
+"""A sweep of any PyMC model. Importing these modules loads PyMC."""

@@ -1,0 +1,24 @@
+"""Models and functions as a user would write them, in a module so that a command can name them."""
+
+import numpy as np
+import pymc as pm
+
+NOISE_SD = 2.0
+
+
+def means(n=8, scale=1.0):
+    """Two Normal means, each with n observations."""
+    with pm.Model(coords={"city": ["Oslo", "Lima"]}) as model:
+        effect = pm.Normal("effect", 0, scale, dims="city")
+        pm.Deterministic("gap", effect[0] - effect[1])
+        pm.Normal("y", effect, NOISE_SD, observed=np.ones((n, 2)))
+    return model
+
+
+def average(y):
+    return {"effect": y.mean(axis=0)}
+
+
+def noisier(rng, n=8, extra=1.0):
+    effect = np.array([1.0, rng.normal()])
+    return {"effect": effect}, {"y": rng.normal(effect, extra * NOISE_SD, size=(n, 2))}

@@ -124,7 +124,7 @@ def _ladder(problem: Problem, mcmc: Mcmc) -> list[_Rung]:
         return [_Rung(sampler, longer, at_once=max(16, 128 // longer)) for longer in (2, 4, 8, 16)]
     ladder = [
         _Rung(sampler, longer=2, at_once=32, least_rescued=0.25),
-        _Rung(sampler, longer=4, at_once=4, least_rescued=0.5),
+        _Rung(sampler, longer=4, at_once=8, least_rescued=0.5),
     ]
     if sampler == Sampler("batched"):  # another sampler was chosen for its own sake
         ladder.append(_Rung(LAST_RESORT, longer=2, at_once=1, least_rescued=0.5, most_fits=16))

@@ -78,17 +78,26 @@ def _autocorrelation_time(centred: Array, within: Array, pooled: Array) -> Array
 
     pair = 1 + at_lag(1)
     time = 2 * pair - 1
+    going = np.ones(fits, dtype=bool)
     for lag in range(2, min(_DIRECT_LAGS, length - 2), 2):
         even = at_lag(lag)
         pair = np.minimum(pair, even + at_lag(lag + 1))
+        ending = going & ~(pair > 0)
         going = pair > 0
-        time[active] += np.where(going, 2 * pair, np.maximum(even, 0))
+        time[active] += np.where(going, 2 * pair, np.where(ending, np.maximum(even, 0), 0))
         if not going.any():
             return time
-        if not going.all():
-            active, pair, centred = active[going], pair[going], centred[going]
+        pair = np.maximum(pair, 0)
+        if 2 * np.count_nonzero(going) <= going.size:  # copying costs several lags
+            active = active[going]
+            pair = pair[going]
+            centred = centred[going]
+            going = going[going]
     last = (length - 1) // 2 * 2
     if last > _DIRECT_LAGS:
+        active = active[going]
+        pair = pair[going]
+        centred = centred[going]
         power = np.sum(np.abs(scipy.fft.rfft(centred, 2 * length)) ** 2, axis=1)
         rest = correlation(scipy.fft.irfft(power)[:, _DIRECT_LAGS:last].T)
         pairs = np.minimum.accumulate(np.minimum(rest[::2] + rest[1::2], pair))

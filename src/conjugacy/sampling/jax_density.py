@@ -26,7 +26,7 @@ from pytensor.link.jax.dispatch import jax_funcify
 from conjugacy.sampling.compiled import once_per_structure
 from conjugacy.sampling.jax_setup import set_up_jax
 from conjugacy.sampling.problem import Problem
-from conjugacy.sampling.rewrites import one_softplus, true_by_range
+from conjugacy.sampling.rewrites import one_softplus, shared_softplus, true_by_range
 
 
 class JaxDensity(NamedTuple):
@@ -98,6 +98,7 @@ def _rewritten_graph(model: pm.Model, problem: Problem) -> FunctionGraph:
     in2out(true_by_range).rewrite(graph)
     mode.JAX.optimizer.rewrite(graph)
     in2out(one_softplus).rewrite(graph)
+    in2out(shared_softplus).rewrite(graph)
     return graph
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 _VALUES_AT_ONCE = 2**24
-_MOST_AT_ONCE = 128
+_MOST_AT_ONCE = 256
 
 
 @dataclass(frozen=True)

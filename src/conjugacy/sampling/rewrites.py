@@ -25,6 +25,15 @@ def one_softplus(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
     return [merged] if node.outputs[0].type.is_super(merged.type) else None
 
 
+@node_rewriter([pt.softplus])
+def shared_softplus(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """log θ and log(1 − θ) are softplus of −x and of x. Written so, they share their logarithm."""
+    x = _argument_of(pt.neg, node.inputs[0])
+    if x is None:
+        return None
+    return [pt.switch(x < 0, -x, 0) + pt.log1p(pt.exp(-pt.abs(x)))]
+
+
 @node_rewriter([pt.le, pt.ge])
 def true_by_range(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
     """PyMC checks that 0 ≤ sigmoid(x) ≤ 1 and that 0 ≤ exp(x), which always hold."""

@@ -48,7 +48,12 @@ class _Stretch(NamedTuple):
 
 
 def _fits_last(array: Array) -> Array:
-    return np.ascontiguousarray(np.moveaxis(array, 0, -1))
+    return array.transpose(*range(1, array.ndim), 0)
+
+
+def _posteriors(chains: Chains) -> Posteriors:
+    terms, centre, scale = jax.tree.map(_fits_last, (chains.terms, chains.centre, chains.scale))
+    return Posteriors(terms, centre, scale)
 
 
 class Runner:
@@ -71,15 +76,11 @@ class Runner:
             narrowest = chains.scale
         return bool(np.any(np.abs(chains.centre) > _SINGLE_PRECISION_REACH * narrowest))
 
-    def _start(self, chains: Chains, precise: bool) -> tuple[Posteriors, Progress]:
-        posteriors = Posteriors(chains.terms, chains.centre, chains.scale)  # type: ignore[arg-type]
-        posteriors = jax.device_put(jax.tree.map(_fits_last, posteriors))
-        positions = _fits_last(chains.positions)
-        return posteriors, self.kernel.start(positions, posteriors, chains.step_size, precise)
-
     def log_density(self, chains: Chains) -> Array:
         """With shape (fit, chain)."""
-        _, progress = self._start(chains, self._needs_precision(chains))
+        precise = self._needs_precision(chains)
+        positions = _fits_last(chains.positions)
+        progress = self.kernel.start(positions, _posteriors(chains), chains.step_size, precise)
         return np.asarray(progress.state.logdensity).T
 
     def _noise(self, iterations: int, dim: int, chains: int, fits: int) -> Noise:
@@ -91,8 +92,9 @@ class Runner:
 
     def _stretches(self, chains: Chains, steps: Steps, length: int) -> Iterator[_Stretch]:
         precise = self._needs_precision(chains)
-        posteriors, progress = self._start(chains, precise)
-        steps = jax.device_put(steps)
+        posteriors, steps = self.kernel.to_device((_posteriors(chains), steps))
+        positions = _fits_last(chains.positions)
+        progress = self.kernel.start(positions, posteriors, chains.step_size, precise)
         for done in range(0, length, _STRETCH):
             iterations = min(_STRETCH, length - done)
             noise = self._noise(iterations, *progress.state.position.shape)
@@ -120,14 +122,15 @@ class Runner:
         log_density = np.asarray(progress.state.logdensity).T
         return Window(moved, pooled(positions), pooled(forces), log_density)
 
-    def draw(self, chains: Chains, steps: Steps, into: Draws, rows: Array) -> None:
-        """Fill these rows of `into`, one for each of the first fits; any others are padding."""
+    def draw(self, chains: Chains, steps: Steps, every: int, into: Draws, rows: Array) -> None:
+        """Keep one iteration in `every`, in these rows of `into`. Any further fits are padding."""
         done = 0
-        for stretch in self._stretches(chains, steps, into.values.shape[2]):
-            part = slice(done, done + stretch.iterations)
-            drawn = self.kernel.values(stretch.trace.positions, stretch.posteriors)
-            values = np.moveaxis(np.asarray(drawn), 1, -1)
-            diverging = np.asarray(stretch.trace.diverging).T
-            into.values[rows, :, part] = values[: rows.size, :, : stretch.iterations]
-            into.diverging[rows, :, part] = diverging[: rows.size, :, : stretch.iterations]
-            done = part.stop
+        for stretch in self._stretches(chains, steps, every * into.values.shape[2]):
+            count = stretch.iterations // every
+            drawn = self.kernel.values(stretch.trace.positions, stretch.posteriors, every)
+            values = np.asarray(drawn).transpose(3, 2, 0, 1)
+            flags = np.asarray(stretch.trace.diverging)
+            diverging = flags.reshape(-1, every, *flags.shape[1:]).any(axis=1).T
+            into.values[rows, :, done : done + count] = values[: rows.size, :, :count]
+            into.diverging[rows, :, done : done + count] = diverging[: rows.size, :, :count]
+            done += count

@@ -23,8 +23,8 @@ class Effort(NamedTuple):
 # distance to cover. Long trajectories vary more, so that they do not resonate.
 _BY_ATTEMPT = (
     Effort(target_accept=0.9, duration=1.0, jitter=0.3, most_steps=16, most_warm_up_steps=4),
-    Effort(target_accept=0.95, duration=1.5, jitter=1.0, most_steps=32, most_warm_up_steps=12),
-    Effort(target_accept=0.98, duration=2.0, jitter=1.0, most_steps=64, most_warm_up_steps=36),
+    Effort(target_accept=0.95, duration=2.0, jitter=1.0, most_steps=32, most_warm_up_steps=12),
+    Effort(target_accept=0.98, duration=2.5, jitter=1.0, most_steps=64, most_warm_up_steps=36),
     Effort(target_accept=0.99, duration=3.0, jitter=1.0, most_steps=128, most_warm_up_steps=90),
     Effort(target_accept=0.99, duration=4.0, jitter=1.0, most_steps=300, most_warm_up_steps=300),
 )

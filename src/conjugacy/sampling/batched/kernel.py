@@ -68,7 +68,8 @@ class Kernel(NamedTuple):
     prepare: Callable[[Mapping[str, ArrayLike], ArrayLike], list[Array]]
     start: Callable[..., Progress]
     advance: Callable[..., tuple[Progress, Trace]]
-    values: Callable[[Array, Posteriors], Array]
+    to_device: Callable[[tuple[Posteriors, Steps]], tuple[Posteriors, Steps]]
+    values: Callable[[Array, Posteriors, int], Array]
 
 
 def _accept[State](
@@ -103,7 +104,10 @@ def _trajectory(
     def step(_: int, point: IntegratorState) -> IntegratorState:
         return leapfrog(point, size)._replace(logdensity=point.logdensity)
 
-    end = jax.lax.fori_loop(0, steps.count, step, start)
+    if len(start.position) == 1:  # two steps are the rule, and outside a loop they merge into one
+        end = step(0, step(0, jax.lax.fori_loop(2, steps.count, step, start)))
+    else:
+        end = jax.lax.fori_loop(0, steps.count, step, start)
     return end._replace(logdensity=target.log_density(end.position))
 
 
@@ -177,10 +181,10 @@ def _start(
     return Progress(_state_at(target, precise, z), adaptation)
 
 
-def _values(density: JaxDensity, positions: Array, posteriors: Posteriors) -> Array:
-    """The model's variables along a trace, with shape (fit, value, chain, iteration)."""
+def _values(density: JaxDensity, positions: Array, posteriors: Posteriors, every: int) -> Array:
+    """The model's variables along a trace, with shape (draw, value, chain, fit)."""
     target = Whitened(density, posteriors, chains=positions.shape[2])
-    return jax.lax.map(target.values, positions).transpose(3, 1, 2, 0)
+    return jax.lax.map(target.values, positions[every - 1 :: every])
 
 
 @once_per_structure
@@ -194,5 +198,6 @@ def hmc_kernel(problem: Problem) -> Kernel:
         prepare=jax.jit(jax.vmap(lambda row, _: list(density.prepare(row)))),
         start=compile_(partial(_start, density), static_argnames="precise"),
         advance=compile_(partial(_advance, density), static_argnames="precise"),
-        values=compile_(partial(_values, density)),
+        to_device=jax.jit(lambda arrays: arrays),  # several times as fast as jax.device_put
+        values=compile_(partial(_values, density), static_argnames="every"),
     )

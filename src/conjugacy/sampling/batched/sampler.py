@@ -40,7 +40,10 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     draws = Draws(np.moveaxis(values, 1, -1), diverging)
     for rows in np.split(np.argsort(steps_needed(chains), kind="stable"), cuts):
         batch = chains.take(padded(rows))
-        runner.draw(batch, _steps(batch, run), draws, rows)
+        steps = _steps(batch, run)
+        # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.
+        slow = kernel.density.size > 1 and steps.count > FEWEST_STEPS and not run.attempt
+        runner.draw(batch, steps, 2 if slow else 1, draws, rows)
     return draws
 
 
@@ -58,9 +61,9 @@ def _width(problem: Problem, density: JaxDensity, run: Run) -> int:
     if problem.fits == 1 and not (run.attempt and problem.inputs):
         return 1
     if density.size == 1 and density.largest_array <= _SMALL_MODEL:
-        return 16 if run.attempt or problem.fits <= 64 else 128
+        return 16 if run.attempt or problem.fits <= 64 else 256
     if run.attempt > 1:
-        efficient = 4
+        efficient = 8
     elif density.largest_array <= _SMALL_MODEL and not run.attempt and problem.fits > 64:
         efficient = 32
     else:

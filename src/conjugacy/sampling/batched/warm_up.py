@@ -12,6 +12,7 @@ from conjugacy.sampling.problem import Problem, Run
 # in, long ones measure the posterior, and what is left tunes the step size alone.
 _APPROACH_ENDS = (0.04, 0.07, 0.1, 0.15, 0.25)
 _MEASURING_ENDS = (0.45, 0.85)
+_EARLY_FINISH = 0.05
 
 _MOST_DENSE = 100  # unknowns; beyond this the metric is diagonal
 _START_SPREADS = (0.2, 4, 0.02, 10, 2, 30, 0.001) * 5
@@ -52,7 +53,14 @@ def warm_up(runner: Runner, problem: Problem, run: Run) -> Chains:
         length = round(share * run.tune) - done
         chains = rewhiten(adapt(chains, length, kept=length), dense=True)
         done += length
+        if not run.attempt and _nearly_normal(chains):
+            return adapt(chains, round(_EARLY_FINISH * run.tune), kept=0).chains
     return adapt(chains, run.tune - done, kept=0).chains
+
+
+def _nearly_normal(chains: Chains) -> bool:
+    """Whether the fewest steps already serve nine fits in ten, so that little is left to tune."""
+    return bool(np.quantile(steps_needed(chains), 0.9) <= FEWEST_STEPS + 0.25)
 
 
 def _starting_points(runner: Runner, problem: Problem, run: Run) -> Chains:

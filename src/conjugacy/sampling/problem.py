@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from conjugacy_models.checks import Array
 from conjugacy_models.likelihood import Data
@@ -101,7 +102,7 @@ class Draws(NamedTuple):
     diverging: Array  # (fit, chain, draw)
 
     @classmethod
-    def stack(cls, fits: Sequence[tuple[Array, Array | None]]) -> "Draws":
+    def stack(cls, fits: Sequence[tuple[ArrayLike, ArrayLike | None]]) -> "Draws":
         """From each fit's draws and, if the sampler has them, its divergences."""
         values = np.array([np.atleast_3d(draws) for draws, _ in fits], dtype=float)
         none = np.zeros(values.shape[1:3], dtype=bool)

@@ -14,7 +14,7 @@ from conjugacy.sampling.diagnostics import (
 )
 from conjugacy_models.checks import Array
 
-MAX_DIVERGING = 0.01
+MAX_DIVERGING = 0.0025
 
 
 class Verdict(NamedTuple):

@@ -35,7 +35,7 @@ class Steps(NamedTuple):
 
     size: ArrayLike
     """For each fit. While it adapts, this is the greatest size allowed."""
-    count: int
+    leapfrogs: int
     jitter: float
     """From 0 to 1: how much the size varies from one iteration to the next."""
     near_normal: bool
@@ -105,9 +105,9 @@ def _trajectory(
         return leapfrog(point, size)._replace(logdensity=point.logdensity)
 
     if len(start.position) == 1:  # two steps are the rule, and outside a loop they merge into one
-        end = step(0, step(0, jax.lax.fori_loop(2, steps.count, step, start)))
+        end = step(0, step(0, jax.lax.fori_loop(2, steps.leapfrogs, step, start)))
     else:
-        end = jax.lax.fori_loop(0, steps.count, step, start)
+        end = jax.lax.fori_loop(0, steps.leapfrogs, step, start)
     return end._replace(logdensity=target.log_density(end.position))
 
 

@@ -8,12 +8,13 @@ rule for is left to JAX, so they change the speed of any function and never its 
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.core import ShapedArray
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 type Function = Callable[..., Sequence[Array]]
@@ -39,6 +40,10 @@ class _Value(NamedTuple):
 type _Rule = Callable[[JaxprEqn, list[_Value]], list[_Value]]
 
 
+def _type(variable: Var | Literal) -> ShapedArray:
+    return cast(ShapedArray, variable.aval)
+
+
 def _replay(
     jaxpr: Jaxpr, constants: Sequence[Array], inputs: list[_Value], rule: _Rule
 ) -> list[_Value]:
@@ -48,7 +53,9 @@ def _replay(
 
     def read(variables: Sequence[Var | Literal]) -> list[_Value]:
         return [
-            _Value(np.asarray(v.val, v.aval.dtype), False) if isinstance(v, Literal) else known[v]
+            _Value(jnp.asarray(v.val, _type(v).dtype), False)
+            if isinstance(v, Literal)
+            else known[v]
             for v in variables
         ]
 
@@ -83,13 +90,17 @@ def in_single_precision(function: Function, originals: Sequence[jax.ShapeDtypeSt
         if name in _ELEMENTWISE or name in _REARRANGING:
             results = _apply(operation, *arrays)
         elif name == "dot_general":
-            results = [lax.dot_general(*arrays, operation.params["dimension_numbers"])]
+            left, right = arrays
+            results = [lax.dot_general(left, right, operation.params["dimension_numbers"])]
         elif name == "scatter-add":
             layout = operation.params["dimension_numbers"]
-            results = [lax.scatter_add(*arrays, layout, mode=operation.params["mode"])]
+            target, indices, updates = arrays
+            results = [
+                lax.scatter_add(target, indices, updates, layout, mode=operation.params["mode"])
+            ]
         else:
             pairs = zip(operands, operation.invars, strict=True)
-            results = _apply(operation, *(o.array.astype(v.aval.dtype) for o, v in pairs))
+            results = _apply(operation, *(o.array.astype(_type(v).dtype) for o, v in pairs))
         return [_Value(result, False) for result in results]
 
     def transformed(*arrays: Array) -> list[Array]:
@@ -127,17 +138,17 @@ def _spread(value: _Value, width: int, shape: tuple[int, ...] | None = None) -> 
 def _batched(operation: JaxprEqn, operands: list[_Value], width: int) -> list[Array]:
     """The operation on a batch, in ways that leave the batch where it is."""
     name, parameters = operation.primitive.name, operation.params
-    shape = operation.outvars[0].aval.shape
+    shape = _type(operation.outvars[0]).shape
     arrays = [operand.array for operand in operands]
     is_float = arrays[0].dtype.kind == "f"
-    if name == "div" and is_float and operation.invars[1].aval.size < math.prod(shape):
+    if name == "div" and is_float and _type(operation.invars[1]).size < math.prod(shape):
         # One division and many products, as for residuals over a common sd.
         inverse = _Value(lax.optimization_barrier(1 / arrays[1]), operands[1].batched)
         return [_spread(operands[0], width, shape) * _spread(inverse, width, shape)]
     if name == "reduce_sum" and is_float and not shape and arrays[0].size > _SHORT_SUM * width:
         # XLA's matrix products are faster than its sums.
         terms = arrays[0].reshape(-1, width)
-        return [np.ones(len(terms), terms.dtype) @ terms]
+        return [jnp.ones(len(terms), terms.dtype) @ terms]
     if name in _ELEMENTWISE:
         return _apply(operation, *(_spread(operand, width, shape) for operand in operands))
     if name == "concatenate":

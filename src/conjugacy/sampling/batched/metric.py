@@ -69,7 +69,7 @@ def _dense_metric(covariance: Array, force_covariance: Array, draws: int) -> Arr
     inner_root = _factor(force_root.mT @ covariance @ force_root, power=1 / 4)
     # In the new coordinates the draws are uncorrelated, with these variances. A direction that
     # is wider than chance explains, such as a scale's long tail, would mix slowly: speed it up.
-    variance = np.vecdot(inner_root, inner_root, axis=1)
+    variance = np.sum(inner_root**2, axis=1)
     by_chance = (1 + 1.2 * np.sqrt(variance.shape[1] / draws)) ** 2
     widening = np.where(variance > by_chance, np.minimum(variance, 25) ** 0.4, 1)
     return np.linalg.solve(force_root.mT, inner_root * widening[:, None])

@@ -42,7 +42,7 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
         batch = chains.take(padded(rows))
         steps = _steps(batch, run)
         # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.
-        slow = kernel.density.size > 1 and steps.count > FEWEST_STEPS and not run.attempt
+        slow = kernel.density.size > 1 and steps.leapfrogs > FEWEST_STEPS and not run.attempt
         runner.draw(batch, steps, 2 if slow else 1, draws, rows)
     return draws
 

@@ -1,0 +1,48 @@
+"""The transformations that speed the sampler up mean what `jax.vmap` means."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from conjugacy.sampling.batched.lanes import in_single_precision, narrowed, over_last_axis
+from conjugacy.sampling.jax_setup import set_up_jax
+
+MATRIX = np.random.default_rng(0).normal(size=(12, 6))
+GROUPS = np.arange(12) % 3
+
+
+def regression(u, y):
+    return jnp.sum(((y - MATRIX @ u) / jnp.exp(u[0])) ** 2) + jnp.sum(y @ MATRIX * u)
+
+
+def groups(u, y):
+    table = u.reshape(3, 2)
+    both = table[GROUPS] @ MATRIX[:2]
+    return jnp.sum(jnp.where(y > 0, both.T, 0.5)) + jnp.sum(u[(y > 0).astype(int)])
+
+
+def others(u, y):
+    root = jnp.linalg.cholesky(jnp.eye(6) + jnp.outer(u, u))
+    walk = jax.lax.scan(lambda level, step: (0.5 * level + step, level), u[0], y)[1]
+    return jnp.sum(jnp.log(jnp.diag(root))) + jax.nn.logsumexp(jnp.r_[walk, jnp.cumsum(u), 1.0])
+
+
+@pytest.mark.parametrize("density", [regression, groups, others])
+def test_values_and_gradients_are_those_of_vmap(density):
+    set_up_jax()
+    rng = np.random.default_rng(1)
+    u, y = rng.normal(size=(6, 5)), rng.normal(size=(12, 5))
+    function = jax.value_and_grad(density)
+    one_fit = [jax.ShapeDtypeStruct((size,), float) for size in (6, 12)]
+
+    @jax.jit
+    def three_ways(u, y):
+        single = over_last_axis(in_single_precision(function, one_fit), [True, True])
+        double = over_last_axis(function, [True, True])
+        return jax.vmap(function, -1, -1)(u, y), double(u, y), single(narrowed(u), narrowed(y))
+
+    for expected, double, single in zip(*three_ways(u, y), strict=True):
+        np.testing.assert_allclose(double, expected, rtol=1e-11)
+        assert single.dtype == np.float32
+        np.testing.assert_allclose(single, expected, atol=1e-5 * np.abs(expected).max())

@@ -1,37 +1,46 @@
 """`sample_posterior`: MCMC for data that a user has in hand."""
 
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from conjugacy import arguments, defaults
+from conjugacy import arguments, defaults, user_models
 from conjugacy.api.types import SamplerFunction
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.sampling.posterior import sample_data
+from conjugacy.sweeping.execution import available_cores
 from conjugacy_models import checks
 from conjugacy_models.model import Model
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 
 @arguments.explains_wrong_calls
 def sample_posterior(
-    model: Model,
+    model: "Model | pm.Model",
     x: ArrayLike | None = None,
     *,
     n: ArrayLike | None = None,
     mean: ArrayLike | None = None,
     successes: ArrayLike | None = None,
     events: ArrayLike | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+    quantities: str | Sequence[str] | None = None,
     sampler: str | SamplerFunction = defaults.SAMPLER,
     chains: int = defaults.CHAINS,
     tune: int = defaults.TUNE,
     draws: int = defaults.DRAWS,
     seed: int = defaults.SEED,
 ) -> xr.DataTree:
-    """Draw θ by MCMC on the model's PyMC graph.
+    """Draw from the posterior by MCMC, for one data set or for thousands.
 
     Parameters
     ----------
-    model : Model
-        The prior and the likelihood.
+    model : Model or pymc.Model
+        One of this package's models, or your own from PyMC or Bambi.
     x : array_like, optional
         The observations. Give either these, or `n` and the family's statistic.
     n : int or list of int, optional
@@ -39,6 +48,12 @@ def sample_posterior(
         value, along a "fit" dimension.
     mean, successes, events : float or list of float, optional
         The statistic of Normal, Bernoulli or Poisson data.
+    data : dict of arrays, optional
+        For a PyMC model: new values, by observed variable or pm.Data. An extra first axis gives
+        a fit for each row, along a "fit" dimension. By default, the model's own data are fitted.
+    quantities : str or list of str, optional
+        For a PyMC model: the free variables and Deterministics to return. By default, all the
+        free variables.
     sampler : str or function
         A sampler's name, "module:function", or your own `SamplerFunction`.
     chains, tune, draws : int
@@ -51,12 +66,14 @@ def sample_posterior(
     -------
     DataTree
         An ArviZ tree. Its "fits" group has each fit's mean and sd, their Monte Carlo errors, and
-        ArviZ's R-hat and ESS.
+        ArviZ's R-hat and ESS. For a PyMC model it has `converged`, `max_rhat`, `min_ess`,
+        `divergences` and `attempts`, and a warning counts the fits that did not converge.
 
     Raises
     ------
     ValueError
-        If a fit cannot be made to converge, or disagrees with the exact posterior.
+        If a fit of one of this package's models cannot be made to converge, or disagrees with
+        the exact posterior.
 
     Examples
     --------
@@ -67,7 +84,17 @@ def sample_posterior(
     >>> round(float(tree["fits"]["mean"]), 1)
     0.3
     """
-    arguments.require_model("model", model)
     mcmc = Mcmc.checked(sampler, chains, tune, draws)
+    seed = checks.seed(seed)
     summary = arguments.stated(n=n, mean=mean, successes=successes, events=events)
-    return sample_data(model, model.likelihood.read(x, summary), mcmc, checks.seed(seed))
+    if user_models.is_pymc_model(model):
+        if x is not None or summary:
+            raise ValueError('a PyMC model takes its data by name, as in data={"y": values}')
+        return user_models.sample_user_model(model, data, quantities, mcmc, seed, available_cores())
+    arguments.require_model("model", model)
+    if data is not None or quantities is not None:
+        raise ValueError(
+            "data and quantities are for a PyMC model. This one takes the observations x, or n "
+            f"and {model.likelihood.statistic_name}"
+        )
+    return sample_data(model, model.likelihood.read(x, summary), mcmc, seed)

@@ -8,6 +8,7 @@ import pymc as pm
 
 from conjugacy.sampling.compiled import once_per_structure, using_pytensor
 from conjugacy.sampling.problem import Draws, Problem, Run, new_seed
+from conjugacy.sampling.pymc_reused import failed_fit, set_inputs
 from conjugacy.sampling.pymc_samplers import read_trace
 
 
@@ -19,6 +20,9 @@ class _Compiled(NamedTuple):
 @once_per_structure
 def _compile(problem: Problem) -> _Compiled:
     model = problem.build()
+    if model.discrete_value_vars:
+        name = model.discrete_value_vars[0].name
+        raise ValueError(f"nutpie cannot fit the discrete {name!r}: use the default sampler")
     return _Compiled(model, nutpie.compile_pymc_model(model, freeze_model=False))
 
 
@@ -28,15 +32,21 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     for row in problem.rows():
         # `with_data` reaches only the density. Starting points are computed from the PyMC model.
         with using_pytensor():
-            pm.set_data(row, model=compiled.model)
-        trace = nutpie.sample(
-            compiled.code.with_data(**row),
-            chains=run.chains,
-            tune=run.tune,
-            draws=run.draws,
-            seed=new_seed(rng),
-            save_warmup=False,
-            progress_bar=False,
-        )
-        fits.append(read_trace(trace, problem, run))
+            set_inputs(compiled.model, row)
+        try:
+            trace = nutpie.sample(
+                compiled.code.with_data(**row),
+                chains=run.chains,
+                tune=run.tune,
+                draws=run.draws,
+                seed=new_seed(rng),
+                save_warmup=False,
+                progress_bar=False,
+            )
+        except RuntimeError as error:
+            if not (problem.general and "initialization points failed" in str(error)):
+                raise
+            fits.append(failed_fit(problem, run))
+        else:
+            fits.append(read_trace(trace, problem, run))
     return Draws.stack(fits)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from conjugacy.sampling import pymc_reused
 from conjugacy.sampling.compiled import using_pytensor
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
 from conjugacy_models.checks import Array
@@ -24,6 +25,7 @@ def _quietly() -> Iterator[None]:
     logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            warnings.filterwarnings("ignore", "Numba will use object mode")
             yield
     finally:
         logger.setLevel(level)
@@ -42,9 +44,9 @@ def read_trace(trace: Any, problem: Problem, run: Run) -> tuple[Array, Array | N
 def _one_at_a_time(fit: Fit) -> Sample:
     def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
         fits = []
-        with _quietly(), using_pytensor(), problem.build():
+        with _quietly(), using_pytensor(), problem.build() as model:
             for row in problem.rows():
-                pm.set_data(row)
+                pymc_reused.set_inputs(model, row)
                 fits.append(read_trace(fit(run, new_seed(rng)), problem, run))
         return Draws.stack(fits)
 
@@ -65,15 +67,28 @@ def _mcmc(run: Run, seed: int, **method: Any) -> Any:
     )
 
 
-def _stepping(step: Callable[[], Any], tune_factor: int = 1) -> Sample:
-    return _one_at_a_time(
-        lambda run, seed: _mcmc(run._replace(tune=run.tune * tune_factor), seed, step=step())
+def _either(fit: Fit, reused: Sample, tune_factor: int = 1) -> Sample:
+    """A user's model has thousands of fits to make, and so is compiled only once."""
+    afresh = _one_at_a_time(fit)
+
+    def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
+        run = run._replace(tune=run.tune * tune_factor)
+        if not problem.general:
+            return afresh(problem, run, rng)
+        with _quietly():
+            return reused(problem, run, rng)
+
+    return sample
+
+
+def _stepping(step: Callable[[], pymc_reused.Step], tune_factor: int = 1) -> Sample:
+    return _either(
+        lambda run, seed: _mcmc(run, seed, step=step()), pymc_reused.stepping(step), tune_factor
     )
 
 
 def _smc(run: Run, seed: int) -> Any:
     """Each chain is an independent run, and its draws are that run's particles."""
-    warnings.filterwarnings("ignore", "Numba will use object mode")  # until `_quietly` ends
     try:
         return pm.sample_smc(
             run.draws,
@@ -96,12 +111,12 @@ def _advi(run: Run, seed: int) -> Any:
     return approximation.sample(run.chains * run.draws, random_seed=seed + 1)
 
 
-nuts = _one_at_a_time(lambda run, seed: _mcmc(run, seed, nuts_sampler="pymc"))
-assigned = nuts
+# PyMC gives NUTS every variable that has a gradient, and the others a method that suits them.
+nuts = _either(lambda run, seed: _mcmc(run, seed, nuts_sampler="pymc"), pymc_reused.stepping(None))
 hmc = _stepping(pm.HamiltonianMC)
 slice_sampler = _stepping(pm.Slice)
 # Random walks rescale their proposals only every 100 steps, so they need a longer warm-up.
 metropolis = _stepping(pm.Metropolis, tune_factor=4)
 de_metropolis_z = _stepping(pm.DEMetropolisZ, tune_factor=8)
 smc = _one_at_a_time(_smc)
-advi = _one_at_a_time(_advi)
+advi = _either(_advi, pymc_reused.advi)

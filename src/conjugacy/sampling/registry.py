@@ -12,13 +12,15 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, cast, runtime_checkable
 
 import numpy as np
 
 from conjugacy.sampling.imports import load_jax
 from conjugacy.sampling.interrupts import stopping_at_ctrl_c
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
+from conjugacy_models.checks import Array
+from conjugacy_models.targets.base import Target
 
 
 class Entry(NamedTuple):
@@ -49,7 +51,7 @@ SAMPLERS = {
 
 _UNLISTED = {
     "last-resort": Entry("jax_nuts:careful_nuts", threads=True, needs_jax=True),
-    "pymc": Entry("pymc_samplers:assigned"),
+    "pymc": Entry("pymc_samplers:nuts"),
 }
 
 _ONE_AT_A_TIME = threading.RLock()
@@ -109,17 +111,44 @@ class Sampler:
 
     def _sample(self, problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
         if self.function is None:
-            return _registered(self.entry)(problem, run, rng)
-        fits = []
-        for target in problem.targets():
-            drawn = self.function(target, chains=run.chains, draws=run.draws, seed=new_seed(rng))
-            drawn, wanted = np.asarray(drawn, dtype=float), (run.chains, run.draws, target.dim)
-            if drawn.shape != wanted:
-                raise WrongShapeError(
-                    f"draws have shape {drawn.shape}, not (chains, draws, dim) = {wanted}"
-                )
-            fits.append((drawn, None))
-        return Draws.stack(fits)
+            draws = _registered(self.entry)(problem, run, rng)
+        else:
+            fits = []
+            for target in problem.targets():
+                seed = new_seed(rng)
+                drawn = self.function(target, chains=run.chains, draws=run.draws, seed=seed)
+                fits.append((_checked_draws(drawn, target, run), None))
+            draws = Draws.stack(fits)
+        if problem.general and draws.values.shape[-1] < problem.size:
+            # A sampler that sees only a target draws only the free variables.
+            targets = cast("list[NamedTarget]", problem.targets())
+            whole = [each.complete(own) for each, own in zip(targets, draws.values, strict=True)]
+            return draws._replace(values=np.array(whole))
+        return draws
+
+
+@runtime_checkable
+class NamedTarget(Protocol):
+    """The target of a user's model, which has named variables."""
+
+    @property
+    def size(self) -> int: ...
+
+    def flatten(self, draws: object) -> Array: ...
+
+    def complete(self, draws: Array) -> Array: ...
+
+
+def _checked_draws(drawn: object, target: Target, run: Run) -> Array:
+    if isinstance(target, NamedTarget):
+        values = target.flatten(drawn)
+        axes, wanted = "(chains, draws, size)", (run.chains, run.draws, target.size)
+    else:
+        values = np.asarray(drawn, dtype=float)
+        axes, wanted = "(chains, draws, dim)", (run.chains, run.draws, target.dim)
+    if values.shape != wanted:
+        raise WrongShapeError(f"draws have shape {values.shape}, not {axes} = {wanted}")
+    return values
 
 
 LAST_RESORT = Sampler("last-resort")

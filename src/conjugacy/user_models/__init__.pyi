@@ -4,6 +4,7 @@ from .fitting import Fitting as Fitting
 from .layout import LOG_LIKELIHOOD as LOG_LIKELIHOOD
 from .layout import Layout as Layout
 from .model import UserModel as UserModel
+from .posterior import sample_user_model as sample_user_model
 from .recognising import is_pymc_model as is_pymc_model
 from .simulation import Simulated as Simulated
 from .simulation import Simulator as Simulator

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
-from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.graph.basic import Variable
 from pytensor.graph.rewriting.basic import in2out
@@ -14,6 +13,7 @@ from pytensor.graph.traversal import ancestors
 
 from conjugacy.sampling.compiled import using_pytensor
 from conjugacy.user_models.array_ops import RaggedError, Varying
+from conjugacy.user_models.graphs import plain_densities
 from conjugacy.user_models.interpreter import Evaluation
 from conjugacy.user_models.layout import LOG_LIKELIHOOD
 from conjugacy.user_models.model import UserModel
@@ -108,10 +108,7 @@ def _density_graphs(
     """In terms of the variables' own values, with no transform."""
     model = user.pymc
     with using_pytensor():
-        values = {variable: variable.type(name=variable.name) for variable in model.basic_RVs}
-        densities = transformed_conditional_logp(
-            [model[name] for name in names], rvs_to_values=values, rvs_to_transforms={}
-        )
+        values, densities = plain_densities(model, [model[name] for name in names])
         stable = rewrite_graph(
             densities,
             clone=True,

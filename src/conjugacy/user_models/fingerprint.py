@@ -1,6 +1,7 @@
 """A hash of a graph that is the same in every process, and changes with any constant in it."""
 
 import hashlib
+import sysconfig
 from collections.abc import Mapping, Sequence
 from functools import partial
 from types import CodeType, FunctionType
@@ -13,6 +14,7 @@ from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.traversal import toposort
 
 _LIBRARIES = ("pytensor.", "pymc.")
+_INSTALLED = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _DEEPEST = 6  # how far to follow what a user's function refers to
 
 
@@ -92,5 +94,7 @@ def _describe(thing: object, depth: int = 0) -> object:
 def _function_parts(function: FunctionType) -> list[object]:
     code = function.__code__
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    named = [function.__globals__.get(name) for name in code.co_names]
+    is_installed = code.co_filename.startswith(_INSTALLED)
+    # A library's globals hold caches and registries, which differ from process to process.
+    named = [] if is_installed else [function.__globals__.get(name) for name in code.co_names]
     return [code, function.__defaults__, *cells, *named]

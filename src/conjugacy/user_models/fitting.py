@@ -9,12 +9,13 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.model.fgraph import ModelDeterministic
 from pytensor.graph.basic import Variable as GraphVariable
+from pytensor.graph.replace import graph_replace
 from pytensor.xtensor.basic import xtensor_from_tensor
 from pytensor.xtensor.type import XTensorType
 
 from conjugacy.sampling.compiled import using_pytensor
 from conjugacy.sampling.problem import Problem
-from conjugacy.user_models import freezing, refusals
+from conjugacy.user_models import freezing, graphs, refusals
 from conjugacy.user_models.layout import LOG_LIKELIHOOD, Layout, Variable
 from conjugacy.user_models.model import Names, UserModel
 from conjugacy.user_models.target import UserTarget
@@ -54,25 +55,24 @@ class Fitting:
         if data is None:
             data = {name: values[None] for name, values in user.observed.items()}
         else:
-            self._require_replaceable(data)
-        batch = user.checked_batch(data)
+            self.require_replaceable(data)
+        return self.posed(user.checked_batch(data))
+
+    def posed(self, batch: Mapping[str, Array]) -> Problem:
+        """As `problem`, for data that have been checked."""
         names = tuple(sorted(batch))
-        choices = (self.layout.names, names, self.with_real_data)
-        structure = f"{user.structure} {choices}"
-        fits = len(next(iter(batch.values()))) if batch else 1
-        build = partial(self.build, names)
-        single = Problem(
-            build=build,
-            structure=structure,
+        return Problem(
+            build=partial(self.build, names),
+            structure=f"{self.user.structure} {self.layout.names} {names} {self.with_real_data}",
             inputs={self.input_name(name): batch[name] for name in names},
-            fits=fits,
+            fits=len(batch[names[0]]) if names else 1,
             variables=self.layout.names,
+            target=partial(UserTarget, self, names),  # type: ignore[arg-type]  # no exact answer
             size=self.layout.size,
             general=True,
         )
-        return UserTarget.attach(single, self, names)
 
-    def _require_replaceable(self, data: Mapping[str, object]) -> None:
+    def require_replaceable(self, data: Mapping[str, object]) -> None:
         model = self.user.pymc
         choices = [*self.user.observed, *(variable.name for variable in model.data_vars)]
         for name in data:
@@ -109,7 +109,7 @@ class Fitting:
                 [name for name in replaced if name not in user.observed]
             )
             if self.with_real_data:
-                real = pt.as_tensor(model.logp(model.observed_RVs)).copy("real_data__")
+                real = _log_likelihood(model).copy("real_data__")
                 model.potentials.append(real)
                 model.add_named_variable(real)
             for name in replaced:
@@ -117,7 +117,7 @@ class Fitting:
                     self._observe_input(model, name)
             if LOG_LIKELIHOOD in self.layout.names:
                 with model:
-                    pm.Deterministic(LOG_LIKELIHOOD, model.logp(model.observed_RVs))
+                    pm.Deterministic(LOG_LIKELIHOOD, _log_likelihood(model))
             for name, value in user.initial_values.items():
                 model.set_initval(model[name], value)
         return model
@@ -147,6 +147,16 @@ class Fitting:
         model.values_to_rvs.pop(model.rvs_to_values[variable], None)
         model.rvs_to_values[variable] = value
         model.values_to_rvs[value] = variable
+
+
+def _log_likelihood(model: pm.Model) -> GraphVariable:
+    """Of the data that the model observes now, as a function of its free variables."""
+    placeholders, densities = graphs.plain_densities(model, model.observed_RVs)
+    total = pt.sum([pt.as_tensor(each, allow_xtensor_conversion=True).sum() for each in densities])
+    meanings = {placeholders[variable]: variable for variable in model.free_RVs}
+    for variable in model.observed_RVs:
+        meanings[placeholders[variable]] = model.rvs_to_values[variable]
+    return graph_replace(total, meanings, strict=False)
 
 
 def _settable(like: GraphVariable, values: Array, name: str) -> GraphVariable:

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import cloudpickle
 import pymc as pm
@@ -30,9 +31,10 @@ _JAX_DISPATCH = "pytensor.link.jax.dispatch.basic"
 def pymc_model_of(model: object) -> pm.Model:
     if not is_bambi_model(model):
         return model
-    unbuilt = copy.copy(model)  # building sets attributes, and the user's object stays as it is
-    unbuilt.build()  # type: ignore[attr-defined]
-    return unbuilt.backend.model  # type: ignore[attr-defined]
+    bambi_model: Any = copy.copy(model)  # building sets attributes
+    if not bambi_model.built:
+        bambi_model.build()
+    return bambi_model.backend.model
 
 
 def initial_values(model: pm.Model) -> dict[str, object]:

@@ -1,7 +1,9 @@
 """Questions about a model's graph: what lies in it, and what depends on what."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+import pymc as pm
+from pymc.logprob.basic import transformed_conditional_logp
 from pytensor.graph.basic import Variable
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.traversal import toposort, walk
@@ -35,3 +37,15 @@ def sources(outputs: Iterable[Variable], blockers: Iterable[Variable] = ()) -> s
         return node.inputs
 
     return set(walk(list(outputs), parents))
+
+
+def plain_densities(
+    model: pm.Model, variables: Sequence[Variable]
+) -> tuple[dict[Variable, Variable], list[Variable]]:
+    """A placeholder for each random variable, and these ones' log densities in terms of them.
+
+    No transform plays any part.
+    """
+    values = {variable: variable.type(name=variable.name) for variable in model.basic_RVs}
+    densities = transformed_conditional_logp(variables, rvs_to_values=values, rvs_to_transforms={})
+    return values, densities

@@ -155,7 +155,7 @@ class Evaluation:
         return results
 
     def _scan(self, op: Scan, inputs: list[Value]) -> list[Value]:
-        """A loop. Each state's input is a buffer that holds its initial values and room for more."""
+        """A loop. Each state's input is a buffer that opens with its initial values."""
         info = op.info
         if info.n_mit_mot:
             raise ValueError("it uses the gradient of a scan")

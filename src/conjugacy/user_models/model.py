@@ -82,7 +82,11 @@ class UserModel:
     @cached_property
     def observed(self) -> dict[str, Array]:
         """The model's own data, by observed variable."""
-        constants = Evaluation(1, None, {})
+        return self.observed_given({})
+
+    def observed_given(self, held: Mapping[GraphVariable, Array]) -> dict[str, Array]:
+        """As `observed`, with other values in some of its pm.Data."""
+        constants = Evaluation(1, None, held)
         return {
             variable.name: constants.rows(self.pymc.rvs_to_values[variable])[0, ...]
             for variable in self.pymc.observed_RVs
@@ -124,7 +128,7 @@ class UserModel:
 
     def _describe(self, name: str) -> Variable:
         variable = self.pymc[name]
-        shape = self.observed[name].shape if name in self.observed else shape_of(variable)
+        shape = self.observed[name].shape if name in self.observed else _shape_of(variable)
         stated = self.pymc.named_vars_to_dims.get(name) or [None] * len(shape)
         dims, coords = [], []
         for axis, (dim, length) in enumerate(zip(stated, shape, strict=True)):
@@ -162,7 +166,7 @@ class UserModel:
         return checked
 
 
-def shape_of(variable: GraphVariable) -> tuple[int, ...]:
+def _shape_of(variable: GraphVariable) -> tuple[int, ...]:
     if None not in variable.type.shape:
         return tuple(variable.type.shape)
     with using_pytensor():
@@ -177,9 +181,8 @@ def shape_of(variable: GraphVariable) -> tuple[int, ...]:
 def as_type_of(variable: Variable, values: object) -> Array:
     """Finite numbers, and whole ones for a discrete variable, which PyMC would truncate."""
     label = f"the values of {variable.name!r}"
-    if isinstance(values, np.ndarray) and values.dtype == variable.dtype == "int64":
-        if not np.ma.is_masked(values):
-            return np.asarray(values)
+    if type(values) is np.ndarray and values.dtype == variable.dtype == "int64":
+        return values  # a float could not hold the largest
     numbers = checks.finite(label, values)
     with np.errstate(invalid="ignore"):
         typed = numbers.astype(variable.dtype, copy=False)

@@ -37,28 +37,31 @@ def fittable_density(model: pm.Model) -> Variable:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             density = model.logp()
     except (NotImplementedError, RuntimeError, ValueError):
-        density = None
-    if density is None or graphs.is_random([density]):
-        for variable in [*model.basic_RVs, *model.potentials]:
-            _require_density(model, variable)
-        return model.logp()  # to raise PyMC's own error
+        _blame_a_variable(model)
+        raise
+    if graphs.is_random([density]):
+        _blame_a_variable(model)
+        raise ValueError("the model's log density is itself random, so MCMC cannot use it")
     return density
 
 
-def _require_density(model: pm.Model, variable: Variable) -> None:
-    try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            density = model.logp([variable])
-    except (NotImplementedError, RuntimeError, ValueError) as error:
-        raise ValueError(
-            f"{variable.name!r} has no log density that MCMC can use. Give it one, as with logp= "
-            f"for a CustomDist. PyMC says: {error}"
-        ) from error
-    if graphs.is_random([density]):
-        raise ValueError(
-            f"the log density of {variable.name!r} is itself random, as under pm.Simulator or "
-            "pm.Minibatch, so MCMC cannot use it. Make each random term a variable of the model"
-        )
+def _blame_a_variable(model: pm.Model) -> None:
+    """PyMC finds all the densities together, and its errors do not say whose failed."""
+    for variable in [*model.basic_RVs, *model.potentials]:
+        density = variable
+        if variable in model.basic_RVs:
+            try:
+                density = pm.logp(variable, variable.type(), warn_rvs=False)
+            except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
+                raise ValueError(
+                    f"{variable.name!r} has no log density that MCMC can use. Give it one, as "
+                    f"with logp= for a CustomDist. PyMC says: {error}"
+                ) from error
+        if graphs.is_random([density], blockers=model.basic_RVs):
+            raise ValueError(
+                f"the log density of {variable.name!r} is itself random, as under pm.Simulator, "
+                "so MCMC cannot use it. Make each random term a variable of the model"
+            )
 
 
 def require_function_of_model(model: pm.Model, name: str) -> None:
@@ -104,7 +107,7 @@ def holders(model: pm.Model, name: str) -> list[Variable]:
 
 
 def require_simulable(model: pm.Model, drawn: Collection[str], with_real_data: bool) -> None:
-    """The refusals that the graph alone shows, where the free variables `drawn` are drawn forward."""
+    """The refusals that the graph alone shows. `drawn` are the free variables to be drawn."""
     if not model.observed_RVs:
         raise ValueError(
             "the model has no observed variable, so there are no data to simulate. Give the "

@@ -1,4 +1,4 @@
-"""Whether values lie where MCMC can reach them: in a variable's support and its transform's range."""
+"""Whether MCMC can reach some values: they must lie in the support and the transform's range."""
 
 from collections.abc import Iterable, Mapping
 
@@ -51,7 +51,7 @@ def require_supported(
             continue  # a parent is at fault, and is named when it is checked or simulated
         (density,) = log_densities(user, (name,), drawn).values()
         possible = (density > -np.inf).any(axis=0).all()
-        if possible and _has_own_transform(user, name):
+        if possible and model.rvs_to_transforms[model[name]] is not None:
             possible = _within_transform(user, name, drawn).any(axis=0).all()
         if not possible:
             value = np.array2string(theta[name], threshold=8)

@@ -1,18 +1,20 @@
 """What a user's own sampler is handed for one data set, and what is made of its draws."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 
 from conjugacy.sampling.compiled import once_per_structure, using_pytensor
+from conjugacy.sampling.imports import load_jax
 from conjugacy.sampling.problem import Problem
+from conjugacy.sampling.pymc_reused import set_inputs
 from conjugacy.user_models.evaluation import evaluate, run
-from conjugacy.user_models.model import shape_of
 from conjugacy_models.checks import Array, Numbers
 
 if TYPE_CHECKING:
@@ -36,14 +38,13 @@ class UserTarget:
     """
 
     fitting: "Fitting"
-    problem: Problem
     replaced: tuple[str, ...]
     row: Mapping[str, Array]
 
-    @classmethod
-    def attach(cls, problem: Problem, fitting: "Fitting", replaced: tuple[str, ...]) -> Problem:
-        first = problem.take(np.zeros(1, dtype=int))
-        return replace(problem, target=partial(cls, fitting, first, replaced))
+    @cached_property
+    def problem(self) -> Problem:
+        batch = {name: self.row[self.fitting.input_name(name)][None] for name in self.replaced}
+        return self.fitting.posed(batch)
 
     def __repr__(self) -> str:
         return f"Target({self.name!r})"
@@ -60,7 +61,7 @@ class UserTarget:
     def size(self) -> int:
         return self.fitting.user.layout().size
 
-    @property
+    @cached_property
     def dim(self) -> int:
         return sum(int(np.prod(shape)) for shape in _graphs(self.problem).shapes)
 
@@ -71,8 +72,7 @@ class UserTarget:
     def build(self) -> pm.Model:
         """A new copy of the PyMC model."""
         model = self.problem.build()
-        for name, values in self.row.items():
-            model[name].set_value(values)
+        set_inputs(model, self.row)
         return model
 
     def logp(self, u: Numbers) -> Array:
@@ -104,16 +104,22 @@ class UserTarget:
             return draws
         free = user.layout().split(draws.reshape(-1, self.size))
         count = draws.shape[0] * draws.shape[1]
-        own = user.observed | {
-            name: self.row[self.fitting.input_name(name)] for name in self.replaced
-        }
+        own = {name: self.row[self.fitting.input_name(name)] for name in self.replaced}
+        held = {user.pymc[name]: values for name, values in own.items()}
+        own = user.observed_given(held) | own
         data = {name: np.broadcast_to(each, (count, *each.shape)) for name, each in own.items()}
         flat = layout.flatten(evaluate(user, layout.names, free, data))
         return flat.reshape(*draws.shape[:2], layout.size)
 
-    def flatten(self, draws: Mapping[str, Array]) -> Array:
-        """The free variables' draws end to end, from arrays by name."""
-        return self.fitting.user.layout().flatten(draws)
+    def flatten(self, draws: object) -> Array:
+        """The free variables' draws end to end, from an array, an ArviZ tree or arrays by name."""
+        if isinstance(draws, xr.DataTree):
+            draws = (draws["posterior"] if "posterior" in draws.children else draws).dataset
+        if isinstance(draws, xr.Dataset):
+            draws = draws.transpose("chain", "draw", ...)
+        if isinstance(draws, Mapping):
+            return self.fitting.user.layout().flatten(draws)
+        return np.asarray(draws, dtype=float)
 
 
 type _Function = Callable[[Array, Mapping[str, Array]], Array]
@@ -148,12 +154,8 @@ def _graphs(problem: Problem) -> _Graphs:
             f"{model.discrete_value_vars[0].name!r} is discrete, so this model has no "
             "unconstrained scale. Use target.model"
         )
-    shapes = []
-    for variable in model.free_RVs:
-        transform = model.rvs_to_transforms[variable]
-        if transform is not None:
-            variable = transform.forward(variable, *variable.owner.inputs)  # noqa: PLW2901
-        shapes.append(shape_of(variable))
+    start = model.initial_point(random_seed=0)
+    shapes = [start[value.name].shape for value in model.value_vars]
     values = model.replace_rvs_by_values(model.free_RVs)
     names = [variable.name for variable in model.free_RVs]
     return _Graphs(model, shapes, dict(zip(names, values, strict=True)))
@@ -166,15 +168,11 @@ class _Density(NamedTuple):
 
 @once_per_structure
 def _density(problem: Problem) -> _Density:
-    from conjugacy.sampling.imports import load_jax
-
     load_jax()
     import jax
 
     from conjugacy.sampling.jax_density import jax_density, why_not_jax
-    from conjugacy.sampling.jax_setup import set_up_jax
 
-    set_up_jax()
     if why_not_jax(problem):
         return _slow_density(_graphs(problem))
     density = jax_density(problem)
@@ -195,8 +193,7 @@ def _slow_density(graphs: _Graphs) -> _Density:
         with using_pytensor():
             if kind not in compiled:
                 compiled[kind] = model.compile_logp() if kind == "logp" else model.compile_dlogp()
-            for name, values in row.items():
-                model[name].set_value(values)
+            set_inputs(model, row)
             results = []
             for point in points:
                 parts = zip(model.value_vars, np.split(point, cuts), graphs.shapes, strict=True)

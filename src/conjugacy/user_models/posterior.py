@@ -1,0 +1,134 @@
+"""A user's model fitted to data in hand: one data set, or thousands."""
+
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
+from conjugacy.sampling.problem import Problem, Run, fits_at_once
+from conjugacy.user_models.choosing import choose_sampler
+from conjugacy.user_models.fitting import Fitting
+from conjugacy.user_models.layout import Layout
+from conjugacy.user_models.model import Names, UserModel
+from conjugacy_models import checks
+from conjugacy_models.checks import Array
+
+MAX_VALUES = 5 * 10**8
+_LEADING = ("chain", "draw", "fit")
+_BATCHES_A_PIECE = 2  # the reruns of a piece's fits are made together
+
+
+class _Found(NamedTuple):
+    values: Array  # (fit, chain, draw, value)
+    diverging: Array  # (fit, chain, draw)
+    columns: dict[str, Array]
+    """One value a fit."""
+
+
+def sample_user_model(
+    model: object,
+    data: Mapping[str, object] | None,
+    quantities: Names,
+    mcmc: Mcmc,
+    seed: int,
+    cores: int,
+) -> xr.DataTree:
+    """An ArviZ tree of every fit. It has a "fit" dimension unless there is one data set alone."""
+    fitting = Fitting(UserModel(model), quantities)
+    layout = fitting.quantities
+    _require_free_names(layout)
+    is_batch = data is not None and _is_batch(fitting, data)
+    if data is not None and not is_batch:
+        data = {name: np.asanyarray(values)[None] for name, values in data.items()}
+    problem = fitting.problem(data)
+    checks.count("the number of data sets", problem.fits, 1, MAX_VALUES)
+    total = problem.fits * mcmc.chains * mcmc.draws * layout.size
+    if total > MAX_VALUES:
+        raise ValueError(
+            f"these fits would return {total:,} values, and the limit is {MAX_VALUES:,}. "
+            "Ask for fewer quantities or draws, or fit the data sets in several calls"
+        )
+    mcmc = choose_sampler(problem, mcmc, problem.fits)
+    found = _fit_in_pieces(problem, fitting.columns, mcmc, seed, cores)
+    _warn_of_failures(found.columns["converged"])
+    groups = _arviz_groups(found, layout)
+    if not is_batch:
+        groups = {name: group.isel(fit=0, drop=True) for name, group in groups.items()}
+    return xr.DataTree.from_dict(groups)
+
+
+def _require_free_names(layout: Layout) -> None:
+    for variable in layout.variables:
+        for name in (variable.name, *variable.dims):
+            if name in _LEADING:
+                raise ValueError(f"{name!r} is a dimension of the result: rename it in the model")
+
+
+def _is_batch(fitting: Fitting, data: Mapping[str, object]) -> bool:
+    if not isinstance(data, Mapping) or not data:
+        example = next(iter(fitting.user.observed), "y")
+        raise ValueError(f"data must be a dict of arrays by name, such as {{{example!r}: values}}")
+    fitting.require_replaceable(data)
+    return any(
+        checks.finite(f"the values of {name!r}", values).shape != fitting.user.variable(name).shape
+        for name, values in data.items()
+    )
+
+
+def _fit_in_pieces(problem: Problem, columns: Array, mcmc: Mcmc, seed: int, cores: int) -> _Found:
+    """Each piece has its own stream, so the result is the same on any number of cores."""
+    shape = (problem.fits, mcmc.chains, mcmc.draws)
+    kinds = {"converged": bool, "max_rhat": float, "min_ess": float}
+    kinds |= {"divergences": int, "attempts": int}
+    found = _Found(
+        values=np.empty((*shape, columns.size)),
+        diverging=np.empty(shape, dtype=bool),
+        columns={name: np.empty(problem.fits, kind) for name, kind in kinds.items()},
+    )
+    length = _BATCHES_A_PIECE * fits_at_once(problem.size, Run(mcmc.chains, mcmc.tune, mcmc.draws))
+
+    def fit_piece(first: int) -> None:
+        place = slice(first, first + length)
+        index = np.arange(problem.fits)[place]
+        fits = fit_all(problem.take(index), mcmc, fast_generator(seed, first), keep=index.size)
+        np.take(fits.kept, columns, axis=-1, out=found.values[place], mode="clip")  # unbuffered
+        found.diverging[place] = fits.kept_diverging
+        effort = {"divergences": fits.divergences, "attempts": fits.attempts}
+        for name, values in (fits.verdict._asdict() | effort).items():
+            found.columns[name][place] = values
+
+    firsts = range(0, problem.fits, length)
+    if len(firsts) > 1 and mcmc.sampler.entry.threads:
+        with ThreadPoolExecutor(cores) as pool:
+            list(pool.map(fit_piece, firsts))  # an error or Ctrl-C cancels the pieces that wait
+    else:
+        for first in firsts:
+            fit_piece(first)
+    return found
+
+
+def _warn_of_failures(converged: Array) -> None:
+    failed = np.count_nonzero(~converged)
+    if failed:
+        warnings.warn(
+            f"{failed:,} of {converged.size:,} fits did not converge, so their draws may not "
+            "follow the posterior. They are marked in fits.converged. Try more draws, or "
+            "reparameterise the model",
+            stacklevel=5,  # the caller of `sample_posterior`
+        )
+
+
+def _arviz_groups(found: _Found, layout: Layout) -> dict[str, xr.Dataset]:
+    posterior = layout.dataset(np.moveaxis(found.values, 0, 2), _LEADING)
+    labels = {dim: posterior[dim] for dim in _LEADING}
+    diverging = np.moveaxis(found.diverging, 0, 2)
+    columns = {name: ("fit", values) for name, values in found.columns.items()}
+    return {
+        "posterior": posterior,
+        "sample_stats": xr.Dataset({"diverging": (_LEADING, diverging)}, labels),
+        "fits": xr.Dataset(columns, {"fit": labels["fit"]}),
+    }

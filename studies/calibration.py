@@ -7,18 +7,19 @@ Normals that are then scaled, it is non-centred: the same model, in other coordi
 both, and set their draws of tau beside the exact posterior.
 """
 
+import arviz as az
 import numpy as np
 import pymc as pm
 from scipy import integrate, stats
 
-from conjugacy import Study, calibrate, plots, summary_table
+from conjugacy import Study, calibrate, plots, sample_posterior, summary_table
 
 # Settings. Change any of them, and the report follows.
 EFFECTS = [28, 8, -3, 7, -1, 1, 18, 12]
 STANDARD_ERRORS = [15, 10, 16, 11, 9, 11, 10, 18]
 MU_SD = 5  # of the Normal prior on mu, whose mean is 0
 TAU_SCALE = 5  # of the half-Normal prior on tau
-SMALL_TAU = 1  # the funnel is where tau is below this
+SMALL_TAU = 0.5  # the funnel is where tau is below this
 FORMS = ["non-centred", "centred"]
 PROTOCOLS = ["posterior", "prior"]
 REPLICATIONS = 1000
@@ -26,7 +27,6 @@ QUICK_PROTOCOLS = ["posterior"]
 QUICK_REPLICATIONS = 256
 
 QUANTITIES = ["mu", "tau", "theta"]
-ORIGINS = {"prior": "the prior", "posterior": "the posterior, given Rubin's data"}
 VERDICTS = {"pass": "passes", "fail": "fails", "inconclusive": "is inconclusive"}
 
 
@@ -54,10 +54,14 @@ def exact_posterior_of_tau():
 
 
 def show_calibration(study, form, protocol, result):
-    origin = f"true values from {ORIGINS[protocol]}"
+    origin = f"true values from the {protocol}"
     headline, *details = result.message.splitlines()
-    study.answer(f"With {origin}, the {form} form {VERDICTS[result.verdict]}. {details[0]}")
     sentences = [headline, *(f"{line[0].upper()}{line[1:].rstrip('.')}." for line in details)]
+    converged = result["fits"]["converged"].values
+    study.answer(
+        f"With {origin}, the {form} form {VERDICTS[result.verdict]}, and {converged.sum():,} of "
+        f"{converged.size:,} fits converged."
+    )
     study.section(f"The {form} form, with {origin}", " ".join(sentences))
     study.figure(
         plots.plot_calibration(result),
@@ -66,35 +70,39 @@ def show_calibration(study, form, protocol, result):
     )
 
 
-def show_funnel(study, results):
-    """Under the posterior, a calibration's true values are draws from a fit to the real data."""
+def show_funnel(study):
     taus, density = exact_posterior_of_tau()
     cdf = integrate.cumulative_trapezoid(density, taus, initial=0)
     exact = np.interp(SMALL_TAU, taus, cdf)
     shown = cdf < 0.995
+    sentences = [
+        f"Given the data, the exact posterior has {exact:.1%} of its mass at tau < {SMALL_TAU}."
+    ]
 
     panels = []
-    shares = []
-    for form, result in results.items():
-        draws = result["fits"]["true_value"].sel(quantity="tau").values
+    for form in FORMS:
+        fit = sample_posterior(eight_schools(form), seed=study.seed)
+        draws = fit["posterior"]["tau"].values
         panel = plots.posterior_panel(form, taus[shown], density[shown], draws)
         panels.append(panel._replace(xlabel="tau"))
-        shares.append(f"{np.mean(draws < SMALL_TAU):.1%} of the {form} form's draws")
-        if result.verdict == "pass":
-            statement = f"The {form} form finds the exact chance that tau < {SMALL_TAU}."
-            error = np.sqrt(exact * (1 - exact) / draws.size)
-            study.claim(statement, exact, np.mean(draws < SMALL_TAU), error, by="MCMC")
 
-    study.answer(
-        f"The exact posterior has {exact:.1%} of its mass at tau < {SMALL_TAU}, against "
-        f"{' and '.join(shares)}."
-    )
+        in_funnel = (draws < SMALL_TAU).astype(float)
+        missed = np.interp(draws.min(), taus, cdf)
+        sentences.append(
+            f"The {form} form has {in_funnel.mean():.1%} of its draws there, and none in the "
+            f"lowest {missed:.2%} of that posterior."
+        )
+        if form == "non-centred":
+            statement = f"The {form} form finds the exact chance that tau < {SMALL_TAU}."
+            study.claim(statement, exact, in_funnel.mean(), az.mcse(in_funnel), by="MCMC")
+
+    study.answer(" ".join(sentences))
     study.section(
         "The funnel",
         "Where tau is small, the schools' effects must lie close together. A step that suits the "
         "rest of the centred posterior is then far too long, so chains stay out or get stuck.",
     )
-    study.figure(panels, "Draws of tau given Rubin's data, under the exact posterior.")
+    study.figure(panels, "Draws of tau given the real data, under the exact posterior.")
 
 
 def claim_coverage(study, form, protocol, result):
@@ -122,20 +130,18 @@ def main():
     )
 
     for protocol in QUICK_PROTOCOLS if study.quick else PROTOCOLS:
-        results = {}
         for form in FORMS:
-            results[form] = calibrate(
+            result = calibrate(
                 eight_schools(form),
                 replications=replications,
                 protocol=protocol,
                 quantities=QUANTITIES,
                 seed=study.seed,
             )
-            show_calibration(study, form, protocol, results[form])
-            if results[form].verdict == "pass":
-                claim_coverage(study, form, protocol, results[form])
-        if protocol == "posterior":
-            show_funnel(study, results)
+            show_calibration(study, form, protocol, result)
+            if result.verdict == "pass":
+                claim_coverage(study, form, protocol, result)
+    show_funnel(study)
     study.write()
 
 

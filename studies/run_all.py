@@ -19,6 +19,7 @@ STUDIES = [
     "placenta_previa",
     "baseball",
     "samplers",
+    "calibration",
 ]
 
 # A study prints its question, and then its answer as a list.

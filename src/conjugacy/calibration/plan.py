@@ -127,9 +127,8 @@ class Plan:
 
 def _own(user: "user_models.UserModel", quantities: "Names", protocol: str) -> "Source":
     """True values from the model's prior, or from its posterior given its own data."""
-    from conjugacy.calibration.real_data import FromAnyPosteriorFit
     from conjugacy.user_models import sources
 
     if protocol == "prior":
         return sources.FromPrior(user, quantities)
-    return FromAnyPosteriorFit(user, quantities, with_real_data=True)
+    return sources.FromPosterior(user, quantities, with_real_data=True, require_convergence=False)

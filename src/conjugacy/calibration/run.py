@@ -1,8 +1,7 @@
 """Carry out a calibration: run its tasks, and judge their ranks."""
 
-from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from concurrent.futures import Executor
+from contextlib import closing
 
 import numpy as np
 import xarray as xr
@@ -14,10 +13,9 @@ from conjugacy.calibration.ranks import Ranks
 from conjugacy.calibration.tasks import RanksTask
 from conjugacy.storage.results import make_result
 from conjugacy.storage.work import Arrays, SavedWork
-from conjugacy.sweeping.execution import available_cores, run_in_order, saved_key
+from conjugacy.sweeping.execution import Progress, executor_for, progress_reporter, run_in_order
 from conjugacy.sweeping.spot_check import discard_stale_work
 
-_MOST_THREADS = 8
 _FIT_COLUMNS = ("converged", "max_rhat", "min_ess", "attempts", "divergences", "independent_draws")
 
 
@@ -25,7 +23,7 @@ def run_calibration(
     plan: Plan,
     executor: Executor | None = None,
     saved: SavedWork | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> xr.DataTree:
     mcmc = user_models.choose_sampler(plan.fitting.problem(), plan.mcmc, fits=plan.replications)
     size = plan.replications_a_task(mcmc)
@@ -35,19 +33,11 @@ def run_calibration(
     ]
     if saved:
         discard_stale_work(tasks, saved, executor)
-    to_do = sum(task.work for task in tasks if saved is None or saved_key(task) not in saved)
-    finished: list[int] = []
-
-    def on_done(task: RanksTask) -> None:
-        finished.append(task.work)
-        if progress:
-            progress(sum(finished), to_do)
-
-    with ExitStack() as stack:
-        if executor is None and mcmc.sampler.entry.threads:
-            threads = min(available_cores(), _MOST_THREADS)
-            executor = stack.enter_context(ThreadPoolExecutor(threads))
-        results = stack.enter_context(closing(run_in_order(tasks, executor, saved, on_done)))
+    on_done = progress_reporter(tasks, saved, progress) if progress else None
+    with (
+        executor_for(mcmc.sampler, executor) as workers,
+        closing(run_in_order(tasks, workers, saved, on_done)) as results,
+    ):
         pieces = [arrays for _, arrays in results]
     found = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in [*pieces[0]]}
     settings = {

@@ -14,6 +14,7 @@ from conjugacy_models.checks import Array
 
 if TYPE_CHECKING:
     from conjugacy.calibration.plan import Plan
+    from conjugacy.user_models.sources import Drawn
 
 # Simulation has a stream of its own, so that every sampler meets the same data.
 _SIMULATING, _SAMPLING, _BREAKING_TIES = range(3)
@@ -40,10 +41,8 @@ class RanksTask:
         return self.plan.user_code
 
     def __call__(self) -> Arrays:
-        from conjugacy.calibration.real_data import draw_truths
-
         plan = self.plan
-        drawn, is_sound = draw_truths(plan.source, self.work, self._stream(_SIMULATING))
+        drawn = plan.source.draw(self.work, self._stream(_SIMULATING))
         truth = self._true_values(drawn)
         columns = plan.fitting.layout.columns(plan.ranked)
 
@@ -61,13 +60,13 @@ class RanksTask:
             "attempts": fits.attempts,
             "divergences": fits.divergences,
             "true_value": truth,
-            "truth_is_sound": np.full(self.work, is_sound),
+            "truth_is_sound": np.full(self.work, drawn.converged),
         }
 
     def _stream(self, purpose: int) -> np.random.Generator:
         return fast_generator(self.plan.seed, self.start, purpose)
 
-    def _true_values(self, drawn: "user_models.Simulated") -> Array:
+    def _true_values(self, drawn: "Drawn") -> Array:
         user = self.plan.fitting.user
         missing = [name for name in user.free if name not in drawn.values]
         if missing:

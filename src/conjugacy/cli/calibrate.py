@@ -3,7 +3,7 @@
 import argparse
 
 from conjugacy import defaults
-from conjugacy.cli import flags, sweep
+from conjugacy.cli import flags, workers
 
 SUMMARY = "test a PyMC model and a sampler by simulation-based calibration"
 
@@ -35,9 +35,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     mcmc = parser.add_argument_group("MCMC")
     flags.add_text(mcmc, "sampler", f"{flags.SAMPLER_HELP} (default {defaults.SAMPLER})", "NAME")
     flags.add_run(mcmc, chains=defaults.CHAINS, draws=defaults.DRAWS)
-    where = parser.add_argument_group("where it runs").add_mutually_exclusive_group()
-    flags.add_count(where, "workers", "local processes")
-    flags.add_text(where, "scheduler", "a Dask scheduler", "ADDRESS")
+    workers.add_flags(parser)
     flags.add_output(parser, "write the report here. Run the same command again to carry on")
 
 
@@ -49,7 +47,7 @@ def run(options: flags.Options) -> int:
 
     for role, path in flags.take(options, _IMPORTED).items():
         options[role] = import_named(role, path)
-    with sweep._take_executor(options) as executor, terminal.progress_bar() as progress:
+    with workers.take_executor(options) as executor, terminal.progress_bar() as progress:
         result = calibrate(executor=executor, progress=progress, **options)
     terminal.show(quantity_table(result, _MOST_ROWS_SHOWN))
     terminal.say([result.attrs["message"]])

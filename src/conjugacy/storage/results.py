@@ -79,7 +79,7 @@ def identity_of(result: xr.DataTree) -> list[str]:
 def kind_of(result: object) -> str:
     if not isinstance(result, xr.DataTree) or result.attrs.get("kind") not in FILE_NAMES:
         raise ValueError(
-            f"result must come from sweep, validate or fit, got {type(result).__name__}"
+            f"result must come from sweep, validate, fit or calibrate, got {type(result).__name__}"
         )
     return result.attrs["kind"]
 

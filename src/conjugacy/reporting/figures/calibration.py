@@ -5,13 +5,13 @@ import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from conjugacy.arguments import explains_wrong_calls
 from conjugacy.calibration.judging import CONSTANT, worst_first
 from conjugacy.reporting.figures.grid import GivenAxes, add_legend, make_grid
 from conjugacy.reporting.figures.kinds import require_kind
 from conjugacy.reporting.figures.style import GREY, OTHER_COLOURS, label_axes, plain_names
+from conjugacy.reporting.numbers import percent
 from conjugacy.user_models.layout import LOG_LIKELIHOOD
 from conjugacy_models.checks import Array
 
@@ -93,5 +93,5 @@ def _draw(axes: Axes, ecdf: xr.Dataset, failed: Array) -> dict[str, Artist]:
                 x, curves[chosen].T, color=colour, linewidth=0.4 if is_crowd else 1.5
             )
     axes.set(xlim=(0, 1), xticks=[0, 0.5, 1])
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(lambda share, _: percent(round(share, 6)))
     return handles

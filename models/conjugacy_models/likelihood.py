@@ -50,6 +50,10 @@ class Sample(NamedTuple):
         return np.sqrt(self.scatter / np.maximum(self.n - 1, 1))
 
     @property
+    def keywords(self) -> dict[str, Array]:
+        return {"n": self.n, "mean": self.statistic, "sd": self.sd}
+
+    @property
     def has_spread(self) -> Array:
         """Equal values have a little scatter, because their mean is rounded."""
         return self.sd > self.n * np.spacing(np.abs(self.statistic))

@@ -169,6 +169,39 @@ def test_risk_under_the_prior_is_infinite_up_to_two_degrees_of_freedom(noise_str
     assert model(0).width(n=6, truth=model(1e-9)) == pytest.approx(float(model(0).width(n=6)))
 
 
+def t_interval(n, mean, sd):
+    half = stats.t.ppf(0.975, n[0] - 1) * sd / np.sqrt(n)
+    return mean - half, mean + half
+
+
+@pytest.mark.parametrize("n", [2, 30])
+def test_a_users_t_interval_is_exact(n):
+    assert MODEL.coverage(n=n, theta=7, noise_sd=3, interval=t_interval) == pytest.approx(0.95)
+    assert MODEL.coverage(n=n, interval=t_interval) == pytest.approx(0.95)
+    mean_sd = 3 * stats.chi.mean(n - 1) / np.sqrt(n - 1)
+    width = MODEL.width(n=n, theta=7, noise_sd=3, interval=t_interval)
+    assert width == pytest.approx(2 * stats.t.ppf(0.975, n - 1) * mean_sd / n**0.5)
+
+
+@pytest.mark.parametrize("name", ["fixed", "other prior"])
+def test_a_users_estimator_may_jump(name):
+    def zero_unless_significant(n, mean, sd):
+        return np.where(abs(mean) > 2 * sd / np.sqrt(n), mean, 0)
+
+    theta, data = simulated(name, 4)
+    error = zero_unless_significant(**data) - theta
+    risk = MODEL.risk(zero_unless_significant, n=4, **TRUTHS[name][0])
+    assert_mean_is(error, risk.bias)
+    assert_mean_is(error**2, risk.mse)
+
+
+def test_the_highest_density_interval_is_the_equal_tailed_one():
+    posterior = MODEL.posterior(X)
+    np.testing.assert_allclose(posterior.hdi(0.9), posterior.interval(0.9), rtol=1e-7)
+    where = {"n": 5, "theta": 3, "noise_sd": 1}
+    assert MODEL.coverage(**where, interval="hdi") == MODEL.coverage(**where)
+
+
 def test_no_data_gives_the_prior():
     assert MODEL.posterior([]).var() == pytest.approx(MODEL.prior.var())
     assert MODEL.to_pymc([]).observed_RVs == []

@@ -16,7 +16,8 @@ from conjugacy_models.distributions.beta import Beta
 from conjugacy_models.distributions.gamma import Gamma
 from conjugacy_models.distributions.inverse_chi import InverseChi
 from conjugacy_models.distributions.student import StudentT, standard_quantile
-from conjugacy_models.exact.risk import Risk, VarianceTerms
+from conjugacy_models.exact.intervals import Interval
+from conjugacy_models.exact.risk import Estimator, Risk, VarianceTerms
 from conjugacy_models.likelihood import Sample
 from conjugacy_models.numerics import quadrature
 from conjugacy_models.numerics.arithmetic import log_rising
@@ -115,7 +116,9 @@ def variance_terms(model: UnknownSdModel, estimator: str, truth: Truth, n: float
     return VarianceTerms(np.array(from_data), np.array(from_theta))
 
 
-def own_risk(model: UnknownSdModel, estimator: str, truth: Truth, n: float) -> Risk:
+def risk(model: UnknownSdModel, estimator: Estimator, truth: Truth, n: float) -> Risk:
+    if not isinstance(estimator, str):
+        return _averaged_risk(lambda sample: estimator(sample.keywords), truth, n)
     terms = variance_terms(model, estimator, truth, n)
     variance = terms.sampling_variance + terms.variance_of_bias
     bias = _shrinkage(model, estimator, n) * (model.prior_mean - truth.mean) + 0.0  # never −0
@@ -170,20 +173,29 @@ def chance_of_conclusion(
     return min(float(quadrature.integrate(weighted, edges, floor=_NEGLIGIBLE_CHANCE)), 1.0)
 
 
-def coverage(model: UnknownSdModel, truth: Truth, n: float, prob: float) -> float:
+def coverage(
+    model: UnknownSdModel, truth: Truth, n: float, prob: float, interval: Interval = "eti"
+) -> float:
+    """The posterior is symmetric, so its highest-density interval is the equal-tailed one."""
+    if not isinstance(interval, str):
+        return _averaged_coverage(lambda sample: interval(sample.keywords), truth, n)
     if truth == Truth.prior_of(model):
         return prob
     if not truth.fixes_theta:
-        return coverage_of(lambda sample: model.update(sample).interval(prob), truth, n)
+        return _averaged_coverage(lambda sample: model.update(sample).interval(prob), truth, n)
     z = interval_score(prob)
     too_high = chance_of_conclusion(model, truth, n, point=truth.mean, side=1, score=z)
     too_low = chance_of_conclusion(model, truth, n, point=truth.mean, side=-1, score=z)
     return max(1 - too_high - too_low, 0.0)
 
 
-def width(model: UnknownSdModel, truth: Truth, n: float, prob: float) -> float:
+def width(
+    model: UnknownSdModel, truth: Truth, n: float, prob: float, interval: Interval = "eti"
+) -> float:
+    if not isinstance(interval, str):
+        return _averaged_width(lambda sample: np.ptp(interval(sample.keywords), axis=0), truth, n)
     if truth != Truth.prior_of(model) or n == 0 or not truth.has_moment(1):
-        return mean_width(lambda sample: model.update(sample).width(prob), truth, n)
+        return _averaged_width(lambda sample: model.update(sample).width(prob), truth, n)
     # The prior's sum of squares, as a share of the posterior's, is Beta(ν / 2, n / 2).
     shape = (model.noise_strength - 1) / 2
     growth = np.exp(log_rising(shape + n / 2, 0.5) - log_rising(shape, 0.5))
@@ -194,7 +206,7 @@ def width(model: UnknownSdModel, truth: Truth, n: float, prob: float) -> float:
 # Any function of the data.
 
 
-def risk(estimate: Callable[[Sample], Array], truth: Truth, n: float) -> Risk:
+def _averaged_risk(estimate: Callable[[Sample], Array], truth: Truth, n: float) -> Risk:
     if not truth.has_moment(2):  # θ's posterior variance alone has an infinite mean
         return Risk(bias=np.array(np.nan), variance=np.array(np.inf))
     # Distances from a typical error keep the variance's digits when the bias dwarfs it.
@@ -208,26 +220,41 @@ def risk(estimate: Callable[[Sample], Array], truth: Truth, n: float) -> Risk:
         error = estimate(sample) - theta.centre - anchor
         return [error, error**2 + theta.variance]
 
-    mean, mean_square = average(error_and_square, truth, n)
+    mean, mean_square = _average(error_and_square, truth, n)
     return Risk(bias=mean + anchor, variance=np.maximum(mean_square - mean**2, 0))
 
 
-def coverage_of(interval: Callable[[Sample], Sequence[Array]], truth: Truth, n: float) -> float:
-    def chance_of_covering(sample: Sample) -> list[Array]:
+def _averaged_coverage(
+    interval: Callable[[Sample], Sequence[Array]], truth: Truth, n: float
+) -> float:
+    # A narrow interval could hide between the nodes, but neither of its ends can.
+    def chances_below_ends(sample: Sample) -> list[Array]:
         lower, upper = interval(sample)
-        return [_theta_given(truth, sample).chance_between(lower, upper)]
+        theta = _theta_given(truth, sample)
+        return [theta.cdf(np.nextafter(lower, -np.inf)), theta.cdf(upper)]
 
-    return float(average(chance_of_covering, truth, n)[0])
+    below, up_to = _average(chances_below_ends, truth, n)
+    return float(np.clip(up_to - below, 0, 1))
 
 
-def mean_width(width_given: Callable[[Sample], Array], truth: Truth, n: float) -> float:
-    """Of an interval that grows in proportion to the data's spread."""
+def _averaged_width(width_given: Callable[[Sample], Array], truth: Truth, n: float) -> float:
     if n and not truth.has_moment(1):
-        return np.inf
-    return float(average(lambda sample: [width_given(sample)], truth, n)[0])
+        # σ has no mean, and so neither has a width that grows with it.
+        noise_sd = truth.noise_sd * np.array([1, _LARGEST_SD_RATIO])
+        usual, far = width_given(Sample(np.array(n), truth.mean + noise_sd, (n - 1) * noise_sd**2))
+        if far > np.sqrt(_LARGEST_SD_RATIO) * usual:
+            return np.inf
+
+    def finite_and_infinite(sample: Sample) -> list[Array]:
+        widths = width_given(sample)
+        is_finite = np.isfinite(widths)
+        return [np.where(is_finite, widths, 0), ~is_finite]
+
+    mean, chance_of_infinite = _average(finite_and_infinite, truth, n)
+    return np.inf if chance_of_infinite else float(mean)
 
 
-def average(quantities: Callable[[Sample], Sequence[Array]], truth: Truth, n: float) -> Array:
+def _average(quantities: Callable[[Sample], Sequence[Array]], truth: Truth, n: float) -> Array:
     """E[quantity] over the normal scores of the scatter, and of the mean given the scatter.
 
     Each scatter has panels of its own, so a quantity may jump anywhere.
@@ -318,12 +345,10 @@ class _Theta(NamedTuple):
     def variance(self) -> Array:
         return self.scale**2 / (1 - 2 / self.df)
 
-    def chance_between(self, lower: Array, upper: Array) -> Array:
+    def cdf(self, points: Array) -> Array:
         if not np.any(self.scale):
-            return (lower <= self.centre) & (self.centre <= upper)
-        up_to = scipy.special.stdtr(self.df, (upper - self.centre) / self.scale)
-        below = scipy.special.stdtr(self.df, (lower - self.centre) / self.scale)
-        return np.maximum(up_to - below, 0)
+            return self.centre <= points
+        return scipy.special.stdtr(self.df, (points - self.centre) / self.scale)
 
 
 def _theta_given(truth: Truth, sample: Sample) -> _Theta:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 import numpy as np
 import scipy
@@ -12,9 +12,12 @@ from conjugacy_models.axes import Axes
 from conjugacy_models.checks import Array, Numbers
 from conjugacy_models.distributions.base import DEFAULT_PROB
 from conjugacy_models.exact import unknown_sd
-from conjugacy_models.exact.power import DEFAULT_THRESHOLD
+from conjugacy_models.exact.intervals import check_interval
+from conjugacy_models.exact.own_rules import EstimatorFunction, IntervalFunction
+from conjugacy_models.exact.power import DEFAULT_THRESHOLD, Alternative, check_alternative
 from conjugacy_models.exact.risk import Risk
 from conjugacy_models.exact.unknown_sd import Truth, UnknownSdModel
+from conjugacy_models.judging import Estimators, _by_name, _checked_estimator
 from conjugacy_models.model import ESTIMATORS, Model
 
 if TYPE_CHECKING:
@@ -41,7 +44,7 @@ class UnknownSdMeasures(Model):
 
     def risk(
         self,
-        estimator: str | Iterable[str],
+        estimator: str | EstimatorFunction | Estimators,
         *,
         n: Numbers,
         theta: Numbers | None = None,
@@ -53,7 +56,7 @@ class UnknownSdMeasures(Model):
         Parameters
         ----------
         estimator, n, theta, truth
-            As for `Model.risk`.
+            As for `Model.risk`. A function of your own gets `n`, `mean` and `sd`.
         noise_sd : float or list of float, optional
             The true σ, which must be given with `theta`. Without it, σ is drawn from the prior.
 
@@ -75,17 +78,13 @@ class UnknownSdMeasures(Model):
         grid = self._grid(n, theta, noise_sd, truth)
         if isinstance(estimator, str) or not isinstance(estimator, Iterable):
             return self._risk_table(estimator, grid)
-        names = list(estimator)
-        if not names:
-            raise ValueError(f"estimator must name at least one of {', '.join(ESTIMATORS)}")
-        tables = [self._risk_table(name, grid) for name in names]
-        return xr.concat(tables, dim="estimator").assign_coords(estimator=names)
+        named = _by_name(estimator)
+        tables = [self._risk_table(one, grid) for one in named.values()]
+        return xr.concat(tables, dim="estimator").assign_coords(estimator=list(named))
 
-    def _risk_table(self, estimator: str, grid: _Grid) -> "xr.Dataset":
-        self._check_estimator(estimator, grid.axes.ns)
-        each = [
-            unknown_sd.own_risk(self._own, estimator, case.truth, case.n) for case in grid.cases
-        ]
+    def _risk_table(self, given: str | EstimatorFunction, grid: _Grid) -> "xr.Dataset":
+        estimator = _checked_estimator(self, given, grid.axes.ns)
+        each = [unknown_sd.risk(self._own, estimator, case.truth, case.n) for case in grid.cases]
         found = Risk(
             bias=np.array([risk.bias for risk in each]),
             variance=np.array([risk.variance for risk in each]),
@@ -101,7 +100,7 @@ class UnknownSdMeasures(Model):
         noise_sd: Numbers | None = None,
         truth: Model | None = None,
     ) -> "xr.Dataset":
-        """As `Model.variance_terms`. With `noise_sd`, σ is fixed and only θ is drawn."""
+        """As `Model.variance_terms`, for the named estimators. With `noise_sd`, only θ is drawn."""
         grid = self._grid(n, None, noise_sd, truth)
         self._check_estimator(estimator, grid.axes.ns)
         each = [
@@ -122,11 +121,14 @@ class UnknownSdMeasures(Model):
         noise_sd: Numbers | None = None,
         truth: Model | None = None,
         prob: float = DEFAULT_PROB,
+        interval: Literal["eti", "hdi"] | IntervalFunction = "eti",
     ) -> "xr.DataArray":
         """As `Model.coverage`, with the true σ as for `risk`."""
         prob = checks.probability("prob", prob)
+        kind = check_interval(interval)
         return self._grid(n, theta, noise_sd, truth).tabulate(
-            "coverage", lambda source, size: unknown_sd.coverage(self._own, source, size, prob)
+            "coverage",
+            lambda source, size: unknown_sd.coverage(self._own, source, size, prob, kind),
         )
 
     def width(
@@ -137,11 +139,13 @@ class UnknownSdMeasures(Model):
         noise_sd: Numbers | None = None,
         truth: Model | None = None,
         prob: float = DEFAULT_PROB,
+        interval: Literal["eti", "hdi"] | IntervalFunction = "eti",
     ) -> "xr.DataArray":
         """As `Model.width`, with the true σ as for `risk`."""
         prob = checks.probability("prob", prob)
+        kind = check_interval(interval)
         return self._grid(n, theta, noise_sd, truth).tabulate(
-            "width", lambda source, size: unknown_sd.width(self._own, source, size, prob)
+            "width", lambda source, size: unknown_sd.width(self._own, source, size, prob, kind)
         )
 
     def power(
@@ -152,12 +156,12 @@ class UnknownSdMeasures(Model):
         null: float,
         noise_sd: Numbers | None = None,
         threshold: float = DEFAULT_THRESHOLD,
-        alternative: str = "greater",
+        alternative: Alternative = "greater",
     ) -> "xr.DataArray":
         """As `Model.power`, at the true σ that `noise_sd` must give."""
         null = checks.number("null", null)
         score = float(scipy.special.ndtri(checks.probability("threshold", threshold)))
-        is_greater = checks.choice("alternative", alternative, ("greater", "less")) == "greater"
+        is_greater = check_alternative(alternative) == "greater"
 
         def chance(source: Truth, size: float) -> float:
             return unknown_sd.chance_of_conclusion(

@@ -49,7 +49,7 @@ class UnknownSdLikelihood(MeanLikelihood):
         return ("mean", "sd")
 
     def keywords(self, data: Data | Sample) -> dict[str, Array]:
-        return {"n": data.n, "mean": data.statistic, "sd": Sample.of(data).sd}
+        return Sample.of(data).keywords
 
     def from_keywords(self, keywords: Mapping[str, Array]) -> Data:
         n = keywords["n"]

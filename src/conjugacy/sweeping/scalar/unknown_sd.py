@@ -90,7 +90,7 @@ class UnknownSdInference(Inference):
     def _risks(self, truth: Truth, n: float) -> dict[FigureName, float]:
         figures: dict[FigureName, float] = {}
         for estimator in ESTIMATORS:
-            risk = unknown_sd.own_risk(self.model, estimator, truth, n)
+            risk = unknown_sd.risk(self.model, estimator, truth, n)
             figures |= _named(estimator, {**risk._asdict(), "mse": risk.mse})
         return figures
 

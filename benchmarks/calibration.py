@@ -61,6 +61,7 @@ COUNTED = {
     ],
     "wrong": [
         *(Case(name, sampler, runs=20) for name, sampler in PLANTED.items()),
+        Case("MALA with 95% of its Hastings term", real_samplers.adaptive(True, 0.95), runs=2),
         Case("mean 0.005 sd off on every target", shifted(0.005), FINE, runs=10),
         Case("sd 0.5% too small on every target", scaled(0.995), FINE, runs=10),
         Case("mean 0.005 sd off on one target", shifted(0.005, ONE), FINE, runs=3),

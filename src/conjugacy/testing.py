@@ -21,6 +21,7 @@ def assert_correct(
     *,
     targets: TargetChoice | Sequence[TargetChoice] = defaults.TARGETS,
     tolerance: float = defaults.VALIDATION_TOLERANCE,
+    budget: int | None = None,
     chains: int = defaults.VALIDATION_CHAINS,
     tune: int = defaults.TUNE,
     draws: int = defaults.VALIDATION_DRAWS,
@@ -33,7 +34,7 @@ def assert_correct(
 
     Parameters
     ----------
-    sampler, targets, tolerance, chains, tune, draws, seed, out, overwrite, progress
+    sampler, targets, tolerance, budget, chains, tune, draws, seed, out, overwrite, progress
         These are as for `validate`.
 
     Returns
@@ -44,7 +45,8 @@ def assert_correct(
     Raises
     ------
     AssertionError
-        If the verdict is "fail" or "inconclusive". Its text says why.
+        If the verdict is "fail" or "inconclusive". Its text says why. If the sampler raised, that
+        exception is its cause.
 
     Examples
     --------
@@ -63,6 +65,7 @@ def assert_correct(
         sampler,
         targets=targets,
         tolerance=tolerance,
+        budget=budget,
         chains=chains,
         tune=tune,
         draws=draws,
@@ -142,5 +145,5 @@ def assert_calibrated(
 def _passed(result: xr.DataTree) -> xr.DataTree:
     __tracebackhide__ = True
     if result.attrs["verdict"] != "pass":
-        raise AssertionError(result.attrs["message"])
+        raise AssertionError(result.attrs["message"]) from result.encoding["raised"]
     return result

@@ -155,6 +155,16 @@ def test_the_same_algorithms_pass_without_their_faults(name):
     assert validate(sampler, targets=targets, **SIDE_BY_SIDE).verdict == "pass"
 
 
+@pytest.mark.slow
+def test_a_hastings_term_that_is_slightly_off_is_shown_by_its_evidence():
+    targets = ["correlated-2d", "normal-unknown-sd", "regression-correlated"]
+    sampler = real.adaptive(langevin=True, hastings=0.95, warm_up=500)
+    message = validate(sampler, targets=targets, chains=64).message
+    stated = re.findall(r"sd ([\d.]+)% ± ([\d.]+)% too small", message)
+    assert stated, message
+    assert all(float(size) > 4 * float(se) for size, se in stated)
+
+
 def with_chain(change):
     def alter(theta, target):
         theta[3] = change(theta, target)

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import traceback
 from collections import Counter
 
 import numpy as np
@@ -20,18 +21,21 @@ from conjugacy_models.targets.vector_normal import correlated_target
 from toy_samplers import exact
 
 MODEL = BetaBernoulli(alpha=2, beta=5)
+SOME_TARGETS = ["normal-wide", "beta-near-1", "normal-unknown-sd", "regression-correlated"]
 
 
 @pytest.mark.parametrize("name", toy_samplers.RIGHT)
 def test_a_right_sampler_passes(name):
-    result = assert_correct(toy_samplers.RIGHT[name])
+    result = assert_correct(toy_samplers.RIGHT[name], targets=SOME_TARGETS)
     assert 0 < result.detectable <= 0.1
 
 
-def test_a_right_sampler_passes_the_hard_suite():
-    assert validate(exact(), targets="hard").verdict == "pass"
+@pytest.mark.parametrize("targets", ["default", "hard"])
+def test_a_right_sampler_passes_a_whole_suite(targets):
+    assert validate(exact(), targets=targets).verdict == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("langevin", [False, True])
 def test_a_textbook_sampler_passes_where_it_mixes_worst(langevin):
     sampler = real_samplers.adaptive(langevin)
@@ -58,6 +62,25 @@ def test_only_the_targets_that_need_more_draws_get_them():
     assert asked["normal-narrow"] == 32_000
     assert asked["normal-wide"] > 200_000
     assert summary_table(result)["draws"].tolist() == list(asked.values())
+
+
+@pytest.mark.parametrize("budget", [3000, 100_000])
+def test_a_spent_budget_names_the_one_that_settles_it(budget):
+    targets = ["normal-wide", "beta-skewed"]
+    sampler, asked = counted(exact(0.995))
+    with pytest.raises(AssertionError, match=r"inconclusive.* pass budget=\d+") as raised:
+        assert_correct(sampler, targets=targets, budget=budget)
+    assert asked.total() <= budget
+    enough = int(re.findall(r"budget=(\d+)", str(raised.value))[0])
+    assert validate(exact(0.995), targets=targets, budget=enough).verdict == "pass"
+
+
+def test_the_command_names_its_flag_for_a_larger_budget(capsys):
+    slow = ["validate", "toy_samplers:sticky_metropolis", "--targets", "normal-wide"]
+    assert run([*slow, "--budget", "1e3"]) == 3
+    assert re.search(r"--budget\s+\d+", capsys.readouterr().out)
+    assert run([*slow, "--budget", "100"]) == 2
+    assert "at least 160" in capsys.readouterr().err
 
 
 def seldom_moves(target, *, chains, draws, seed):
@@ -140,6 +163,16 @@ def test_the_table_has_the_error_that_the_message_names():
     assert shown == f"-{stated}"
 
 
+def test_a_samplers_traceback_is_kept():
+    def broken_factorisation(target, *, chains, draws, seed):
+        raise RuntimeError("the mass matrix is singular")
+
+    with pytest.raises(AssertionError, match="RuntimeError: the mass matrix") as raised:
+        assert_correct(broken_factorisation)
+    shown = "".join(traceback.format_exception(raised.value))
+    assert "in broken_factorisation" in shown
+
+
 def test_particles_that_share_their_runs_error_are_not_taken_for_independent_draws():
     def resampled(target, *, chains, draws, seed):
         rng = np.random.default_rng(seed)
@@ -217,12 +250,9 @@ def test_a_missing_extra_names_its_install_command(monkeypatch, capsys):
 
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_every_named_sampler(name):
-    result = validate(
-        name,
-        targets=["beta-skewed"],
-        chains=4 if name != "pymc-smc" else 16,
-        draws=300,
-        tolerance=0.6,
-    )
+    """One round, which shows only gross errors. The study of samplers looks closely."""
+    chains = 16 if name == "pymc-advi" else 4
+    one_round = {"chains": chains, "draws": 300, "budget": chains * 300}
+    result = validate(name, targets="beta-skewed", tolerance=0.6, **one_round)
     assert result.verdict == ("fail" if name == "pymc-advi" else "pass"), result.message
     assert "raised" not in result.message

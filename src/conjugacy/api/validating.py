@@ -1,8 +1,9 @@
 """`validate` and `check_draws`: samplers, and their draws, against exact posteriors."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -17,6 +18,7 @@ from conjugacy.validation.run import Validation, check
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.model import Model
 from conjugacy_models.targets.base import Target
+from conjugacy_models.targets.margins import Frozen
 
 type TargetChoice = str | Target | tuple[Model, ArrayLike | Mapping[str, float]]
 
@@ -27,6 +29,7 @@ def validate(
     *,
     targets: TargetChoice | Sequence[TargetChoice] = defaults.TARGETS,
     tolerance: float = defaults.VALIDATION_TOLERANCE,
+    budget: int | None = None,
     chains: int = defaults.VALIDATION_CHAINS,
     tune: int = defaults.TUNE,
     draws: int = defaults.VALIDATION_DRAWS,
@@ -37,6 +40,8 @@ def validate(
 ) -> xr.DataTree:
     """Test a sampler, or several, against exact posteriors.
 
+    It draws in rounds, on the targets that need it, until it can decide or `budget` is spent.
+
     Parameters
     ----------
     sampler : str, function, or list of them
@@ -45,6 +50,9 @@ def validate(
         The posteriors to sample. A string names a suite, "default" or "hard", or one target.
     tolerance : float
         The error that is allowed, in posterior standard deviations.
+    budget : int, optional
+        The most draws to ask of each sampler, over all targets. By default it is 30 million, and
+        grows in proportion as the tolerance falls below 0.1.
     chains, tune, draws : int
         The number of chains, and each chain's warm-up and kept draws, in the first run on each
         target.
@@ -73,11 +81,8 @@ def validate(
     'fail'
     """
     arguments.require_function("progress", progress)
-    if not isinstance(targets, Target | Iterable):
-        wanted = '"default", "hard", or a list of targets and (model, data) pairs'
-        raise arguments.wrong_kind("targets", wanted, targets)
     plan = Validation.checked(
-        sampler, targets, tolerance, seed, chains=chains, tune=tune, draws=draws
+        sampler, targets, tolerance, seed, chains=chains, tune=tune, draws=draws, budget=budget
     )
     return deliver(
         lambda _: plan(progress or _say_nothing),
@@ -94,8 +99,8 @@ def _say_nothing(text: str) -> None:
 
 @arguments.explains_wrong_calls
 def check_draws(
-    draws: ArrayLike | xr.DataTree | xr.Dataset | FilePath | Sequence[FilePath],
-    posterior: Distribution,
+    draws: ArrayLike | pd.DataFrame | xr.DataTree | xr.Dataset | FilePath | Sequence[FilePath],
+    posterior: Distribution | Frozen,
     *,
     var: str = defaults.CHECK_VARIABLE,
     tolerance: float = defaults.CHECK_TOLERANCE,
@@ -110,10 +115,12 @@ def check_draws(
 
     Parameters
     ----------
-    draws : array, DataTree, path, or list of paths
-        An array of shape (chains, draws), an ArviZ tree, or NetCDF, CmdStan or plain CSV files.
-    posterior : Distribution
-        What `model.posterior(...)` returned for the same data.
+    draws : array, DataFrame, DataTree, path, or list of paths
+        An array of shape (chains, draws), a DataFrame, an ArviZ tree, or NetCDF, CmdStan or plain
+        CSV files.
+    posterior : Distribution or frozen SciPy distribution
+        What `model.posterior(...)` returned for the same data, or any continuous distribution
+        such as `scipy.stats.beta(8, 19)`.
     var : str
         The variable or column that holds θ.
     tolerance : float

@@ -1,6 +1,7 @@
 """`conjugacy validate`."""
 
 import argparse
+import traceback
 
 from conjugacy import defaults
 from conjugacy.cli import flags
@@ -18,6 +19,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="default, hard, or targets' names with commas between",
     )
     flags.add_tolerance(parser, defaults.VALIDATION_TOLERANCE)
+    flags.add_number(
+        parser,
+        "budget",
+        "the most draws to ask of each sampler, over all targets "
+        f"(default {defaults.VALIDATION_BUDGET:,}, and more at a finer tolerance)",
+        "N",
+    )
     flags.add_run(parser, chains=defaults.VALIDATION_CHAINS, draws=defaults.VALIDATION_DRAWS)
     flags.add_output(parser, "write the report and validation.json here")
 
@@ -29,4 +37,6 @@ def run(options: flags.Options) -> int:
     samplers = options.pop("samplers")
     with terminal.status() as show_status:
         result = validate(samplers, progress=show_status, **options)
+    if raised := result.encoding["raised"]:
+        traceback.print_exception(raised)
     return outcome.give_verdict(result, options.get("out"))

@@ -28,7 +28,6 @@ from conjugacy_models.targets.margins import Frozen
 
 type GivenSampler = str | Callable[..., Numbers]
 
-_USUAL_BUDGET = 30_000_000
 _LEAST_FIRST_ROUNDS = 5
 
 
@@ -44,7 +43,8 @@ def _told_apart(samplers: list[Sampler]) -> list[Sampler]:
 
 def _default_budget(tolerance: float, first_round: int) -> int:
     finer = max(1, defaults.VALIDATION_TOLERANCE / tolerance)
-    return min(max(round(_USUAL_BUDGET * finer), _LEAST_FIRST_ROUNDS * first_round), MAX_BUDGET)
+    budget = max(defaults.VALIDATION_BUDGET * finer, _LEAST_FIRST_ROUNDS * first_round)
+    return round(min(budget, MAX_BUDGET))
 
 
 @dataclass(frozen=True)

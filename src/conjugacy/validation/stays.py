@@ -7,6 +7,7 @@ then stays for long. Most runs of it lack that tail, which is no proof of a faul
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from conjugacy_models.checks import Array
 
@@ -33,10 +34,15 @@ def unseen_draws(z: Array) -> float:
     chains, _, length = z.shape
     draws = chains * length
     repeat_rates = np.count_nonzero(z[..., 1:] == z[..., :-1], axis=2) / length
-    excess = 0.0
+    excess = np.zeros(chains)
     for chain, coordinate in np.argwhere(repeat_rates > 0):
         stay = longest_stay(z[chain, coordinate])
         by_chance = np.log(draws) / -np.log(repeat_rates[chain, coordinate])
         if abs(stay.score) > _TAIL:
-            excess = max(excess, stay.length - _BEYOND_CHANCE * by_chance)
-    return min(_UNSEEN_IN_STAYS * excess, _MOST_UNSEEN * draws)
+            excess[chain] = max(excess[chain], stay.length - _BEYOND_CHANCE * by_chance)
+    if not excess.any():
+        return 0.0
+    # No more can be missing than lies beyond the point that a typical chain reaches.
+    reach = np.median([z.max(axis=2), -z.min(axis=2)], axis=1).min()
+    share = min(scipy.special.ndtr(-reach), _MOST_UNSEEN)
+    return min(_UNSEEN_IN_STAYS * excess.sum(), share * draws)

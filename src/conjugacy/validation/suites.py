@@ -106,7 +106,8 @@ def resolve_targets(given: GivenTargets) -> list[Target]:
     elif isinstance(given, Iterable):
         targets = [target for item in given for target in _resolve(item)]
     else:
-        raise wrong_kind(option("targets"), "a suite's name, or a list of targets", given)
+        wanted = '"default", "hard", or a list of targets and (model, data) pairs'
+        raise wrong_kind("targets", wanted, given)
     names = [target.name for target in targets]
     if not names or len(set(names)) < len(names):
         raise ValueError(

@@ -30,6 +30,9 @@ from conjugacy.reporting.figures.sweep import (
     plot_shrinkage,
 )
 from conjugacy.reporting.figures.validation import plot_draws, plot_ecdf
+from conjugacy.reporting.model_sweep.plot_quantities import plot_quantities
+from conjugacy.reporting.model_sweep.plot_recovery import plot_recovery
+from conjugacy.reporting.model_sweep.plot_trends import plot_trends
 
 __all__ = [
     "Histogram",
@@ -49,9 +52,12 @@ __all__ = [
     "plot_pooling",
     "plot_posteriors",
     "plot_priors",
+    "plot_quantities",
     "plot_rank",
+    "plot_recovery",
     "plot_sensitivity",
     "plot_shrinkage",
     "plot_trace",
+    "plot_trends",
     "posterior_panel",
 ]

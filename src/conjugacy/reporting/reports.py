@@ -7,7 +7,7 @@ import xarray as xr
 from conjugacy.arguments import FilePath, explains_wrong_calls, require_path, switch
 from conjugacy.reporting.page import HTML_FILE, Page
 from conjugacy.storage.folder import Folder, open_folder
-from conjugacy.storage.results import FILE_NAMES, identity_of, kind_of, result_files
+from conjugacy.storage.results import FILE_NAMES, identity_of, is_model_sweep, kind_of, result_files
 
 
 @explains_wrong_calls
@@ -35,6 +35,10 @@ def report(result: xr.DataTree) -> Page:
     """
     # Each kind loads its own plotting libraries, so only the one that is needed is imported.
     kind = kind_of(result)
+    if is_model_sweep(result):
+        from conjugacy.reporting.model_sweep.report import model_sweep_page
+
+        return model_sweep_page(result)
     if kind == "sweep":
         from conjugacy.reporting.sweep_report import sweep_page
 

@@ -1,0 +1,1 @@
+"""The findings, tables and page for a sweep of any PyMC model."""

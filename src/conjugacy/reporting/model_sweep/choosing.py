@@ -1,0 +1,50 @@
+"""Which quantities and cells to show, where a table or a figure cannot hold them all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from conjugacy.reporting.model_sweep.view import SweepView
+
+
+def _trouble(view: SweepView) -> pd.Series:
+    """By row, the share of the risk that is bias, plus the shortfall in coverage."""
+    estimator = view.estimators[0]
+    bias = view.figures("bias", estimator).query("not dominated")["value"]
+    share_of_risk = bias**2 / view.figures("mse", estimator)["value"]
+    shortfall = view.settings["prob"] - view.figures("coverage", estimator)["value"]
+    return share_of_risk.add(shortfall, fill_value=0).reindex(view.rows.index).fillna(0)
+
+
+def notable_quantities(view: SweepView, most: int, among: pd.Index | None = None) -> list[str]:
+    """Each variable's worst element before any has a second, returned in the model's order.
+
+    Those that the user asked about, by a null value or an estimator, come first in each round.
+    `among` limits the choice to some rows.
+    """
+    asked = view.figures("power").index
+    for estimator in view.user_estimators:
+        asked = asked.union(view.figures("mse", estimator).index)
+    rows = view.rows.assign(trouble=_trouble(view), asked=view.rows.index.isin(asked))
+    if among is not None:
+        rows = rows.loc[among]
+    ranked = rows.sort_values(["asked", "trouble"], ascending=False).drop_duplicates("quantity")
+    rounds = ranked.groupby("variable").cumcount().sort_values(kind="stable")
+    chosen = set(ranked.loc[rounds.index[:most], "quantity"])
+    return [quantity for quantity in rows["quantity"].unique() if quantity in chosen]
+
+
+def notable_cells(view: SweepView, most: int) -> list[int]:
+    """Each protocol's worst cell, and then others from across the grid."""
+    worst_rows = _trouble(view).groupby(view.rows["protocol"], sort=False).idxmax()
+    worst = view.rows.loc[worst_rows, "cell"].tolist()
+    cells = view.rows["cell"].unique().tolist()
+    candidates = dict.fromkeys([*worst, cells[-1], *evenly(cells, most)])
+    return sorted(list(candidates)[:most])
+
+
+def evenly[T](items: Sequence[T], most: int) -> list[T]:
+    """At most this many, from the first to the last."""
+    positions = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[position] for position in positions]

@@ -1,0 +1,61 @@
+"""The finding that sets the posterior mean against a user's estimator."""
+
+import pandas as pd
+
+from conjugacy.reporting.model_sweep import rules
+from conjugacy.reporting.model_sweep.view import SweepView
+from conjugacy.reporting.model_sweep.wording import place
+from conjugacy.reporting.numbers import digits_to_tell_apart, number, plural
+
+
+def about_estimator(view: SweepView, risk: pd.DataFrame, name: str) -> str:
+    """`risk` holds the posterior mean's usable figures, under one protocol."""
+    theirs = view.figures("mse", name)
+    theirs = theirs[theirs.index.isin(risk.index)]
+    usable = rules.usable(theirs, view.replications)
+    if usable.empty:
+        return f"{name} has no reliable risk (MSE) to set beside the posterior mean's."
+    ours = risk.loc[usable.index]
+    sides = rules.against_zero(_excess(view, ours, usable, name), ours["value"], view.replications)
+    is_equal = ours["value"] == usable["value"]
+    ratios = (ours["value"] / usable["value"]).mask(is_equal, 1)
+    sentences = [_count(sides), _ratios(view, ours.assign(ratio=ratios), name)]
+    if left_out := len(theirs) - len(usable):
+        sentences.append(f"{plural(left_out, 'unreliable risk')} of {name} could not be compared.")
+    return " ".join(sentences)
+
+
+def _excess(view: SweepView, ours: pd.DataFrame, theirs: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Their risk less ours. Both see the same data, so a paired error is much the smaller."""
+    paired = rules.usable(view.figures("excess_mse", name), view.replications)
+    # The sum of two errors bounds that of a difference, whatever the correlation.
+    mcse = paired["mcse"].reindex(ours.index).fillna(ours["mcse"] + theirs["mcse"])
+    return pd.DataFrame({"value": theirs["value"] - ours["value"], "mcse": mcse})
+
+
+def _count(sides: rules.Sides) -> str:
+    total = len(sides.above)
+    wins = sides.above.sum()
+    losses = sides.below.sum()
+    if not wins and not losses:
+        return "neither risk (MSE) is shown to be the lower, given the Monte Carlo error."
+    if total in (wins, losses):
+        scope = f" in all {total:,} comparisons" if total > 1 else ""
+        return f"the posterior mean has the {'lower' if wins else 'higher'} risk (MSE){scope}."
+    text = (
+        f"of {total:,} comparisons, the posterior mean has the lower risk (MSE) in "
+        f"{wins or 'none'} and the higher in {losses or 'none'}"
+    )
+    if undecided := total - wins - losses:
+        text += f", with {undecided:,} too close to call"
+    return f"{text}."
+
+
+def _ratios(view: SweepView, rows: pd.DataFrame, name: str) -> str:
+    least = rows.loc[rows["ratio"].idxmin()]
+    most = rows.loc[rows["ratio"].idxmax()]
+    digits = min(digits_to_tell_apart([least["ratio"], most["ratio"], 1], least=2), 4)
+    text = f"{number(least['ratio'], digits)} times that of {name} ({place(view, least)})"
+    if most["ratio"] > least["ratio"]:
+        text = f"from {text} to {number(most['ratio'], digits)} times ({place(view, most)})"
+    return f"The posterior mean's risk is {text}."

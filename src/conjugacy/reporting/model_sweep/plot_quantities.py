@@ -1,0 +1,209 @@
+"""Every quantity at once, on measures that have no units."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from conjugacy.arguments import explains_wrong_calls
+from conjugacy.reporting.figures import style
+from conjugacy.reporting.figures.grid import GivenAxes, add_legend, make_grid
+from conjugacy.reporting.figures.log_scale import use_log_scale
+from conjugacy.reporting.model_sweep import choosing, marks
+from conjugacy.reporting.model_sweep.view import POSTERIOR_MEAN, SweepView
+
+_FEW_QUANTITIES = 12
+_CELLS_FOR_MANY = 3
+_USUAL_LINES = 36
+_MOST_LINES = 100
+_SHARED_LINES = 16
+_LEAST_LINES_TO_NAME = 8
+_MOST_RATIOS = 2
+
+
+class _Column(NamedTuple):
+    label: str
+    figures: pd.DataFrame
+    reference: float | None = None
+    is_rate: bool = False
+    is_log: bool = False
+
+
+class _Layout(NamedTuple):
+    """From the top down, in lines of text."""
+
+    positions: dict[str, float]
+    ticks: dict[float, str]
+    boundaries: list[float]
+    lines: int
+
+
+@explains_wrong_calls
+def plot_quantities(
+    result: xr.DataTree,
+    quantities: str | Sequence[str] | None = None,
+    *,
+    where: dict[str, float | str] | None = None,
+    ax: GivenAxes | None = None,
+) -> Figure:
+    """Draw the bias and coverage of all a PyMC model's quantities, one below another.
+
+    Bias is shown as a share of the root MSE. Shrinkage, and the posterior mean's risk over that of
+    your first two estimators, get panels where the sweep has them.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `sweep` returned for a PyMC model.
+    quantities : str or sequence of str, optional
+        Draw only these quantities or variables. By default all are drawn.
+    where : dict, optional
+        Draw the cells that have these values, as in ``{"n": 20}``. By default up to six are
+        drawn, or three for many quantities, with each protocol's worst among them.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from conjugacy import plots, sweep
+    >>> figure = plots.plot_quantities(sweep(eight_schools), "theta")  # doctest: +SKIP
+    """
+    view = marks.view_of(result)
+    rows = view.rows if quantities is None else marks.rows_named(view, quantities)
+    cells = marks.cells_where(view, where) if where else _usual_cells(view, rows)
+    if len(cells) > len(marks.COLOURS):
+        raise ValueError(
+            f"this figure holds at most {len(marks.COLOURS)} cells, and where leaves {len(cells):,}"
+        )
+    rows = rows[rows["cell"].isin(cells)]
+    layout = _lay_out(rows)
+    columns = [column for column in _columns(view) if column.figures.index.isin(rows.index).any()]
+    if not columns:
+        raise ValueError("this sweep has no figures for those quantities in those cells")
+
+    is_crowded = len(layout.positions) > layout.lines
+    line_height = 0.17 if layout.lines > _USUAL_LINES else max(0.2, 0.1 * len(cells))
+    height = max(1.6, layout.lines * line_height + 0.6)
+    grid = make_grid(len(columns), ax=ax, columns=len(columns), row_height=height)
+    looks = {
+        cell: marks.Look(colour, marker, dashes="", size=2.5 if is_crowded else 4.5)
+        for cell, colour, marker in zip(cells, marks.COLOURS, "osD^vP", strict=False)
+    }
+    handles: marks.Handles = {}
+    if len(view.cells) > 1:
+        handles = {view.cell_name(cell): look.key() for cell, look in looks.items()}
+    for axes, column in zip(grid.axes, columns, strict=True):
+        figures = column.figures[column.figures.index.isin(rows.index)]
+        _frame(axes, column._replace(figures=figures), layout)
+        for index, (cell, look) in enumerate(looks.items()):
+            own = figures[figures["cell"] == cell]
+            aside = 0.7 * ((index + 0.5) / len(cells) - 0.5)
+            own = own.assign(position=own["quantity"].map(layout.positions).astype(float) + aside)
+            handles |= marks.draw_figures(axes, own, look, value_on="x")
+    names = style.plain_names(layout.ticks.values(), 32, lines=1)
+    grid.axes[0].set_yticks(list(layout.ticks), [names[name] for name in layout.ticks.values()])
+    add_legend(grid, handles)
+    return grid.figure
+
+
+def _usual_cells(view: SweepView, rows: pd.DataFrame) -> list[int]:
+    has_room = rows["quantity"].nunique() <= _FEW_QUANTITIES
+    return choosing.notable_cells(view, len(marks.COLOURS) if has_room else _CELLS_FOR_MANY)
+
+
+def _columns(view: SweepView) -> list[_Column]:
+    main = view.estimators[0]
+    risk = view.figures("mse", main)
+    bias = view.figures("bias", main)
+    root_mse = risk["value"] ** 0.5
+    relative = bias.assign(value=bias["value"] / root_mse, mcse=bias["mcse"] / root_mse)
+    whose = "" if main == POSTERIOR_MEAN else f" of {main}"
+    columns = [
+        _Column(f"bias ÷ root MSE{whose}", relative, reference=0),
+        _Column("coverage", view.figures("coverage"), view.settings["prob"], is_rate=True),
+        _Column("shrinkage", view.figures("shrinkage"), is_rate=True),
+    ]
+    for name in view.user_estimators[:_MOST_RATIOS]:
+        label = f"risk ÷ that of {name}"
+        columns.append(_Column(label, _risk_ratio(view, name), reference=1, is_log=True))
+    return columns
+
+
+def _risk_ratio(view: SweepView, name: str) -> pd.DataFrame:
+    """Its error is that of the paired difference, which is the ratio's where the ratio is 1."""
+    ours = view.figures("mse")
+    theirs = view.figures("mse", name).reindex(ours.index)
+    ratio = ours["value"] / theirs["value"]
+    larger = np.maximum(ours["value"], theirs["value"])
+    figures = ours.assign(
+        value=ratio,
+        mcse=ratio * view.figures("excess_mse", name)["mcse"] / larger,
+        dominated=ours["dominated"] | theirs["dominated"].eq(True),
+    )
+    return figures[np.isfinite(ratio)]
+
+
+def _lay_out(rows: pd.DataFrame) -> _Layout:
+    """Each variable gets a line for each element, or else shares a few lines among them all."""
+    elements = rows.groupby("variable", sort=False)["quantity"].unique()
+    sizes = elements.map(len)
+    most = _USUAL_LINES
+    while most > 1 and sizes.clip(upper=most).sum() > _USUAL_LINES:
+        most -= 1
+    positions: dict[str, float] = {}
+    ticks: dict[float, str] = {}
+    boundaries = []
+    top = 0
+    for variable, names in elements.items():
+        lines = len(names) if len(names) <= most else min(most, _SHARED_LINES)
+        own = top + lines * (np.arange(len(names)) + 0.5) / len(names)
+        positions.update(zip(names, own, strict=True))
+        if lines == len(names):
+            ticks.update(zip(own, names, strict=True))
+        elif lines >= _LEAST_LINES_TO_NAME:
+            some = choosing.evenly(range(len(names)), lines // 2)[:-1]
+            ticks.update(zip(own[some], names[some], strict=True))
+        else:
+            ticks[top + lines / 2] = f"{variable} ({len(names):,} elements)"
+        if len(names) > 1:
+            boundaries += [top, top + lines]
+        top += lines
+
+    # Past a page's height, variables share lines too, and only some are named.
+    squeeze = min(1, _MOST_LINES / top)
+    return _Layout(
+        {name: squeeze * position for name, position in positions.items()},
+        {squeeze * tick: ticks[tick] for tick in choosing.evenly(list(ticks), _MOST_LINES)},
+        [squeeze * boundary for boundary in boundaries],
+        min(top, _MOST_LINES),
+    )
+
+
+def _frame(axes: Axes, column: _Column, layout: _Layout) -> None:
+    style.label_axes(axes, "", column.label, "", width=28)
+    axes.set_ylim(layout.lines, 0)
+    axes.set_yticks([])
+    axes.grid(False, axis="y")
+    axes.hlines(
+        layout.boundaries,
+        0,
+        1,
+        transform=axes.get_yaxis_transform(),
+        color="#d8dde2",
+        linewidth=0.7,
+    )
+    if column.is_log:
+        use_log_scale(axes, "x", [1, *column.figures["value"]])
+    if column.is_rate:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    if column.reference is not None:
+        axes.axvline(column.reference, color=style.GREY, linewidth=0.9, zorder=1.5)

@@ -1,4 +1,4 @@
-"""Data against the prior, and one group against another."""
+"""Data against the prior."""
 
 from typing import NamedTuple
 
@@ -84,55 +84,3 @@ def _tails_at_nodes(likelihood: Likelihood, data: Data, theta: Array) -> Array:
     tails = np.repeat(at_ends.mean(axis=-1, keepdims=True), theta.shape[1], axis=-1)
     tails[:, varies] = likelihood.tails(Data(data.n[varies], data.statistic[varies]), theta[varies])
     return tails
-
-
-class Difference(NamedTuple):
-    """Of the second θ minus the first."""
-
-    prob_positive: float
-    mean: float
-    lower: float
-    upper: float
-
-
-def difference(
-    first: Distribution, second: Distribution, weights: Array, prob: float
-) -> Difference:
-    """The two are independent given a last axis of hyperparameter nodes, which has `weights`."""
-    # Averaging the wider one's CDF over the narrower one keeps the integrand smooth.
-    if np.sum(weights * first.std()) > np.sum(weights * second.std()):
-        flipped = difference(second, first, weights, prob)
-        return Difference(
-            prob_positive=1 - flipped.prob_positive,
-            mean=-flipped.mean,
-            lower=-flipped.upper,
-            upper=-flipped.lower,
-        )
-    score_count = 10_001 if weights.size == 1 else 71
-    scores = np.linspace(-_LARGEST_SCORE, _LARGEST_SCORE, score_count)[:, None]
-    joint_weights = scipy.special.softmax(-(scores**2) / 2) * weights
-    u = first.from_normal(scores)
-    theta = first.domain.constrain(u)
-
-    def average(values: Array) -> float:
-        return float(np.sum(joint_weights * values))
-
-    mean = average(second.mean() - first.mean())
-    # A bound on the difference's mean distance from its mean, which brackets its quantiles.
-    reach = 1.1 * average(second.width(1 - (1 - prob) / 8) + np.abs(second.median() - theta - mean))
-
-    def quantile(level: float) -> float:
-        span = reach / min(level, 1 - level)
-        return scipy.optimize.brentq(
-            lambda gap: average(second.cdf(theta + gap)) - level,
-            mean - span,
-            mean + span,
-            xtol=1e-9 * reach,
-        )
-
-    return Difference(
-        prob_positive=average(scipy.special.ndtr(-second.to_normal(u))),
-        mean=mean,
-        lower=quantile((1 - prob) / 2),
-        upper=quantile((1 + prob) / 2),
-    )

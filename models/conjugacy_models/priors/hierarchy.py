@@ -17,7 +17,7 @@ import scipy
 from conjugacy_models.checks import Array, Floats, Tensor
 from conjugacy_models.distributions.base import Parametric
 from conjugacy_models.distributions.mixture import MixtureDistribution
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
 from conjugacy_models.numerics.arrays import Namespace, distinct_pairs, slices
 from conjugacy_models.priors.hyperposterior import Grid, Hyperposterior, Row, peak_allowance
 
@@ -203,6 +203,12 @@ class Hierarchy:
     def grid(self) -> Grid:
         return self._hyperposterior.grid
 
+    @cached_property
+    def coarse_grid(self) -> Grid:
+        """For comparing groups. The more they are, the less the location's doubt matters."""
+        nodes_a_row = int(np.clip(np.ceil(20 / np.sqrt(self.data.n.size)), 2, 8))
+        return self._hyperposterior.coarse_grid(nodes_a_row)
+
     def posterior(self, data: Data) -> MixtureDistribution:
         """The posteriors of some of the groups, averaged over the hyperparameters."""
         grid = self.grid
@@ -231,6 +237,20 @@ class Hierarchy:
         """Posterior quantiles of the learned prior's mean. The grid's nodes are too coarse."""
         locations = self._hyperposterior.quantiles(lambda location, _: location, levels)
         return self.population.likelihood.domain.constrain(locations)
+
+    def sd_quantiles(self, levels: Sequence[float]) -> Array:
+        """Posterior quantiles of the learned prior's sd, on the scale of θ."""
+
+        def sd(location: Array, spread: Array) -> Array:
+            with np.errstate(over="ignore", divide="ignore"):  # far out in a rate's long tail
+                return self.population.given(location, spread, NO_DATA).std()
+
+        return self._hyperposterior.quantiles(sd, levels)
+
+    def new_group_quantiles(self, levels: Sequence[float]) -> Array:
+        """Quantiles of the θ of a further group, for which there are no data."""
+        unseen = Data(*(np.zeros(1) for _ in self.data))
+        return self.posterior(unseen).ppf(np.array(levels)[:, None])[:, 0]
 
     def strength_quantiles(self, levels: Sequence[float]) -> Array:
         """Posterior quantiles of what the learned prior is worth in observations."""

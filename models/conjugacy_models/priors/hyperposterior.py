@@ -20,6 +20,7 @@ from conjugacy_models.checks import Array, Floats
 from conjugacy_models.numerics.arithmetic import gauss_rule
 
 _NEGLIGIBLE = 18.0  # a fall in log weight beyond which nodes are left out
+_NEGLIGIBLE_IF_COARSE = 11.0
 _LOG_TOLERANCE = np.log(1e-6)
 _SCAN_STEP = 0.5
 _LEAST_STEP = 1e-3  # a fifth of the sd of the log spread with 20,000 groups
@@ -135,12 +136,14 @@ class Hyperposterior:
 
     @cached_property
     def grid(self) -> Grid:
-        rows = [self._thinned(row) for row in self.rows]
+        return self._grid_of([self._thinned(row) for row in self.rows], _NEGLIGIBLE)
+
+    def _grid_of(self, rows: list[Row], negligible: float) -> Grid:
         sizes = [row.location.size for row in rows]
         location = np.concatenate([row.location for row in rows])
         spread = np.repeat([self.spread_at(row.position) for row in rows], sizes)
         log_weights = np.concatenate([row.log_weights for row in rows])
-        keep = self._relative(log_weights, spread) > -_NEGLIGIBLE
+        keep = self._relative(log_weights, spread) > -negligible
         return Grid(location[keep], spread[keep], scipy.special.log_softmax(log_weights[keep]))
 
     def quantiles(
@@ -161,20 +164,21 @@ class Hyperposterior:
                 locations, spreads = np.meshgrid(location, self.spread_at(between))
                 values.append(quantity(locations, spreads).ravel())
                 weights.append(np.add.outer(log_mass(between), log_shares).ravel())
-        shares = scipy.special.softmax(np.concatenate(weights))
-        return np.quantile(np.concatenate(values), levels, weights=shares, method="inverted_cdf")
+        distinct, which = np.unique(np.concatenate(values), return_inverse=True)
+        shares = np.bincount(which, scipy.special.softmax(np.concatenate(weights)))
+        return np.interp(levels, np.cumsum(shares) - shares / 2, distinct)
+
+    def coarse_grid(self, nodes_a_row: int) -> Grid:
+        """Far fewer nodes, for a costly average of something that is smooth in the location."""
+        rows = [_with_gauss_nodes(row, nodes_a_row) for row in self.rows]
+        return self._grid_of(rows, _NEGLIGIBLE_IF_COARSE)
 
     def _thinned(self, row: Row) -> Row:
         """A few nodes serve where the location is known far better than any group's θ."""
         scatter = self.scatter(np.array(row.peak), self.spread_at(row.position))
         if row.scale > min(float(scatter) / 3, self.largest_scale / 8):
             return row
-        scores = (row.location - row.peak) / row.scale
-        nodes, shares = gauss_rule(
-            scores, scipy.special.softmax(row.log_weights), _NODES_IN_A_THIN_ROW
-        )
-        log_weights = np.logaddexp.reduce(row.log_weights) + np.log(shares)
-        return row._replace(location=row.peak + row.scale * nodes, log_weights=log_weights)
+        return _with_gauss_nodes(row, _NODES_IN_A_THIN_ROW)
 
     def _relative(self, log_weights: Array, spread: Array) -> Array:
         """Each log weight against the greatest, or its part in a variance if that is more.
@@ -288,6 +292,15 @@ class Hyperposterior:
                 active = active[log_height[-1] > ridge.log_height[active] - _NEGLIGIBLE]
                 counts = counts + _NODES_AT_ONCE
         return _Nodes(np.concatenate(rows), np.concatenate(locations), np.concatenate(log_weights))
+
+
+def _with_gauss_nodes(row: Row, count: int) -> Row:
+    if row.location.size <= count:
+        return row
+    scores = (row.location - row.peak) / row.scale
+    nodes, shares = gauss_rule(scores, scipy.special.softmax(row.log_weights), count)
+    log_weights = np.logaddexp.reduce(row.log_weights) + np.log(np.maximum(shares, 1e-300))
+    return row._replace(location=row.peak + row.scale * nodes, log_weights=log_weights)
 
 
 def _log_masses(rows: list[Row]) -> Array:

@@ -1,7 +1,7 @@
 """`fit`: the analysis of a user's own data."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import pandas as pd
 import xarray as xr
@@ -10,7 +10,7 @@ from conjugacy import arguments, defaults
 from conjugacy.api.delivery import deliver
 from conjugacy.api.types import SamplerFunction
 from conjugacy.arguments import FilePath
-from conjugacy.fitting.request import DataOptions, PriorOptions, make_request
+from conjugacy.fitting.request import ComparisonOptions, DataOptions, PriorOptions, make_request
 from conjugacy.fitting.run import run_fit
 from conjugacy.reading.sources import Reading
 from conjugacy.sampling.convergence import Mcmc
@@ -18,9 +18,9 @@ from conjugacy_models.model import Model
 
 
 @arguments.explains_wrong_calls
-def fit(
+def fit[Name: Hashable](
     data: FilePath | pd.DataFrame,
-    model: Model | str,
+    model: Model | Mapping[Name, Model] | str,
     *,
     column: str | None = None,
     se: str | None = None,
@@ -41,6 +41,8 @@ def fit(
     noise_sd: float | None = None,
     robust_weight: float | None = None,
     learn_prior: bool = False,
+    control: Hashable | None = None,
+    lower_is_better: bool = False,
     prob: float = defaults.PROB,
     exact_only: bool = False,
     sampler: str | SamplerFunction = defaults.SAMPLER,
@@ -60,9 +62,9 @@ def fit(
     ----------
     data : path or DataFrame
         A table, or a CSV, TSV, Excel, Parquet or Stan JSON file.
-    model : Model or str
+    model : Model, dict or str
         A model, or the name of a family whose prior the keywords below state: "normal-normal",
-        "beta-bernoulli" or "gamma-poisson".
+        "beta-bernoulli" or "gamma-poisson". A dict gives a model for each group, by its name.
     column : str, optional
         The column of observations. A table with only one column needs no name for it.
     se : str, optional
@@ -91,6 +93,10 @@ def fit(
         Mix a vague prior into the stated one, with this weight.
     learn_prior : bool
         Learn the prior from the groups, with a hierarchical model.
+    control : str, optional
+        The group with which each of the others is compared, by its difference and its lift.
+    lower_is_better : bool
+        The best group is the one with the lowest θ, in `prob_best` and `expected_loss`.
     prob : float
         The probability within each interval.
     exact_only : bool
@@ -126,8 +132,8 @@ def fit(
     """
     if not isinstance(data, str | os.PathLike | pd.DataFrame):
         raise arguments.wrong_kind("data", "a file's path or a DataFrame", data)
-    if not isinstance(model, str):
-        arguments.require_model("model", model)
+    if not isinstance(control, Hashable):
+        raise arguments.wrong_kind("control", "the name of one group", control)
     columns = arguments.stated(
         column=column, se=se, successes=successes, trials=trials, events=events, exposure=exposure
     )
@@ -147,7 +153,8 @@ def fit(
     mcmc = Mcmc.checked(sampler, chains, tune, draws)
     request = make_request(
         DataOptions(data, columns, by, success, reading),
-        PriorOptions(model, parameters, learn_prior, robust_weight),
+        PriorOptions(_checked(model), parameters, learn_prior, robust_weight),
+        ComparisonOptions(control, arguments.switch("lower_is_better", lower_is_better)),
         mcmc=None if arguments.switch("exact_only", exact_only) else mcmc,
         prob=prob,
         seed=seed,
@@ -160,3 +167,18 @@ def fit(
         overwrite=overwrite,
         inputs=[os.fspath(data)] if isinstance(data, str | os.PathLike) else [],
     )
+
+
+def _checked[Name: Hashable](
+    model: Model | Mapping[Name, Model] | str,
+) -> Model | Mapping[Hashable, Model] | str:
+    if isinstance(model, str):
+        return model
+    if not isinstance(model, Mapping):
+        arguments.require_model("model", model)
+        return model
+    if not model:
+        raise arguments.wrong_kind("model", "a model, or a dict with one for each group", model)
+    for name, each in model.items():
+        arguments.require_model(f"the model for group {name!r}", each)
+    return dict(model.items())

@@ -8,7 +8,7 @@ from conjugacy_models import FAMILIES
 SUMMARY = "analyse your own data"
 
 _MOST_GROUPS_SHOWN = 20
-_ONLY_IN_THE_REPORT = ["MAP", "empirical Bayes", "MCMC mean"]
+_ONLY_IN_THE_REPORT = ["MAP", "empirical Bayes", "MCMC mean", "by MCMC"]
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +30,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         parser, "learn_prior", "learn the prior from the groups, with a hierarchical model"
     )
     flags.add_prob(parser)
+    comparing = parser.add_argument_group("comparing groups")
+    flags.add_text(comparing, "control", "give each group's difference and lift from this", "GROUP")
+    flags.add_switch(comparing, "lower_is_better", "the best group has the lowest value")
     model_flags.add_prior(parser)
     flags.add_mcmc(parser)
     flags.add_reading(parser)
@@ -39,7 +42,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(options: flags.Options) -> int:
     from conjugacy.api.fitting import fit
     from conjugacy.cli import outcome, terminal
+    from conjugacy.reporting.fit.comparisons import comparison_table
     from conjugacy.reporting.fit.findings import findings, group_table
+    from conjugacy.reporting.fit.record import FitRecord
 
     file = options.pop("file")
     with terminal.status() as show_status:
@@ -52,6 +57,11 @@ def run(options: flags.Options) -> int:
         title = f"The first {_MOST_GROUPS_SHOWN} of {count:,} groups"
     table = group_table(result, _MOST_GROUPS_SHOWN)
     terminal.show(table.drop(columns=_ONLY_IN_THE_REPORT, errors="ignore"), title)
+    if count > 2:
+        if title:
+            title = f"The {_MOST_GROUPS_SHOWN} groups likeliest to be the best"
+        table = comparison_table(FitRecord(result), _MOST_GROUPS_SHOWN)
+        terminal.show(table.drop(columns=_ONLY_IN_THE_REPORT, errors="ignore"), title)
     terminal.say(findings(result), bullet="- ")
     outcome.point_to_report(options.get("out"))
     return 0

@@ -20,8 +20,9 @@ from conjugacy_models.model import Model
 from conjugacy_models.options import option
 from conjugacy_models.priors.hierarchy import Hierarchy
 
-KEPT_GROUPS = 100
 MAX_LEARNED_GROUPS = 20_000
+
+_GROUPS_DRAWN_AT_ONCE = 100
 
 
 class Sampled(NamedTuple):
@@ -30,23 +31,37 @@ class Sampled(NamedTuple):
     divergences: int
     theta: Array
     """The first groups' draws: (group, chain, draw)."""
+    diverging: Array
+    """Whether each draw diverged in the fit of any of those groups: (chain, draw)."""
     others: dict[str, Array]
 
 
 class Analysis(Protocol):
     unimodal: bool
     reference: str
+    node_weights: Array
+    """Of the values of the prior's parameters, given each of which the groups are independent."""
 
     def posterior(self, data: Data) -> Distribution: ...
+
+    def given(self, data: Data, nodes: int | slice) -> Distribution:
+        """The posteriors at some nodes, which broadcast against the data's last axis."""
 
     def columns(self, data: Data, prob: float) -> Columns:
         """What only this analysis says of each group."""
 
     def about_prior(self) -> PriorNotes: ...
 
-    def difference(self, data: Data, prob: float) -> comparisons.Difference: ...
+    def sample(
+        self, data: Data, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
+    ) -> Sampled: ...
 
-    def sample(self, data: Data, mcmc: Mcmc, rng: np.random.Generator, prob: float) -> Sampled: ...
+
+class Part(NamedTuple):
+    """The groups that share a prior, by their numbers, and its analysis."""
+
+    analysis: Analysis
+    groups: Array
 
 
 class _Worth(NamedTuple):
@@ -78,9 +93,13 @@ class GivenPrior:
         self.model = model
         self.unimodal = model.unimodal
         self.reference = model.reference
+        self.node_weights = np.ones(1)
 
     def posterior(self, data: Data) -> Distribution:
         return self.model.update(data)
+
+    def given(self, data: Data, nodes: int | slice) -> Distribution:
+        return self.posterior(data)
 
     def columns(self, data: Data, prob: float) -> Columns:
         seen = data.n > 0
@@ -106,17 +125,16 @@ class GivenPrior:
             "worth_by": worth.method,
         }
 
-    def difference(self, data: Data, prob: float) -> comparisons.Difference:
-        first, second = (self.model.update(piece) for piece in pieces(data, 1))
-        return comparisons.difference(first, second, np.ones(1), prob)
-
-    def sample(self, data: Data, mcmc: Mcmc, rng: np.random.Generator, prob: float) -> Sampled:
-        fits = fit_data(self.model, data, mcmc, rng, KEPT_GROUPS, prob)
+    def sample(
+        self, data: Data, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
+    ) -> Sampled:
+        fits = fit_data(self.model, data, mcmc, rng, keep, prob)
         return Sampled(
             summary=fits.scalar,
             r_hat=fits.r_hat[:, 0],
             divergences=int(fits.divergences.sum()),
             theta=fits.kept[..., 0],
+            diverging=fits.kept_diverging.any(axis=0),
             others={},
         )
 
@@ -134,6 +152,7 @@ class LearnedPrior:
         self.hierarchy = hierarchy
         self.population = hierarchy.population
         self.domain = self.population.likelihood.domain
+        self.node_weights = np.exp(hierarchy.coarse_grid.log_weights)
 
     @cached_property
     def _empirical_bayes(self) -> tuple[Array, Array]:
@@ -185,14 +204,22 @@ class LearnedPrior:
             "strength": float(self.population.strength(location, spread)),
         }
 
-    def difference(self, data: Data, prob: float) -> comparisons.Difference:
-        grid = self.hierarchy.grid
-        first, second = (
-            self.population.given(grid.location, grid.spread, piece) for piece in pieces(data, 1)
-        )
-        return comparisons.difference(first, second, np.exp(grid.log_weights), prob)
+    def given(self, data: Data, nodes: int | slice) -> Distribution:
+        grid = self.hierarchy.coarse_grid
+        return self.population.given(grid.location[nodes], grid.spread[nodes], data)
 
-    def sample(self, data: Data, mcmc: Mcmc, rng: np.random.Generator, prob: float) -> Sampled:
+    def about_population(self, prob: float) -> dict[str, Array]:
+        """The median and the ends of the interval, for each of three quantities."""
+        levels = [0.5, (1 - prob) / 2, (1 + prob) / 2]
+        return {
+            "mean": self.hierarchy.mean_quantiles(levels),
+            "sd": self.hierarchy.sd_quantiles(levels),
+            "new_group": self.hierarchy.new_group_quantiles(levels),
+        }
+
+    def sample(
+        self, data: Data, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
+    ) -> Sampled:
         """MCMC for the hyperparameters, and then each group's θ given each of their draws."""
         problem = Problem(
             self.hierarchy.to_pymc, variables=("scaled_location", "log_spread"), unimodal=False
@@ -201,17 +228,23 @@ class LearnedPrior:
         location, spread, _ = self.hierarchy.unscale(*np.moveaxis(fits.kept[0], -1, 0))
         summaries: list[Summary] = []
         r_hats: list[Array] = []
-        kept: Array | None = None
-        for piece in pieces(data, KEPT_GROUPS):
+        kept: list[Array] = []
+        for piece in pieces(data, _GROUPS_DRAWN_AT_ONCE):
             each = Data(*(array[:, None, None] for array in piece))
             theta = self.population.given(location, spread, each).rvs(random_state=rng)
             summaries.append(summarise(theta, prob))
             r_hats.append(rank_rhat(theta))
-            if kept is None:
-                kept = theta
-        assert kept is not None  # there is at least one group
+            if len(kept) * _GROUPS_DRAWN_AT_ONCE < keep:
+                kept.append(theta)
         summary = Summary(*map(np.concatenate, zip(*summaries, strict=True)))
         if not fits.converged[0]:
             summary = summary._replace(rhat=np.full(data.n.size, np.nan))
         others = {"population_mean": self.domain.constrain(location), "log_spread": np.log(spread)}
-        return Sampled(summary, np.concatenate(r_hats), int(fits.divergences[0]), kept, others)
+        return Sampled(
+            summary=summary,
+            r_hat=np.concatenate(r_hats),
+            divergences=int(fits.divergences[0]),
+            theta=np.concatenate(kept)[:keep],
+            diverging=fits.kept_diverging[0],
+            others=others,
+        )

@@ -1,6 +1,7 @@
 """Working on many groups at once. `Data` here has one entry for each group."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,10 +31,34 @@ def pieces(data: Data, size: int = 256) -> Iterator[Data]:
         yield select(data, some)
 
 
+class Distinct(NamedTuple):
+    """Each data set once, which of them each group has, and how many groups have each."""
+
+    data: Data
+    inverse: Array
+    repeats: Array
+
+
+def distinct(data: Data) -> Distinct:
+    pairs = distinct_pairs(data.n, data.statistic)
+    return Distinct(Data(pairs.left, pairs.right), pairs.inverse, pairs.repeats)
+
+
 def for_each_group(data: Data, compute: Callable[[Data], Columns]) -> Columns:
     """Groups with the same data share one calculation."""
-    pairs = distinct_pairs(data.n, data.statistic)
-    parts = [compute(piece) for piece in pieces(Data(pairs.left, pairs.right))]
+    kinds = distinct(data)
+    parts = [compute(piece) for piece in pieces(kinds.data)]
     return {
-        name: np.concatenate([part[name] for part in parts])[pairs.inverse] for name in parts[0]
+        name: np.concatenate([part[name] for part in parts])[kinds.inverse] for name in parts[0]
     }
+
+
+def in_order(values: Sequence[Array], groups: Sequence[Array]) -> Array:
+    """Join arrays whose first axes run over these groups."""
+    if len(values) == 1:
+        return values[0]
+    return np.concatenate(values)[np.argsort(np.concatenate(groups))]
+
+
+def columns_in_order(parts: Sequence[Columns], groups: Sequence[Array]) -> Columns:
+    return {name: in_order([part[name] for part in parts], groups) for name in parts[0]}

@@ -143,6 +143,11 @@ def _crossed_names(table: Table, by: Sequence[str]) -> tuple[Array, list[str]]:
     return codes, names
 
 
+def crossed_name(names: Sequence[str]) -> str:
+    """The name of the group that has these values in the columns that are crossed."""
+    return _CROSS.join(map(_set_off, names)) if len(names) > 1 else "".join(names)
+
+
 def _set_off(name: str) -> str:
     """Quoted where it could make two combinations read the same."""
     return repr(name) if "/" in name.split() else name

@@ -1,14 +1,16 @@
 """The groups' MCMC figures, and whether they agree with the reference ones."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from conjugacy.fitting.analysis import Analysis, Sampled
-from conjugacy.fitting.batches import Columns, select, slices
-from conjugacy.fitting.notes import McmcDifferenceNotes, McmcNotes
+from conjugacy.fitting.analysis import Part, Sampled
+from conjugacy.fitting.batches import Columns, in_order, select, slices
+from conjugacy.fitting.notes import McmcNotes
 from conjugacy.sampling import agreement
-from conjugacy.sampling.diagnostics import Summary, rhat_and_ess
+from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.diagnostics import Summary
 from conjugacy_models.checks import Array
 from conjugacy_models.likelihood import Data
 
@@ -20,8 +22,29 @@ class McmcCheck(NamedTuple):
     notes: McmcNotes
 
 
+def sample_groups(
+    parts: Sequence[Part], data: Data, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
+) -> Sampled:
+    """MCMC under each prior in turn. The draws of the first `keep` groups are kept."""
+    groups = [part.groups for part in parts]
+    kept = [own[own < keep] for own in groups]
+    each = [
+        part.analysis.sample(select(data, part.groups), mcmc, rng, own_kept.size, prob)
+        for part, own_kept in zip(parts, kept, strict=True)
+    ]
+    summaries = zip(*(sampled.summary for sampled in each), strict=True)
+    return Sampled(
+        summary=Summary(*(in_order(column, groups) for column in summaries)),
+        r_hat=in_order([sampled.r_hat for sampled in each], groups),
+        divergences=sum(sampled.divergences for sampled in each),
+        theta=in_order([sampled.theta for sampled in each], kept),
+        diverging=np.any([sampled.diverging for sampled in each], axis=0),
+        others=each[0].others,
+    )
+
+
 def check_mcmc(
-    analysis: Analysis,
+    parts: Sequence[Part],
     data: Data,
     sampled: Sampled,
     exact: Columns,
@@ -29,13 +52,16 @@ def check_mcmc(
     prob: float,
 ) -> McmcCheck:
     found = sampled.summary
-    scores = _gaps_in_mcse(analysis, data, found, prob)
+    scores = _gaps_in_mcse(parts, data, found, prob)
     shares = agreement.share_of_limit(scores, agreement.limit_for(len(names)))
     shares[:, ~found.converged] = 0
     # Only a closed form can convict the chains. Against quadrature, both sets of figures stay.
     withheld = ~found.converged
-    if analysis.reference == "closed form":
-        withheld = agreement.failed(found, scores, analysis.unimodal)
+    for analysis, groups in parts:
+        if analysis.reference == "closed form":
+            withheld[groups] = agreement.failed(
+                _take(found, groups), scores[:, groups], analysis.unimodal
+            )
     estimates = {
         "mcmc_mean": found.mean,
         "mcmc_mcse": exact["posterior_sd"] / np.sqrt(found.ess_mean),
@@ -61,27 +87,15 @@ def check_mcmc(
     return McmcCheck(columns | {"r_hat": sampled.r_hat, "ess": found.ess}, notes)
 
 
-def _gaps_in_mcse(analysis: Analysis, data: Data, found: Summary, prob: float) -> Array:
-    parts = []
-    for some in slices(data.n.size):
-        summary = Summary(*(column[some] for column in found))
-        posterior = analysis.posterior(select(data, some))
-        parts.append(agreement.gaps_in_mcse(summary, posterior, prob))
-    return np.concatenate(parts, axis=1)
+def _take(found: Summary, groups: Array) -> Summary:
+    return Summary(*(column[groups] for column in found))
 
 
-def mcmc_difference(sampled: Sampled, prob: float) -> McmcDifferenceNotes:
-    gap = sampled.theta[1] - sampled.theta[0]
-    lower, upper = np.quantile(gap, [(1 - prob) / 2, (1 + prob) / 2])
-    is_positive = (gap > 0).astype(float)
-    rate = np.clip(is_positive.mean(), 1 / gap.size, 1 - 1 / gap.size)
-    _, (ess,) = rhat_and_ess(is_positive[None])
-    if np.isnan(ess):  # every draw has the same sign
-        ess = gap.size
-    return {
-        "prob_positive": float(is_positive.mean()),
-        "mcse": float(np.sqrt(rate * (1 - rate) / ess)),
-        "mean": gap.mean(),
-        "lower": lower,
-        "upper": upper,
-    }
+def _gaps_in_mcse(parts: Sequence[Part], data: Data, found: Summary, prob: float) -> Array:
+    gaps = np.empty((len(agreement.QUANTITIES), data.n.size))
+    for part in parts:
+        for some in slices(part.groups.size):
+            groups = part.groups[some]
+            posterior = part.analysis.posterior(select(data, groups))
+            gaps[:, groups] = agreement.gaps_in_mcse(_take(found, groups), posterior, prob)
+    return gaps

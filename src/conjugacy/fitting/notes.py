@@ -15,6 +15,8 @@ class FitSettings(TypedDict):
     prob: float
     seed: int
     mcmc: dict[str, int | str] | None
+    control: NotRequired[str | None]
+    lower_is_better: NotRequired[bool]
 
 
 class EmpiricalBayes(TypedDict):
@@ -43,7 +45,7 @@ class PriorNotes(TypedDict):
 
 
 class DifferenceNotes(TypedDict):
-    """Of the second group's θ minus the first's."""
+    """Of two groups: the other's θ minus the control's, or else the second's minus the first's."""
 
     prob_positive: float
     mean: float
@@ -59,6 +61,7 @@ class PosteriorNotes(TypedDict):
     """What the posteriors say beyond each group's own figures."""
 
     prior: PriorNotes
+    """Where groups have their own priors, this is the first group's."""
     difference: NotRequired[DifferenceNotes]
 
 
@@ -111,6 +114,14 @@ class ConflictNotes(TypedDict):
     weights: NotRequired[WeightCheck]
 
 
+class OwnPriorNotes(TypedDict):
+    """One of several priors."""
+
+    groups: list[int]
+    prior: PriorNotes
+    conflict: ConflictNotes | None
+
+
 class McmcGap(TypedDict):
     group: str
     quantity: str
@@ -133,6 +144,7 @@ class FitNotes(PosteriorNotes):
     scatter: NotRequired[ScatterNotes | None]
     adjusted: NotRequired[PosteriorNotes]
     conflict: NotRequired[ConflictNotes | None]
+    own_priors: NotRequired[list[OwnPriorNotes]]
     mcmc: NotRequired[McmcNotes]
     divergences: NotRequired[int]
     mcmc_difference: NotRequired[McmcDifferenceNotes]

@@ -24,21 +24,26 @@ _SUSPECTS = 6
 _FEWEST_FOR_JOINT_CHECK = 3
 
 
-def check_prior(model: Model, data: Data, names: list[str]) -> ConflictNotes | None:
+def check_prior(
+    model: Model, data: Data, names: list[str], other_groups: int = 0
+) -> ConflictNotes | None:
+    """`other_groups` counts those checked against other priors, which share the false alarms."""
     seen = observed(data)
     if not seen.n.size:
         return None
     seen_names = np.array(names, dtype=object)[data.n > 0]
     whole = model.likelihood.nearest_observable(seen)  # they may have been discounted
-    found: ConflictNotes = {"groups": seen.n.size, "worst": _worst_group(model, whole, seen_names)}
+    tried = seen.n.size + other_groups
+    worst = _worst_group(model, whole, seen_names, tried)
+    found: ConflictNotes = {"groups": tried, "worst": worst}
     if seen.n.size >= _FEWEST_FOR_JOINT_CHECK and not conflict.is_vague_for(model, whole):
-        found["together"] = _all_groups(model, whole)
+        found["together"] = _all_groups(model, whole, LEVEL * seen.n.size / tried)
     if parts := _parts_of(model, seen):
-        found["weights"] = _weights(parts, seen_names)
+        found["weights"] = _weights(parts, seen_names, tried)
     return found
 
 
-def _worst_group(model: Model, groups: Data, names: Array) -> GroupCheck:
+def _worst_group(model: Model, groups: Data, names: Array, tried: int) -> GroupCheck:
     """The exact probability is costly, so it is found only for the likeliest suspects."""
     prior = model.prior
     pairs = distinct_pairs(groups.n, groups.statistic)
@@ -51,7 +56,7 @@ def _worst_group(model: Model, groups: Data, names: Array) -> GroupCheck:
     rarity = over_flat + np.log(np.hypot(width, 4 * np.sqrt(noise)) / width)
     suspects = np.lexsort((rarity, is_vague))[:_SUSPECTS]
     p = np.array([conflict.surprise(model, data.n[i], data.statistic[i]) for i in suspects])
-    is_conflict = (p < LEVEL / names.size) & ~is_vague[suspects]
+    is_conflict = (p < LEVEL / tried) & ~is_vague[suspects]
     worst = np.lexsort((p, ~is_conflict))[0]
     return {
         "group": names[pairs.first_seen[suspects[worst]]],
@@ -61,13 +66,13 @@ def _worst_group(model: Model, groups: Data, names: Array) -> GroupCheck:
     }
 
 
-def _all_groups(model: Model, data: Data) -> AllGroupsCheck:
+def _all_groups(model: Model, data: Data, level: float) -> AllGroupsCheck:
     found = conflict.joint_check(model, data)
     p = min(1.0, 2 * min(found.shift_p, found.spread_p))
     direction = "higher" if found.higher else "lower"
-    if found.shift_p >= LEVEL / 2 and found.spread_p < found.shift_p:
+    if found.shift_p >= level / 2 and found.spread_p < found.shift_p:
         direction = "more spread out"
-    return {"p": p, "direction": direction, "conflict": p < LEVEL}
+    return {"p": p, "direction": direction, "conflict": p < level}
 
 
 class _Parts(NamedTuple):
@@ -115,7 +120,7 @@ def _parts_of_robustified(model: Model, vague: ConjugateModel, weight: float, da
     )
 
 
-def _weights(parts: _Parts, names: Array) -> WeightCheck:
+def _weights(parts: _Parts, names: Array, tried: int) -> WeightCheck:
     before = parts.before
     log_after = parts.log_after
     vague = parts.vague
@@ -132,5 +137,5 @@ def _weights(parts: _Parts, names: Array) -> WeightCheck:
         "before": before.tolist(),
         "after": np.exp(log_after[worst]).tolist(),
         "vague_component": vague,
-        "conflict": vague is not None and bool(fall[worst] > np.log(_COLLAPSE * names.size)),
+        "conflict": vague is not None and bool(fall[worst] > np.log(_COLLAPSE * tried)),
     }

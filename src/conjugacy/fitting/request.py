@@ -1,13 +1,15 @@
 """From `fit`'s arguments to checked data and a model."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from conjugacy import priors
+from conjugacy.fitting.comparing import Comparison
+from conjugacy.fitting.group_priors import StatedPrior, control_number, match_priors
 from conjugacy.fitting.groups import Groups, choose_layout, read_groups
 from conjugacy.fitting.notes import FitSettings
 from conjugacy.reading.sources import Reading, Source
@@ -34,19 +36,34 @@ class DataOptions(NamedTuple):
 class PriorOptions(NamedTuple):
     """What the user says about the model."""
 
-    model: Model | str
+    model: Model | Mapping[Hashable, Model] | str
     parameters: priors.Parameters
     learn: bool
     robust_weight: float | None
+
+    @property
+    def models(self) -> list[Model]:
+        """Those that were given ready made."""
+        if isinstance(self.model, str):
+            return []
+        return [self.model] if isinstance(self.model, Model) else list(self.model.values())
+
+
+class ComparisonOptions(NamedTuple):
+    """What the user says about comparing the groups."""
+
+    control: Hashable | None
+    lower_is_better: bool
 
 
 @dataclass(frozen=True)
 class Request:
     family: type[Conjugate]
     likelihood: Likelihood
-    model: Model | None
-    """None when the prior is to be learned."""
+    priors: list[StatedPrior]
+    """Empty when the prior is to be learned."""
     groups: Groups
+    comparison: Comparison
     mcmc: Mcmc | None
     prob: float
     seed: int
@@ -62,23 +79,35 @@ class Request:
             self.groups.names,
             self.groups.n.tolist(),
             self.groups.total.tolist(),
-            self.model.fingerprint if self.model else None,
+            self._priors_identity,
             self.likelihood,
             self.mcmc.describe() if self.mcmc else None,
             self.prob,
             self.seed,
         ]
+        if self.comparison != Comparison(control=None, lower_is_better=False):
+            parts.append(list(self.comparison))
         return [digest(*parts)]
+
+    @property
+    def _priors_identity(self) -> object:
+        if len(self.priors) > 1:
+            return [[prior.model.fingerprint, prior.groups.tolist()] for prior in self.priors]
+        return self.priors[0].model.fingerprint if self.priors else None
 
 
 def make_request(
-    data: DataOptions, prior: PriorOptions, *, mcmc: Mcmc | None, prob: float, seed: int
+    data: DataOptions,
+    prior: PriorOptions,
+    compare: ComparisonOptions,
+    *,
+    mcmc: Mcmc | None,
+    prob: float,
+    seed: int,
 ) -> Request:
     prob = checks.probability("prob", prob)
     seed = checks.seed(seed)
-    family = priors.family_named(
-        prior.model if isinstance(prior.model, str) else prior.model.family
-    )
+    family = _family(prior)
     _refuse_other_families_options(family, data, prior)
     _refuse_two_priors(family, prior)
 
@@ -87,21 +116,34 @@ def make_request(
     layout = choose_layout(family, columns)
     groups = read_groups(data.source, layout, columns, by, data.success, data.reading)
     likelihood = _likelihood(family, prior, groups)
-    model = None if prior.learn else _stated_model(family, prior, likelihood)
+    stated = [] if prior.learn else _stated_priors(family, prior, likelihood, groups.names)
+    control = control_number(compare.control, groups.names)
     description: FitSettings = {
         "source": _source_name(data.source),
         "family": family.name,
         "columns": columns,
         "by": by if len(by) > 1 else next(iter(by), None),
-        "model": repr(model) if model else None,
+        "model": "; ".join(repr(each.model) for each in stated) or None,
         "likelihood": vars(likelihood),
         "noise_from_se": bool(groups.implied),
         "learn_prior": prior.learn,
         "prob": prob,
         "seed": seed,
         "mcmc": mcmc.describe() if mcmc else None,
+        "control": None if control is None else groups.names[control],
+        "lower_is_better": compare.lower_is_better,
     }
-    return Request(family, likelihood, model, groups, mcmc, prob, seed, description)
+    comparison = Comparison(control, compare.lower_is_better)
+    return Request(family, likelihood, stated, groups, comparison, mcmc, prob, seed, description)
+
+
+def _family(prior: PriorOptions) -> type[Conjugate]:
+    if isinstance(prior.model, str):
+        return priors.family_named(prior.model)
+    first, *others = dict.fromkeys(model.family for model in prior.models)
+    if others:
+        raise ValueError(f"the groups' models must be of one family, got {first} and {others[0]}")
+    return priors.family_named(first)
 
 
 def _refuse_other_families_options(
@@ -116,7 +158,12 @@ def _refuse_other_families_options(
 
 
 def _refuse_two_priors(family: type[Conjugate], prior: PriorOptions) -> None:
-    if prior.parameters and isinstance(prior.model, Model):
+    if prior.learn and isinstance(prior.model, Mapping):
+        raise ValueError(
+            f"{option('learn_prior', True)} learns one prior for all the groups, so give a "
+            "family's name in place of a prior for each"
+        )
+    if prior.parameters and prior.models:
         raise ValueError(
             f"the model already has its parameters, so leave out {option_list(prior.parameters)}"
         )
@@ -138,8 +185,13 @@ def _likelihood(family: type[Conjugate], prior: PriorOptions, groups: Groups) ->
         raise ValueError(
             f"the column of standard errors sets the noise, so leave out {option_list(clash)}"
         )
-    if isinstance(prior.model, Model):
-        noise.update(vars(prior.model.likelihood))
+    if prior.models:
+        first, *others = dict.fromkeys(model.likelihood for model in prior.models)
+        if others and not groups.implied:
+            raise ValueError(
+                f"the groups' models must differ only in their priors, got {first} and {others[0]}"
+            )
+        noise.update(vars(first))
     noise.update(groups.implied)
     if missing := [name for name in needed if name not in noise]:
         raise ValueError(
@@ -149,14 +201,23 @@ def _likelihood(family: type[Conjugate], prior: PriorOptions, groups: Groups) ->
     return family.likelihood_type(**noise)
 
 
-def _stated_model(family: type[Conjugate], prior: PriorOptions, likelihood: Likelihood) -> Model:
-    if isinstance(prior.model, Model):
-        model = prior.model.with_likelihood(likelihood)
-    else:
+def _stated_priors(
+    family: type[Conjugate], prior: PriorOptions, likelihood: Likelihood, names: list[str]
+) -> list[StatedPrior]:
+    everyone = np.arange(len(names))
+    if isinstance(prior.model, str):
         model = priors.build_model(family, {**prior.parameters, **vars(likelihood)})
+        stated = [StatedPrior(model, everyone)]
+    elif isinstance(prior.model, Model):
+        stated = [StatedPrior(prior.model.with_likelihood(likelihood), everyone)]
+    else:
+        stated = [
+            StatedPrior(model.with_likelihood(likelihood), groups)
+            for model, groups in match_priors(prior.model, names)
+        ]
     if prior.robust_weight is None:
-        return model
-    return model.robustify(prior.robust_weight)
+        return stated
+    return [StatedPrior(model.robustify(prior.robust_weight), groups) for model, groups in stated]
 
 
 def _source_name(source: Source) -> str:

@@ -1,27 +1,30 @@
 """Answer a request, as a result tree."""
 
 import json
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from conjugacy.fitting.analysis import Analysis, GivenPrior, LearnedPrior, Sampled
-from conjugacy.fitting.batches import Columns, for_each_group, observed, select
+from conjugacy.fitting import comparing, mcmc_comparing
+from conjugacy.fitting.analysis import Analysis, GivenPrior, LearnedPrior, Part, Sampled
+from conjugacy.fitting.batches import Columns, columns_in_order, for_each_group, observed, select
 from conjugacy.fitting.groups import Groups
-from conjugacy.fitting.mcmc_check import check_mcmc, mcmc_difference
-from conjugacy.fitting.notes import FitNotes, PosteriorNotes
+from conjugacy.fitting.mcmc_check import check_mcmc, sample_groups
+from conjugacy.fitting.notes import FitNotes, OwnPriorNotes, PosteriorNotes, PriorNotes
 from conjugacy.fitting.prior_checks import check_prior
 from conjugacy.fitting.request import Request
 from conjugacy.fitting.scatter import check_noise, check_scatter, discounted
 from conjugacy.fitting.sensitivity import sensitivity
-from conjugacy.sampling.convergence import fast_generator
+from conjugacy.sampling.convergence import Mcmc, fast_generator
 from conjugacy.storage.results import make_result
 from conjugacy_models.checks import Array
 from conjugacy_models.likelihood import Data
 from conjugacy_models.priors.hierarchy import Hierarchy
 
 PLOTTED_GROUPS = 6
+KEPT_GROUPS = 100
 
 _FIRST_COLUMNS = ["n", "mle", "posterior_mean", "posterior_sd", "lower", "upper", "shrinkage"]
 _POINTS = 201
@@ -31,9 +34,23 @@ class _Answer(NamedTuple):
     """The groups' posteriors, given their data as observed or as discounted for scatter."""
 
     data: Data
-    analysis: Analysis
+    parts: list[Part]
+    priors: list[PriorNotes]
+    """One for each part."""
     columns: Columns
     notes: PosteriorNotes
+
+    @property
+    def groups(self) -> list[Array]:
+        return [part.groups for part in self.parts]
+
+    @property
+    def prior_worth(self) -> Array:
+        """Of each group's prior, and NaN where it has none."""
+        worth = np.empty(self.data.n.size)
+        for prior, groups in zip(self.priors, self.groups, strict=True):
+            worth[groups] = prior["worth"] or np.nan
+        return worth
 
 
 def run_fit(request: Request) -> xr.DataTree:
@@ -43,12 +60,12 @@ def run_fit(request: Request) -> xr.DataTree:
     columns = {"n": _sizes(groups), "mle": likelihood.mle(exact.data), **exact.columns}
     columns = {name: columns[name] for name in _FIRST_COLUMNS} | columns
     notes: FitNotes = {**exact.notes, "reading": groups.notes}
-    tree = {"densities": _densities(request, exact)}
+    tree = {"densities": _densities(exact)}
     if likelihood.has_stated_noise and np.any(groups.rows > 1):
         columns["noise_check_p"], notes["noise"] = check_noise(groups, likelihood)
 
     # Where rows scatter too much, all that the report states rests on discounted data.
-    scatter = check_scatter(groups, likelihood, request.prob, exact.notes["prior"]["worth"])
+    scatter = check_scatter(groups, likelihood, request.prob, exact.prior_worth)
     notes["scatter"] = scatter.notes
     stated = exact
     if np.any(scatter.discount > 1):
@@ -56,23 +73,36 @@ def run_fit(request: Request) -> xr.DataTree:
         notes["adjusted"] = stated.notes
         adjusted = _by_group({"discount": scatter.discount, **stated.columns}, groups.names)
         tree["adjusted"] = adjusted.drop_vars("prior_predictive_tail", errors="ignore")
-        tree["adjusted_densities"] = _densities(request, stated)
-    tree["sensitivity"] = sensitivity(request, stated.data, stated.notes["prior"])
-    if request.model:
-        notes["conflict"] = check_prior(request.model, stated.data, groups.names)
+        tree["adjusted_densities"] = _densities(stated)
+    tree["sensitivity"] = sensitivity(request, stated.data, stated.priors, stated.groups)
+    if len(request.priors) == 1:
+        notes["conflict"] = check_prior(request.priors[0].model, stated.data, groups.names)
+    elif request.priors:
+        notes["own_priors"] = _own_priors(request, stated)
+    if isinstance(learned := stated.parts[0].analysis, LearnedPrior):
+        tree["population"] = _population(learned, request.prob)
+    compared = _comparisons(request, stated)
+    columns |= compared
 
     if request.mcmc:
-        rng = fast_generator(request.seed)
-        sampled = exact.analysis.sample(exact.data, request.mcmc, rng, request.prob)
+        sampled = _sample(request, request.mcmc, exact)
         checked = check_mcmc(
-            exact.analysis, exact.data, sampled, exact.columns, groups.names, request.prob
+            exact.parts, exact.data, sampled, exact.columns, groups.names, request.prob
         )
         columns |= checked.columns
         notes["mcmc"] = checked.notes
         notes["divergences"] = sampled.divergences
-        if "difference" in notes and not np.isnan(columns["mcmc_mean"]).any():
-            notes["mcmc_difference"] = mcmc_difference(sampled, request.prob)
-        tree["posterior"] = _kept_draws(sampled, groups.names)
+        has_all = len(sampled.theta) == len(groups.names)
+        if compared and has_all and not np.isnan(columns["mcmc_mean"]).any():
+            if "difference" in notes:
+                notes["mcmc_difference"] = mcmc_comparing.mcmc_difference(
+                    sampled.theta, request.comparison, request.prob
+                )
+            if stated is exact:  # MCMC has nothing to say of a widened comparison
+                columns |= mcmc_comparing.mcmc_comparisons(
+                    sampled.theta, request.comparison, compared, request.prob
+                )
+        tree |= _kept_draws(sampled, groups.names)
 
     columns |= {
         "dispersion": scatter.dispersion,
@@ -92,37 +122,78 @@ def run_fit(request: Request) -> xr.DataTree:
 
 
 def _answer(request: Request, data: Data) -> _Answer:
-    analysis = _analysis(request, data)
-
-    def compute(piece: Data) -> Columns:
-        posterior = analysis.posterior(piece)
-        lower, upper = posterior.interval(request.prob)
-        return {
-            "posterior_mean": posterior.mean(),
-            "posterior_sd": posterior.std(),
-            "lower": lower,
-            "upper": upper,
-            **analysis.columns(piece, request.prob),
-        }
-
-    columns = for_each_group(data, compute)
-    notes: PosteriorNotes = {"prior": analysis.about_prior()}
+    parts = _parts(request, data)
+    each = [
+        for_each_group(select(data, groups), partial(_figures, analysis, request.prob))
+        for analysis, groups in parts
+    ]
+    columns = columns_in_order(each, [part.groups for part in parts])
+    priors = [part.analysis.about_prior() for part in parts]
+    notes: PosteriorNotes = {"prior": priors[0]}
     if data.n.size == 2:
-        difference = analysis.difference(data, request.prob)
-        notes["difference"] = {
-            "prob_positive": difference.prob_positive,
-            "mean": difference.mean,
-            "lower": difference.lower,
-            "upper": difference.upper,
-        }
-    return _Answer(data, analysis, columns, notes)
+        notes["difference"] = comparing.difference_of_two(
+            parts, data, columns["posterior_mean"], request.comparison.pair, request.prob
+        )
+    return _Answer(data, parts, priors, columns, notes)
 
 
-def _analysis(request: Request, data: Data) -> Analysis:
-    if request.model:
-        return GivenPrior(request.model)
+def _parts(request: Request, data: Data) -> list[Part]:
+    if request.priors:
+        return [Part(GivenPrior(model), groups) for model, groups in request.priors]
     population = request.family.population(request.likelihood)
-    return LearnedPrior(Hierarchy(population, observed(data)))
+    return [Part(LearnedPrior(Hierarchy(population, observed(data))), np.arange(data.n.size))]
+
+
+def _figures(analysis: Analysis, prob: float, data: Data) -> Columns:
+    posterior = analysis.posterior(data)
+    lower, upper = posterior.interval(prob)
+    return {
+        "posterior_mean": posterior.mean(),
+        "posterior_sd": posterior.std(),
+        "lower": lower,
+        "upper": upper,
+        **analysis.columns(data, prob),
+    }
+
+
+def _comparisons(request: Request, answer: _Answer) -> Columns:
+    if answer.data.n.size < 2:
+        return {}
+    control, lower_is_better = request.comparison
+    columns = comparing.best_columns(answer.parts, answer.data, lower_is_better)
+    if control is None:
+        return columns
+    return columns | comparing.control_columns(
+        answer.parts, answer.data, answer.columns, control, request.prob
+    )
+
+
+def _own_priors(request: Request, answer: _Answer) -> list[OwnPriorNotes]:
+    has_data = answer.data.n > 0
+    found: list[OwnPriorNotes] = []
+    for (model, groups), prior in zip(request.priors, answer.priors, strict=True):
+        names = [request.groups.names[group] for group in groups]
+        others = int(has_data.sum() - has_data[groups].sum())
+        conflict = check_prior(model, select(answer.data, groups), names, others)
+        found.append({"groups": groups.tolist(), "prior": prior, "conflict": conflict})
+    return found
+
+
+def _population(learned: LearnedPrior, prob: float) -> xr.Dataset:
+    found = learned.about_population(prob)
+    columns = zip(("median", "lower", "upper"), np.transpose(list(found.values())), strict=True)
+    return xr.Dataset(
+        {name: ("quantity", values) for name, values in columns},
+        coords={"quantity": np.array(list(found), dtype=object)},
+    )
+
+
+def _sample(request: Request, mcmc: Mcmc, answer: _Answer) -> Sampled:
+    count = answer.data.n.size
+    can_hold_all = count * mcmc.chains * mcmc.draws <= mcmc_comparing.MOST_DRAWS
+    keep = count if can_hold_all else KEPT_GROUPS
+    rng = fast_generator(request.seed)
+    return sample_groups(answer.parts, answer.data, mcmc, rng, keep, request.prob)
 
 
 def _sizes(groups: Groups) -> Array:
@@ -137,23 +208,33 @@ def _by_group(columns: Columns, names: list[str]) -> xr.Dataset:
     return xr.Dataset(variables, coords={"group": np.array(names, dtype=object)})
 
 
-def _densities(request: Request, answer: _Answer) -> xr.Dataset:
+def _densities(answer: _Answer) -> xr.Dataset:
     """The first few groups' posteriors, and a given prior, at points for plotting."""
-    posterior = answer.analysis.posterior(select(answer.data, slice(PLOTTED_GROUPS)))
-    x = np.linspace(posterior.ppf(0.0005), posterior.ppf(0.9995), _POINTS)
-    curves = {"x": x, "posterior": posterior.pdf(x)}
-    if request.model:
-        curves["prior"] = request.model.prior.pdf(x)
-    return xr.Dataset({name: (("point", "plotted"), values) for name, values in curves.items()})
+    parts = []
+    plotted = []
+    for analysis, groups in answer.parts:
+        first = groups[groups < PLOTTED_GROUPS]
+        if first.size:
+            posterior = analysis.posterior(select(answer.data, first))
+            x = np.linspace(posterior.ppf(0.0005), posterior.ppf(0.9995), _POINTS)
+            curves = {"x": x.T, "posterior": posterior.pdf(x).T}
+            if isinstance(analysis, GivenPrior):
+                curves["prior"] = analysis.model.prior.pdf(x).T
+            parts.append(curves)
+            plotted.append(first)
+    joined = columns_in_order(parts, plotted)
+    return xr.Dataset({name: (("point", "plotted"), values.T) for name, values in joined.items()})
 
 
-def _kept_draws(sampled: Sampled, names: list[str]) -> xr.Dataset:
-    kept, chains, draws = sampled.theta.shape
-    coords = {
-        "chain": range(chains),
-        "draw": range(draws),
-        "group": np.array(names[:kept], dtype=object),
-    }
-    theta = xr.Variable(("chain", "draw", "group"), np.moveaxis(sampled.theta, 0, -1))
+def _kept_draws(sampled: Sampled, names: list[str]) -> dict[str, xr.Dataset]:
+    """ArviZ's groups, for the first of ours."""
+    kept = sampled.theta[:KEPT_GROUPS].copy()
+    count, chains, draws = kept.shape
+    coords = {"chain": range(chains), "draw": range(draws)}
+    groups = {"group": np.array(names[:count], dtype=object)}
+    theta = xr.Variable(("chain", "draw", "group"), np.moveaxis(kept, 0, -1))
     others = {name: (("chain", "draw"), values) for name, values in sampled.others.items()}
-    return xr.Dataset({"theta": theta, **others}, coords=coords)
+    return {
+        "posterior": xr.Dataset({"theta": theta, **others}, coords | groups),
+        "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), sampled.diverging)}, coords),
+    }

@@ -7,7 +7,7 @@ import scipy
 
 from conjugacy.fitting.groups import Groups
 from conjugacy.fitting.notes import NoiseNotes, ScatterNotes
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Floats
 from conjugacy_models.distributions.base import interval_score
 from conjugacy_models.likelihood import Data, Likelihood
 
@@ -45,7 +45,7 @@ class Pearson(NamedTuple):
             excess = self.statistic - self.step / 2 - self.degrees
             return scipy.special.gammaincc(shape, np.maximum(shape + excess / scale, 0))
 
-    def discount(self, n: Array, prob: float, prior_worth: float | None) -> Array:
+    def discount(self, n: Array, prob: float, prior_worth: Array) -> Array:
         """The dispersion, raised for its own uncertainty as Student's t raises an interval.
 
         From two or three rows, t allows for dispersions so vast that only a flat prior leaves
@@ -54,11 +54,9 @@ class Pearson(NamedTuple):
         """
         t = scipy.special.stdtrit(self.degrees, (1 + prob) / 2)
         raised = self.dispersion * (t / interval_score(prob)) ** 2
-        if not prior_worth:
-            return raised
         # The data's weight is n / (n + prior_worth × discount).
         most = ((n + prior_worth * self.dispersion) / _WEIGHT_KEPT - n) / prior_worth
-        return np.minimum(raised, most)
+        return np.where(np.isnan(most), raised, np.minimum(raised, most))
 
 
 class Scatter(NamedTuple):
@@ -99,7 +97,7 @@ def pearson(groups: Groups, likelihood: Likelihood) -> Pearson:
 
 
 def check_scatter(
-    groups: Groups, likelihood: Likelihood, prob: float, prior_worth: float | None
+    groups: Groups, likelihood: Likelihood, prob: float, prior_worth: Floats | None
 ) -> Scatter:
     """A group that stands out has its own dispersion. The others share a pooled one."""
     each = pearson(groups, likelihood)
@@ -108,15 +106,17 @@ def check_scatter(
     if not measured.any():
         return Scatter(each.dispersion, discount, None)
 
+    # One for each group, and NaN for a prior that has no worth.
+    worth = np.broadcast_to(np.array(prior_worth, dtype=float), groups.n.shape)
     level = LEVEL if measured.sum() == 1 else LEVEL / 2
     p = each.upper_tail()
     stands_out = (p < level / measured.sum()) & (each.dispersion > MATERIAL)
-    discount[stands_out] = each.discount(groups.n, prob, prior_worth)[stands_out]
+    discount[stands_out] = each.discount(groups.n, prob, worth)[stands_out]
     others = measured & ~stands_out
     pooled = each.pooled(others if others.any() else measured)
     pooled_level = _LEVEL_ONCE_FOUND if stands_out.any() else level
     if pooled.upper_tail() < pooled_level and pooled.dispersion > MATERIAL:
-        discount[~stands_out] = pooled.discount(groups.n[~stands_out], prob, prior_worth)
+        discount[~stands_out] = pooled.discount(groups.n, prob, worth)[~stands_out]
 
     notes: ScatterNotes = {
         "excess": bool(np.any(discount > 1)),

@@ -1,10 +1,12 @@
 """Each group's estimate and interval under conjugate priors from weak to stronger than the data."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy
 import xarray as xr
 
-from conjugacy.fitting.batches import Columns, for_each_group, observed
+from conjugacy.fitting.batches import Columns, columns_in_order, for_each_group, observed, select
 from conjugacy.fitting.notes import PriorNotes
 from conjugacy.fitting.request import Request
 from conjugacy_models.checks import Array
@@ -17,12 +19,27 @@ _LARGEST_LOGIT = 30
 _LARGEST_LOG = 200
 
 
-def sensitivity(request: Request, data: Data, prior: PriorNotes) -> xr.Dataset:
+def sensitivity(
+    request: Request, data: Data, priors: Sequence[PriorNotes], groups: Sequence[Array]
+) -> xr.Dataset:
+    """`groups` has the numbers of the groups that have each of the priors."""
+    strengths = _strengths(data, [prior["worth"] for prior in priors])
+    parts = [
+        _across(request, select(data, own), prior, strengths)
+        for prior, own in zip(priors, groups, strict=True)
+    ]
+    columns = columns_in_order(parts, groups)
+    return xr.Dataset(
+        {name: (("group", "strength"), values) for name, values in columns.items()},
+        coords={"group": np.array(request.groups.names, dtype=object), "strength": strengths},
+    )
+
+
+def _across(request: Request, data: Data, prior: PriorNotes, strengths: Array) -> Columns:
     """A given prior keeps its centre. A learned one takes the best centre at each strength."""
-    strengths = _strengths(data, prior["worth"])
     models = []
     for strength in strengths:
-        centre = prior["centre"] if request.model else _best_centre(request, data, strength)
+        centre = prior["centre"] if request.priors else _best_centre(request, data, strength)
         models.append(_conjugate(request, centre, strength))
 
     def across_strengths(piece: Data) -> Columns:
@@ -34,27 +51,24 @@ def sensitivity(request: Request, data: Data, prior: PriorNotes) -> xr.Dataset:
             "upper": np.column_stack([upper for _, upper in intervals]),
         }
 
-    columns = for_each_group(data, across_strengths)
-    return xr.Dataset(
-        {name: (("group", "strength"), values) for name, values in columns.items()},
-        coords={"group": np.array(request.groups.names, dtype=object), "strength": strengths},
-    )
+    return for_each_group(data, across_strengths)
 
 
 def _conjugate(request: Request, centre: float, strength: float) -> Conjugate:
     return request.family.from_strength(centre, strength, **vars(request.likelihood))
 
 
-def _strengths(data: Data, worth: float | None) -> Array:
+def _strengths(data: Data, worths: Sequence[float | None]) -> Array:
     """The prior's own, and round figures that reach ten times past it and past a typical n."""
     typical = max(float(np.median(data.n)), 1.0)
-    worth = worth or typical
-    lowest_power = np.floor(np.log10(min(worth, typical) / 10))
-    highest_power = np.ceil(np.log10(max(worth, typical) * 10))
+    least = min(worth or typical for worth in worths)
+    most = max(worth or typical for worth in worths)
+    lowest_power = np.floor(np.log10(min(least, typical) / 10))
+    highest_power = np.ceil(np.log10(max(most, typical) * 10))
     count = min(2 * int(highest_power - lowest_power) + 1, _MOST_STRENGTHS)
     powers = np.linspace(lowest_power, highest_power, count)
     round_figures = [float(f"{10**power:.1g}") for power in powers]
-    return np.unique([*round_figures, worth])
+    return np.unique([*round_figures, least, most])
 
 
 def _best_centre(request: Request, data: Data, strength: float) -> float:

@@ -24,7 +24,7 @@ MODEL_METHODS = (*METHODS, "mcmc_unconverged")
 FILE_NAMES = {
     "sweep": (RESULTS_FILE, "summary.csv", "diagnostics.csv"),
     "validation": (RESULTS_FILE, "summary.csv", "validation.json"),
-    "fit": (RESULTS_FILE, "summary.csv"),
+    "fit": (RESULTS_FILE, "summary.csv", "population.csv"),
     "calibration": (RESULTS_FILE, "summary.csv"),
 }
 CELL_COLUMNS = ["model", "prior", "prior_mean", "n", "strength", "protocol", "theta"]
@@ -244,6 +244,9 @@ def result_files(result: xr.DataTree) -> dict[str, Writer]:
     if kind == "sweep" and "diagnostics" in result:
         table = _diagnostics_table(result["diagnostics"].to_dataset())
         files["diagnostics.csv"] = partial(_write_csv, table)
+    if kind == "fit" and "population" in result:
+        population = result["population"].to_dataset().to_dataframe().reset_index()
+        files["population.csv"] = partial(_write_csv, population)
     if kind == "validation":
         files["validation.json"] = lambda path: path.write_text(_as_json(result), encoding="utf-8")
     return files

@@ -16,7 +16,8 @@ from conjugacy.reporting.figures.log_scale import use_log_scale
 from conjugacy.reporting.figures.names import short_names
 from conjugacy.reporting.figures.panels import Line, panels, posterior_panel
 from conjugacy.reporting.fit.influence import influence
-from conjugacy.reporting.fit.record import FitRecord
+from conjugacy.reporting.fit.population import median_and_interval
+from conjugacy.reporting.fit.record import FitRecord, worth_of
 from conjugacy.reporting.numbers import level, number
 from conjugacy_models.checks import Array
 
@@ -27,6 +28,8 @@ _TITLE_LENGTH = 50
 _MEAN = style.ESTIMATOR_COLOURS["posterior_mean"]
 _MLE = style.ESTIMATOR_COLOURS["mle"]
 _ACCENT = style.OTHER_COLOURS[1]
+_POPULATION = style.OTHER_COLOURS[0]
+_MOST_WIDENING = 2
 
 
 def _evenly_by_rank(table: pd.DataFrame, column: str, most: int) -> pd.DataFrame:
@@ -36,6 +39,8 @@ def _evenly_by_rank(table: pd.DataFrame, column: str, most: int) -> pd.DataFrame
 @explains_wrong_calls
 def plot_estimates(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
     """Draw each group's interval beside its MLE. Of over 40 groups, an even spread is shown.
+
+    Under a learned prior this is a forest plot, with the population's mean and a new group's θ.
 
     Parameters
     ----------
@@ -62,7 +67,8 @@ def plot_estimates(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figur
     table = fit.table
     if len(table) > MOST_ROWS:
         table = _evenly_by_rank(table, "posterior_mean", MOST_ROWS)
-    grid = make_grid(1, ax=ax, row_height=1.1 + 0.2 * len(table), width=8)
+    rows = len(table) if fit.population is None else len(table) + 4
+    grid = make_grid(1, ax=ax, row_height=1.1 + 0.2 * rows, width=8)
     axes = grid.axes[0]
     y = np.arange(len(table))
     intervals = axes.hlines(y, table["lower"], table["upper"], color=_MEAN, linewidth=1.6)
@@ -79,8 +85,31 @@ def plot_estimates(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figur
     axes.set_yticks(y, names)
     axes.set_ylim(len(table) - 0.4, -0.6)
     style.label_axes(axes, "", "θ", "group")
+    if fit.population is not None:
+        handles |= _add_population(axes, fit.population, names, fit.prob)
     add_legend(grid, handles)
     return grid.figure
+
+
+def _add_population(
+    axes: Axes, population: pd.DataFrame, names: list[str], prob: float
+) -> dict[str, Artist]:
+    shown = population.loc[["mean", "new_group"]]
+    y = len(names) + np.array([0.5, 1.5])
+    left, right = axes.get_xlim()
+    axes.axhline(len(names) - 0.25, color=style.GREY, linewidth=0.8)
+    axes.hlines(y, shown["lower"], shown["upper"], color=_POPULATION, linewidth=2.2)
+    points = axes.plot(shown["median"], y, "D", color=_POPULATION, markersize=6)[0]
+    title = f"The population's sd is {median_and_interval(population, 'sd', prob)}"
+    # Few groups can leave an interval so long that it would squeeze them to a point.
+    room = _MOST_WIDENING * (right - left)
+    if shown["lower"].min() < left - room or shown["upper"].max() > right + room:
+        axes.set_xlim(max(min(left, shown["lower"].min()), left - room), right + room)
+        title += ".\nAn interval below runs past the edge"
+    axes.set_yticks([*range(len(names)), *y], [*names, "population mean", "a new group"])
+    axes.set_ylim(y[-1] + 0.8, -0.6)
+    axes.set_title(title, size=10)
+    return {"population: median": points}
 
 
 @explains_wrong_calls
@@ -216,24 +245,26 @@ def plot_sensitivity(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Fig
             ),
             "mle": axes.axhline(row["mle"], color=_MLE, linestyle="--", linewidth=1.2),
         }
-        handles |= _mark_this_fit(axes, fit, row, strengths)
+        handles |= _mark_this_fit(axes, fit, group, strengths)
         style.label_axes(axes, title, "prior strength, in observations", "θ", width=34)
     add_legend(grid, handles)
     return grid.figure
 
 
-def _mark_this_fit(
-    axes: Axes, fit: FitRecord, row: pd.Series, strengths: Array
-) -> dict[str, Artist]:
+def _mark_this_fit(axes: Axes, fit: FitRecord, group: int, strengths: Array) -> dict[str, Artist]:
     """The table's figures: at a given prior's worth, or across a learned prior's strengths."""
+    row = fit.table.iloc[group]
     if fit.settings["learn_prior"]:
         worth_range = fit.notes["prior"].get("worth_range", [0, np.inf])
         left, right = np.clip(worth_range, strengths[0], strengths[-1])
         axes.hlines([row["lower"], row["upper"]], left, right, color=_ACCENT, linestyle=":")
         line = axes.hlines(row["posterior_mean"], left, right, color=_ACCENT)
         return {"learned prior: estimate and interval": line}
-    if not fit.worth:
+    worth = worth_of(fit.prior_of(group))
+    if not worth:
         return {}
-    axes.vlines(fit.worth, row["lower"], row["upper"], color=_ACCENT)
-    point = axes.plot(fit.worth, row["posterior_mean"], "o", color=_ACCENT, markersize=4)[0]
-    return {f"this prior, worth {number(fit.worth)}": point}
+    axes.vlines(worth, row["lower"], row["upper"], color=_ACCENT)
+    point = axes.plot(worth, row["posterior_mean"], "o", color=_ACCENT, markersize=4)[0]
+    if len(fit.priors) > 1:
+        return {"the group's own prior": point}
+    return {f"this prior, worth {number(worth)}": point}

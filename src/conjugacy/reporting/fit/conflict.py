@@ -3,32 +3,57 @@
 import numpy as np
 import pandas as pd
 
-from conjugacy.fitting.notes import AllGroupsCheck, GroupCheck, WeightCheck
+from conjugacy.fitting.notes import AllGroupsCheck, GroupCheck, OwnPriorNotes, WeightCheck
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, rough_chance
+
+MOST_PRIORS_NAMED = 4
 
 _BORDERLINE = 0.05
 
 
 def conflict(fit: FitRecord) -> list[str]:
-    found = fit.conflict
+    if len(fit.priors) == 1:
+        return _with_prior(fit, fit.priors[0]) or _tail_alone(fit.table)
+    checked = [each for each in fit.priors if each["conflict"]]
+    sentences = []
+    if len(checked) > MOST_PRIORS_NAMED:
+        count = sum(map(_is_conflict, checked))
+        verdict = f"CONFLICT with {count:,}" if count else "clearly conflict with none"
+        sentences.append(f"The data {verdict} of the {len(checked):,} priors.")
+        checked = list(filter(_is_conflict, checked))[:MOST_PRIORS_NAMED]
+    for each in checked:
+        sentences.append(f"For {fit.names(each['groups'])}: {' '.join(_with_prior(fit, each))}")
+    return sentences
+
+
+def _is_conflict(own: OwnPriorNotes) -> bool:
+    found = own["conflict"]
     if not found:
-        return _tail_alone(fit.table)
+        return False
+    checks = (found["worst"], found.get("together"), found.get("weights"))
+    return any(check and check["conflict"] for check in checks)
+
+
+def _with_prior(fit: FitRecord, own: OwnPriorNotes) -> list[str]:
+    found = own["conflict"]
+    if not found:
+        return []
     worst = found["worst"]
     together = found.get("together")
     weights = found.get("weights")
-    several = len(fit.table) > 1
+    several = len(own["groups"]) > 1
     is_borderline = worst["p"] * found["groups"] < _BORDERLINE
-    each = _oddest_group(worst, len(fit.table))
+    each = _oddest_group(worst, len(own["groups"]))
     if is_borderline and worst["vague"]:
         each += ", but a flat prior would do little better"
 
     if worst["conflict"]:
         sentence = f"The data CONFLICT with the prior: {each}."
         if together and together["conflict"]:
-            sentence += f" Also, {_together(fit, together)}."
+            sentence += f" Also, {_together(fit, own, together)}."
     elif together and together["conflict"]:
-        sentence = f"The data CONFLICT with the prior: {_together(fit, together)}."
+        sentence = f"The data CONFLICT with the prior: {_together(fit, own, together)}."
     elif weights and weights["conflict"]:
         sentence = "The data CONFLICT with the prior's informative part."
         return [f"{sentence} {_weights(weights, several)}"]
@@ -37,7 +62,8 @@ def conflict(fit: FitRecord) -> list[str]:
     else:
         sentence = f"No conflict between prior and data: {each}."
     if together and not (together["conflict"] or worst["conflict"]):
-        sentence += f" For all the groups together it is {rough_chance(together['p'])}."
+        which = "all the" if len(fit.priors) == 1 else "these"
+        sentence += f" For {which} groups together it is {rough_chance(together['p'])}."
     return [sentence, _weights(weights, several)] if weights else [sentence]
 
 
@@ -48,10 +74,10 @@ def _oddest_group(worst: GroupCheck, groups: int) -> str:
     return f"{where}the chance of data at least this surprising is {rough_chance(worst['p'])}"
 
 
-def _together(fit: FitRecord, together: AllGroupsCheck) -> str:
+def _together(fit: FitRecord, own: OwnPriorNotes, together: AllGroupsCheck) -> str:
     clause = f"taken together, the groups are {together['direction']} than it predicts"
-    prior = fit.notes["prior"]
-    table = fit.table
+    prior = own["prior"]
+    table = fit.table.iloc[own["groups"]]
     has_mean = prior["worth_by"] == "strength"  # then the centre is the prior's mean
     has_counts = not fit.likelihood.has_stated_noise
     if has_mean and has_counts and together["direction"] in ("higher", "lower"):

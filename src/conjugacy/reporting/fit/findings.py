@@ -3,13 +3,15 @@
 import pandas as pd
 import xarray as xr
 
+from conjugacy.fitting.notes import OwnPriorNotes
 from conjugacy.reporting.fit import scatter
-from conjugacy.reporting.fit.conflict import conflict
+from conjugacy.reporting.fit.comparisons import comparisons
+from conjugacy.reporting.fit.conflict import MOST_PRIORS_NAMED, conflict
 from conjugacy.reporting.fit.influence import prior_matters
 from conjugacy.reporting.fit.mcmc import mcmc_agreement
-from conjugacy.reporting.fit.record import FitRecord
+from conjugacy.reporting.fit.population import population
+from conjugacy.reporting.fit.record import FitRecord, worth_of
 from conjugacy.reporting.numbers import (
-    chance,
     level,
     number,
     percent_range,
@@ -51,26 +53,6 @@ def _estimates(fit: FitRecord) -> list[str]:
     ]
 
 
-def _difference(fit: FitRecord) -> list[str]:
-    exact = fit.notes.get("difference")
-    if not exact:
-        return []
-    first, second = fit.name(0), fit.name(1)
-    scale = (exact["upper"] - exact["lower"]) / 4
-    sentence = (
-        f"The probability that {second} exceeds {first} is {chance(exact['prob_positive'])}. The "
-        f"difference, {second} − {first}, is {to_scale(exact['mean'], scale)} ({level(fit.prob)} "
-        f"interval {span(exact['lower'], exact['upper'], scale)})."
-    )
-    # MCMC checks the model as it stands, so it has nothing to say of a widened comparison.
-    if not fit.is_adjusted and (mcmc := fit.notes.get("mcmc_difference")):
-        sentence += (
-            f" MCMC gives the probability {with_error(mcmc['prob_positive'], mcmc['mcse'])} and "
-            f"the interval {span(mcmc['lower'], mcmc['upper'], scale)}."
-        )
-    return [sentence]
-
-
 def _observations(fit: FitRecord, count: float) -> str:
     unit = " of the median standard error" if fit.settings["noise_from_se"] else ""
     return plural(count, "observation") + unit
@@ -83,17 +65,27 @@ def _between(lower: float, upper: float) -> str:
     return f"between {number(lower)} and {number(upper)}"
 
 
-def _given_prior(fit: FitRecord) -> str:
-    prior = fit.notes["prior"]
-    sentence = f"The prior, {prior['name']}, puts 95% {_between(*prior['range'])}"
-    if fit.worth:
+def _priors(fit: FitRecord) -> list[str]:
+    if fit.settings["learn_prior"]:
+        return [_learned_prior(fit)]
+    if len(fit.priors) > MOST_PRIORS_NAMED:
+        return [f"The groups have {len(fit.priors):,} different priors."]
+    return [_given_prior(fit, own) for own in fit.priors]
+
+
+def _given_prior(fit: FitRecord, own: OwnPriorNotes) -> str:
+    prior = own["prior"]
+    whose = f" for {fit.names(own['groups'])}" if len(fit.priors) > 1 else ""
+    sentence = f"The prior{whose}, {prior['name']}, puts 95% {_between(*prior['range'])}"
+    if worth := worth_of(prior):
         method = _WORTH_METHODS[prior["worth_by"]]
-        sentence += f" and is worth {_observations(fit, fit.worth)}{method}"
+        sentence += f" and is worth {_observations(fit, worth)}{method}"
     sentence += "."
     if prior["reference"] == "quadrature":
         sentence += " Its posterior comes from quadrature."
-    if fit.table["shrinkage"].notna().any():
-        sentence += f" The prior mean gets {percent_range(fit.table['shrinkage'])} of the weight."
+    shrinkage = fit.table["shrinkage"].iloc[own["groups"]]
+    if shrinkage.notna().any():
+        sentence += f" The prior mean gets {percent_range(shrinkage)} of the weight."
     return sentence
 
 
@@ -127,8 +119,9 @@ def findings(result: xr.DataTree) -> list[str]:
     return [
         *scatter.excess_scatter(fit),
         *_estimates(fit),
-        *_difference(fit),
-        _learned_prior(fit) if fit.settings["learn_prior"] else _given_prior(fit),
+        *comparisons(fit),
+        *population(fit),
+        *_priors(fit),
         *prior_matters(fit),
         *conflict(fit),
         *scatter.scatter_of_counts(fit),

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugacy.fitting.batches import pieces
+from conjugacy.fitting.analysis import GivenPrior, Part
+from conjugacy.fitting.comparing import difference_of_two
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, percent, plural, span
 from conjugacy_models.checks import Array
-from conjugacy_models.exact import comparisons
 from conjugacy_models.families.conjugate import Conjugate
 
 # Moves, in sd of the posterior under a flat prior.
@@ -141,13 +141,15 @@ def _comparison_under_flat(fit: FitRecord) -> _Comparison:
     if not stated or not np.all(fit.data.n > 0):
         return _Comparison(move=0.0, sentence="")
     model = _flat_prior(fit)
-    first, second = (model.update(group) for group in pieces(fit.data, 1))
-    flat = comparisons.difference(first, second, np.ones(1), fit.prob)
-    sd = np.hypot(first.std(), second.std()).item()
-    moves = [stated["mean"] - flat.mean, stated["lower"] - flat.lower, stated["upper"] - flat.upper]
+    posteriors = model.update(fit.data)
+    parts = [Part(GivenPrior(model), np.arange(2))]
+    flat = difference_of_two(parts, fit.data, posteriors.mean(), fit.pair, fit.prob)
+    sd = np.hypot(*posteriors.std())
+    moves = [stated[figure] - flat[figure] for figure in ("mean", "lower", "upper")]
+    first, second = map(fit.name, fit.pair)
     sentence = (
-        f"With a flat prior, the probability that {fit.name(1)} exceeds {fit.name(0)} is "
-        f"{chance(flat.prob_positive)}, and the difference's interval is "
-        f"{span(flat.lower, flat.upper, sd)}."
+        f"With a flat prior, the probability that {second} exceeds {first} is "
+        f"{chance(flat['prob_positive'])}, and the difference's interval is "
+        f"{span(flat['lower'], flat['upper'], sd)}."
     )
     return _Comparison(np.abs(moves).max() / sd, sentence)

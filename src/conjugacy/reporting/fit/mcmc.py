@@ -14,7 +14,7 @@ def mcmc_agreement(fit: FitRecord) -> list[str]:
     table = fit.table
     if "mcmc_mean" not in table:
         return []
-    closed_form = fit.notes["prior"]["reference"] == "closed form"
+    closed_form = all(each["prior"]["reference"] == "closed form" for each in fit.priors)
     found = fit.notes.get("mcmc")
     sound = table.dropna(subset="mcmc_mean")
     unconverged = found["unconverged"] if found else len(table) - len(sound)

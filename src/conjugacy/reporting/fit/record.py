@@ -10,13 +10,22 @@ import pandas as pd
 import xarray as xr
 
 from conjugacy import priors
-from conjugacy.fitting.notes import ConflictNotes, FitNotes, FitSettings
+from conjugacy.fitting.comparing import Comparison
+from conjugacy.fitting.notes import ConflictNotes, FitNotes, FitSettings, OwnPriorNotes, PriorNotes
 from conjugacy.fitting.prior_checks import check_prior
 from conjugacy.storage.results import settings_of, summary_table
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import interval_score
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Data, Likelihood
+
+_MOST_NAMED = 3
+
+
+def worth_of(prior: PriorNotes) -> float | None:
+    """A given prior's worth. Format 1 could hold an ELIR below 0, which means nothing."""
+    worth = prior["worth"]
+    return worth if worth and worth > 0 else None
 
 
 @dataclass(frozen=True)
@@ -48,11 +57,32 @@ class FitRecord:
         adjusted = self.result["adjusted"].data_vars
         return table.assign(**{str(name): column.values for name, column in adjusted.items()})
 
+    @cached_property
+    def priors(self) -> list[OwnPriorNotes]:
+        """Each prior with the groups that have it. Usually there is one for them all."""
+        if "own_priors" in self.notes:
+            return self.notes["own_priors"]
+        everyone = list(range(len(self.table)))
+        return [{"groups": everyone, "prior": self.notes["prior"], "conflict": self._conflict()}]
+
+    def prior_of(self, group: int) -> PriorNotes:
+        return next(each["prior"] for each in self.priors if group in each["groups"])
+
+    @cached_property
+    def control(self) -> int | None:
+        name = self.settings.get("control")
+        return None if name is None else self.table["group"].tolist().index(name)
+
     @property
-    def worth(self) -> float | None:
-        """A given prior's worth. Format 1 could hold an ELIR below 0, which means nothing."""
-        worth = self.notes["prior"]["worth"]
-        return worth if worth and worth > 0 else None
+    def pair(self) -> tuple[int, int]:
+        return Comparison(self.control, lower_is_better=False).pair
+
+    @cached_property
+    def population(self) -> pd.DataFrame | None:
+        """A learned prior's figures, by quantity. Release 0.1.0 saved none."""
+        if "population" not in self.result:
+            return None
+        return self.result["population"].to_dataset().to_dataframe()
 
     @property
     def family(self) -> type[Conjugate]:
@@ -62,21 +92,28 @@ class FitRecord:
     def likelihood(self) -> Likelihood:
         return self.family.likelihood_type(**self.settings["likelihood"])
 
-    @cached_property
-    def conflict(self) -> ConflictNotes | None:
+    def _conflict(self) -> ConflictNotes | None:
         """Release 0.1.0 saved no such check, but enough to make it for a conjugate prior."""
         if "conflict" in self.notes:
             return self.notes["conflict"]
         prior = self.notes["prior"]
-        if prior.get("worth_by") != "strength" or not self.worth:
+        worth = worth_of(prior)
+        if prior.get("worth_by") != "strength" or not worth:
             return None
-        model = self.family.from_strength(prior["centre"], self.worth, **vars(self.likelihood))
+        model = self.family.from_strength(prior["centre"], worth, **vars(self.likelihood))
         return check_prior(model, self.data, self.table["group"].tolist())
 
     def name(self, group: int) -> str:
         """A group's name for a sentence, where a bare numeral would read as a figure."""
         name = self.table["group"][group]
         return name if any(map(str.isalpha, name)) else f"group {name}"
+
+    def names(self, groups: list[int]) -> str:
+        """A few groups by name, or one of many and a count of the rest."""
+        if len(groups) > _MOST_NAMED:
+            return f"{self.name(groups[0])} and {len(groups) - 1:,} other groups"
+        *others, last = map(self.name, groups)
+        return f"{', '.join(others)} and {last}" if others else last
 
     @cached_property
     def data(self) -> Data:

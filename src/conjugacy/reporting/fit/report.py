@@ -4,6 +4,7 @@ import xarray as xr
 
 from conjugacy.reporting.chains_section import chains_section
 from conjugacy.reporting.figures import fit as figures
+from conjugacy.reporting.fit.comparisons import comparison_table
 from conjugacy.reporting.fit.findings import findings, group_table
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
@@ -17,6 +18,7 @@ def fit_page(result: xr.DataTree) -> Page:
     blocks: list[Block] = [
         Bullets(findings(result), answer=True),
         *_estimates_section(fit),
+        *_comparisons_section(fit),
         *_sensitivity_section(fit),
     ]
     if "posterior" in result:
@@ -34,6 +36,11 @@ def _estimates_section(fit: FitRecord) -> list[Block]:
             caption += (
                 f" These are {figures.MOST_ROWS} of the {count:,} groups, evenly spaced by rank."
             )
+        if fit.population is not None:
+            caption += (
+                " The last rows of this forest plot are the medians and intervals of the "
+                "population's mean and of a new group's θ."
+            )
         blocks.append(Picture.of(figures.plot_estimates(fit.result), caption))
     if count > 2:
         caption = "Shrinkage: each line joins a group's MLE to its posterior mean."
@@ -48,6 +55,25 @@ def _estimates_section(fit: FitRecord) -> list[Block]:
     caption = f"The exact posterior density{which}, with any given prior and MCMC draws."
     blocks.append(Picture.of(figures.plot_densities(fit.result), caption))
     return blocks
+
+
+def _comparisons_section(fit: FitRecord) -> list[Block]:
+    if "prob_best" not in fit.table:
+        return []
+    best = "lowest" if fit.settings.get("lower_is_better") else "highest"
+    text = (
+        f"P(best) is the probability that a group has the {best} θ. Its expected loss is the "
+        f"average distance of its θ from the {best}."
+    )
+    if fit.control is not None:
+        text += (
+            f" The control is {fit.name(fit.control)}. The difference is a group's θ less the "
+            "control's, and the lift is that difference divided by the control's θ. Their "
+            "intervals are in brackets."
+        )
+    if len(fit.table) > _MOST_ROWS:
+        text += f" These are the {_MOST_ROWS} groups likeliest to be the best."
+    return [Heading("Comparisons"), Text(text), Table.of(comparison_table(fit, _MOST_ROWS))]
 
 
 def _sensitivity_section(fit: FitRecord) -> list[Block]:

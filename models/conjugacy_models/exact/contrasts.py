@@ -1,0 +1,302 @@
+"""Unknowns against a control: the chance of exceeding it, and quantiles of difference and ratio.
+
+Each CDF is an average, over the narrower of a pair, of the wider one's CDF, which keeps the
+integrand smooth. The average is over normal scores, by ever finer rules until two of them agree.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from conjugacy_models.checks import Array
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.distributions.mixture import MixtureDistribution
+from conjugacy_models.numerics.arrays import slices
+
+_GAUSS_SIZES = (8, 13, 32)
+_EVEN_SIZES = (101, 401, 1601, 6401, 25_601)
+_LARGEST_SCORE = 6.5
+_CONTROL_PREFERRED = 1.3  # its quantiles serve every pair, so it may be this much the wider
+_STEPS_ON_A_GAUSS_RULE = 6
+_MOST_STEPS = 80
+_LARGEST_LOG = 700.0
+_TINY = 1e-300
+
+
+class _Rule(NamedTuple):
+    scores: Array
+    weights: Array
+    most_steps: int
+    """A rough pair is not worth many steps of a search on a rule too coarse for it."""
+
+
+@cache
+def _rules() -> list[_Rule]:
+    rules = []
+    for size in _GAUSS_SIZES:
+        scores, weights = scipy.special.roots_hermitenorm(size)
+        rules.append(_Rule(scores, weights / weights.sum(), _STEPS_ON_A_GAUSS_RULE))
+    for size in _EVEN_SIZES:
+        scores = np.linspace(-_LARGEST_SCORE, _LARGEST_SCORE, size)
+        rules.append(_Rule(scores, scipy.special.softmax(-(scores**2) / 2), _MOST_STEPS))
+    return rules
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Each of several unknowns with one control. The two are independent given a node.
+
+    Nodes stand for the values of a shared prior's parameters. A given prior has a single one.
+    """
+
+    distributions: Callable[[Array], Distribution]
+    """From the numbers of some unknowns to their distributions: (unknown, node)."""
+    count: int
+    control: Distribution
+    """With the shape (1, node)."""
+    node_weights: Array
+    tolerance: float
+    """How far two rules may differ in a probability."""
+
+    def prob_above(self) -> Array:
+        """The probability that each unknown exceeds the control."""
+        found = np.full(self.count, np.inf)
+        for over_control, active in self._by_narrower(lambda u, _: u[2] - u[0]):
+            for rule in _rules():
+                before = found[active]
+                for some, average in self._averages(active, rule, over_control):
+                    found[some] = average.prob_above()
+                active = active[np.abs(found[active] - before) > self.tolerance]
+        return np.clip(found, 0, 1)
+
+    def difference_quantiles(self, levels: Sequence[float]) -> Array:
+        """Of each unknown less the control: (level, unknown)."""
+        return self._quantiles(_Difference(), levels)
+
+    def ratio_quantiles(self, levels: Sequence[float]) -> Array:
+        """Of each unknown over the control: (level, unknown)."""
+        if min(self.control.domain.lower, self._own_sketch.theta.min()) < 0:
+            return self._quantiles(_Ratio(), levels)
+        logs = self._quantiles(_LogRatio(), levels)
+        return np.exp(np.minimum(logs, _LARGEST_LOG))
+
+    @cached_property
+    def _own_sketch(self) -> "_Sketch":
+        unknowns = np.arange(self.count)
+        parts = [
+            _Sketch.of(self.distributions(unknowns[some]))
+            for some in slices(self.count, 100 * self.node_weights.size)
+        ]
+        return _Sketch(*(np.concatenate(each, axis=1) for each in zip(*parts, strict=True)))
+
+    @cached_property
+    def _control_sketch(self) -> "_Sketch":
+        return _Sketch.of(self.control)
+
+    def _by_narrower(self, width: Callable[[Array, Array], Array]) -> list[tuple[bool, Array]]:
+        """The unknowns to average over the control, and then those to average over themselves."""
+        own = width(*self._own_sketch) @ self.node_weights
+        control = width(*self._control_sketch) @ self.node_weights
+        over_control = control <= _CONTROL_PREFERRED * own
+        return [(True, np.flatnonzero(over_control)), (False, np.flatnonzero(~over_control))]
+
+    def _averages(
+        self, unknowns: Array, rule: _Rule, over_control: bool
+    ) -> Iterator[tuple[Array, "_Average"]]:
+        for some in slices(unknowns.size, rule.scores.size * self.node_weights.size):
+            own = self.distributions(unknowns[some])
+            narrow, wide = (self.control, own) if over_control else (own, self.control)
+            u, weights = _points(narrow, rule)
+            average = _Average(narrow, wide, u, weights, self.node_weights, over_control)
+            yield unknowns[some], average
+
+    def _quantiles(self, contrast: "_Contrast", levels: Sequence[float]) -> Array:
+        wanted = np.array(levels)[:, None]
+        tolerance = self.tolerance * np.minimum(1, 40 * np.minimum(wanted, 1 - wanted))
+        centres, widths = contrast.roughly(self._own_sketch.theta, self._control_sketch.theta)
+        centre = centres @ self.node_weights
+        scale = np.hypot(widths, centres - centre[:, None]) @ self.node_weights
+        scale = np.maximum(scale, np.spacing(np.abs(centre)))
+        found = centre + scale * scipy.special.ndtri(wanted)
+
+        for over_control, active in self._by_narrower(lambda _, theta: contrast.width(theta)):
+            for rule in _rules():
+                is_settled = np.zeros(self.count, dtype=bool)
+                if rule is not _rules()[0]:
+                    for some, average in self._averages(active, rule, over_control):
+                        error = np.abs(contrast.cdf(average, found[:, some]) - wanted)
+                        is_settled[some] = np.all(error <= tolerance, axis=0)
+                active = active[~is_settled[active]]
+                for some, average in self._averages(active, rule, over_control):
+                    search = _Search(contrast, average, wanted, tolerance / 2, rule.most_steps)
+                    found[:, some] = search.run(found[:, some], scale[some])
+        return found
+
+
+class _Sketch(NamedTuple):
+    """Quantiles at the normal scores −1, 0 and 1: (score, unknown, node)."""
+
+    u: Array
+    theta: Array
+
+    @classmethod
+    def of(cls, distribution: Distribution) -> "_Sketch":
+        u = distribution.from_normal(np.array([-1.0, 0.0, 1.0])[:, None, None])
+        return cls(u, distribution.domain.constrain(u))
+
+
+def _points(distribution: Distribution, rule: _Rule) -> tuple[Array, Array]:
+    """Values of `u` and their weights, both (point, unknown, node)."""
+    scores = rule.scores[:, None, None]
+    weights = rule.weights[:, None, None]
+    if not isinstance(distribution, MixtureDistribution):
+        return distribution.from_normal(scores), weights
+    # A mixture's own quantiles are costly, and leap from one component to the next.
+    u = distribution.components.from_normal(scores[..., None])
+    u, weights = np.broadcast_arrays(u, weights[..., None] * distribution.weights)
+    return np.concatenate(np.moveaxis(u, -1, 0)), np.concatenate(np.moveaxis(weights, -1, 0))
+
+
+@dataclass(frozen=True)
+class _Average:
+    """Over the narrower of each pair. Its CDFs take and give arrays of (level, unknown)."""
+
+    narrow: Distribution
+    wide: Distribution
+    u: Array
+    weights: Array
+    node_weights: Array
+    over_control: bool
+
+    @cached_property
+    def _theta(self) -> Array:
+        return self.narrow.domain.constrain(self.u)
+
+    def _of(self, values: Array) -> Array:
+        return np.sum(self.weights * values, axis=-3) @ self.node_weights
+
+    def prob_above(self) -> Array:
+        scores = self.wide.to_normal(self.wide.domain.convert(self.u, self.narrow.domain))
+        return self._of(scipy.special.ndtr(-scores if self.over_control else scores))
+
+    def difference_cdf(self, gap: Array) -> Array:
+        gap = gap[:, None, :, None]
+        if self.over_control:
+            return self._of(self.wide.cdf(self._theta + gap))
+        return self._of(self.wide.sf(self._theta - gap))
+
+    def ratio_cdf(self, ratio: Array) -> Array:
+        """The inequality turns round where θ is negative. That jump is taken out of the average."""
+        wide_negative = self.wide.cdf(0.0)
+        factor = np.where(ratio == 0, _TINY, ratio)[:, None, :, None]
+        with np.errstate(over="ignore"):
+            bound = self._theta * factor if self.over_control else self._theta / factor
+            from_zero = self._of(np.sign(self._theta) * (self.wide.cdf(bound) - wide_negative))
+        if not self.over_control:
+            return np.where(ratio < 0, 0, 1) - from_zero
+        narrow_negative = self.narrow.cdf(0.0)
+        signs_differ = narrow_negative + wide_negative - 2 * narrow_negative * wide_negative
+        return signs_differ @ self.node_weights + from_zero
+
+
+class _Contrast(ABC):
+    """A function of an unknown and the control. `theta` is a sketch's quantiles."""
+
+    @abstractmethod
+    def width(self, theta: Array) -> Array:
+        """A distribution's width, on the scale that matters to this contrast."""
+
+    @abstractmethod
+    def roughly(self, own: Array, control: Array) -> tuple[Array, Array]:
+        """The contrast's centre and sd at each node, from which the search starts."""
+
+    @abstractmethod
+    def cdf(self, average: _Average, x: Array) -> Array: ...
+
+
+class _Difference(_Contrast):
+    def width(self, theta: Array) -> Array:
+        return (theta[2] - theta[0]) / 2
+
+    def roughly(self, own: Array, control: Array) -> tuple[Array, Array]:
+        return own[1] - control[1], np.hypot(self.width(own), self.width(control))
+
+    def cdf(self, average: _Average, x: Array) -> Array:
+        return average.difference_cdf(x)
+
+
+class _Ratio(_Contrast):
+    def width(self, theta: Array) -> Array:
+        return (theta[2] - theta[0]) / _size(theta) / 2
+
+    def roughly(self, own: Array, control: Array) -> tuple[Array, Array]:
+        size = _size(own) / _size(control)
+        centre = own[1] * np.sign(control[1]) / _size(control)
+        return centre, size * np.hypot(self.width(own), self.width(control))
+
+    def cdf(self, average: _Average, x: Array) -> Array:
+        return average.ratio_cdf(x)
+
+
+def _size(theta: Array) -> Array:
+    return np.maximum(np.abs(theta).mean(axis=0), _TINY)
+
+
+class _LogRatio(_Difference):
+    def width(self, theta: Array) -> Array:
+        return super().width(np.log(np.maximum(theta, _TINY)))
+
+    def roughly(self, own: Array, control: Array) -> tuple[Array, Array]:
+        centre = np.log(np.maximum(own[1], _TINY)) - np.log(np.maximum(control[1], _TINY))
+        return centre, np.hypot(self.width(own), self.width(control))
+
+    def cdf(self, average: _Average, x: Array) -> Array:
+        found = average.ratio_cdf(np.exp(np.clip(x, -_LARGEST_LOG, _LARGEST_LOG)))
+        # A quantile beyond the range of floats is put at its end.
+        return np.select([x < -_LARGEST_LOG, x > _LARGEST_LOG], [0, 1], found)
+
+
+class _Search(NamedTuple):
+    """The secant method on normal scores, in which these CDFs are nearly straight.
+
+    It usually needs three evaluations, where a search that first brackets the root needs ten.
+    """
+
+    contrast: _Contrast
+    average: _Average
+    levels: Array
+    tolerance: Array
+    most_steps: int
+
+    def run(self, x: Array, scale: Array) -> Array:
+        low = np.full(x.shape, -np.inf)
+        high = np.full(x.shape, np.inf)
+        last_x = last_miss = np.full(x.shape, np.nan)
+        reach = np.broadcast_to(scale, x.shape)
+        for step in range(self.most_steps):
+            cdf = self.contrast.cdf(self.average, x)
+            miss = scipy.special.ndtri(np.clip(cdf, 0, 1)) - scipy.special.ndtri(self.levels)
+            low = np.where(miss < 0, x, low)
+            high = np.where(miss < 0, high, x)
+            is_done = np.abs(cdf - self.levels) <= self.tolerance
+            is_done |= high - low <= 4 * np.spacing(np.abs(x))
+            if is_done.all():
+                break
+            with np.errstate(all="ignore"):  # a step that is not finite is replaced below
+                slope = (x - last_x) / (miss - last_miss) if step else scale
+                secant = x - np.clip(miss * slope, -4 * reach, 4 * reach)
+                is_bracketed = np.isfinite(high - low)
+                cautious = np.where(is_bracketed, (low + high) / 2, x - np.sign(miss) * reach)
+            is_sound = (low < secant) & (secant < high)
+            if step > _STEPS_ON_A_GAUSS_RULE and step % 2:  # the secant may be creeping
+                is_sound &= ~is_bracketed
+            last_x = x
+            last_miss = miss
+            x = np.where(is_done, x, np.where(is_sound, secant, cautious))
+            reach = 3 * reach
+        return x

@@ -52,6 +52,13 @@ def assert_matches_draws(table, theta, control, sign=1):
                 assert_rate(gap / theta[control] < row[column], level)
 
 
+def assert_quantiles(population, draws):
+    assert population["quantity"].tolist() == list(draws)
+    for row in population.itertuples():
+        for value, level in ((row.median, 0.5), (row.lower, 0.025), (row.upper, 0.975)):
+            assert_rate(draws[row.quantity] < value, level)
+
+
 def test_three_arms_exactly_and_by_mcmc():
     result = fit(ARMS, FLAT, **COUNTS, control="old")
     table = summary_table(result)
@@ -155,15 +162,49 @@ def test_eight_schools_against_brute_force(tmp_path):
     population = pd.read_csv(tmp_path / "population.csv")
     assert list(population) == ["quantity", "median", "lower", "upper"]
     draws = {"mean": mu, "sd": tau[at], "new_group": rng.normal(mu, tau[at])}
-    assert population["quantity"].tolist() == list(draws)
-    for row in population.itertuples():
-        for value, level in ((row.median, 0.5), (row.lower, 0.025), (row.upper, 0.975)):
-            assert_rate(draws[row.quantity] < value, level)
+    assert_quantiles(population, draws)
     text = " ".join(findings(result))
     assert "A new group's θ" in text
     assert "There is no lift" in text
     labels = [label.get_text() for label in plots.plot_estimates(result).axes[0].get_yticklabels()]
     assert labels[-2:] == ["population mean", "a new group"]
+
+
+@pytest.mark.parametrize("family", ["beta-bernoulli", "gamma-poisson"])
+def test_few_counts_under_a_learned_prior_against_brute_force(family):
+    counts = pd.DataFrame({"k": [0, 4, 9, 20], "n": [5, 20, 30, 40]})
+    k, n = counts.to_numpy().T[..., None]
+    rng = np.random.default_rng(4)
+    # Importance sampling. Both hyperpriors are flat in the spread.
+    location = stats.cauchy.rvs(-1, 0.5, size=2 * DRAWS, random_state=rng).clip(-300, 300)
+    spread = np.abs(rng.standard_cauchy(2 * DRAWS)).clip(1e-4, 1e4)
+    log_weights = np.log1p(spread**2) - stats.cauchy.logpdf(location, -1, 0.5)
+    if family == "beta-bernoulli":
+        columns = {"successes": "k", "trials": "n"}
+        a, b = special.expit([location, -location]) / spread**2
+        log_weights += np.sum(special.betaln(a + k, b + n - k) - special.betaln(a, b), axis=0)
+        log_weights += stats.logistic.logpdf(location)
+    else:
+        columns = {"events": "k", "exposure": "n"}
+        a, b = spread**-2, np.exp(-location) / spread**2
+        log_weights += np.sum(
+            special.gammaln(a + k) - special.gammaln(a) + a * np.log(b) - (a + k) * np.log(b + n),
+            axis=0,
+        )
+    # Rejection leaves independent draws.
+    kept = np.log(rng.random(log_weights.size)) < log_weights - log_weights.max()
+    a, b = a[kept], b[kept]
+    assert a.size > 20_000
+    if family == "beta-bernoulli":
+        theta = rng.beta(a + k, b + n - k)
+        prior = stats.beta(a, b)
+    else:
+        theta = rng.gamma(a + k, 1 / (b + n))
+        prior = stats.gamma(a, scale=1 / b)
+    result = fit(counts, family, **columns, learn_prior=True, control=2, exact_only=True)
+    assert_matches_draws(summary_table(result), theta, control=1)
+    draws = {"mean": prior.mean(), "sd": prior.std(), "new_group": prior.rvs(random_state=rng)}
+    assert_quantiles(result["population"].to_dataset().to_dataframe().reset_index(), draws)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,10 @@ _LARGEST_SCORE = 6.5
 _CONTROL_PREFERRED = 1.3  # its quantiles serve every pair, so it may be this much the wider
 _STEPS_ON_A_GAUSS_RULE = 6
 _MOST_STEPS = 80
+_MOST_POINTS = 60_000  # for one pair, over all its nodes
+_SKETCH_SCORE = 2.0
 _LARGEST_LOG = 700.0
+_USUAL_TAIL = 0.025  # a smaller tail gets a finer tolerance
 _TINY = 1e-300
 
 
@@ -67,7 +70,7 @@ class Pairs:
         """The probability that each unknown exceeds the control."""
         found = np.full(self.count, np.inf)
         for over_control, active in self._by_narrower(lambda u, _: u[2] - u[0]):
-            for rule in _rules():
+            for rule in self._affordable_rules:
                 before = found[active]
                 for some, average in self._averages(active, rule, over_control):
                     found[some] = average.prob_above()
@@ -84,6 +87,11 @@ class Pairs:
             return self._quantiles(_Ratio(), levels)
         logs = self._quantiles(_LogRatio(), levels)
         return np.exp(np.minimum(logs, _LARGEST_LOG))
+
+    @cached_property
+    def _affordable_rules(self) -> list[_Rule]:
+        most = max(_MOST_POINTS // self.node_weights.size, _EVEN_SIZES[0])
+        return [rule for rule in _rules() if rule.scores.size <= most]
 
     @cached_property
     def _own_sketch(self) -> "_Sketch":
@@ -115,9 +123,16 @@ class Pairs:
             average = _Average(narrow, wide, u, weights, self.node_weights, over_control)
             yield unknowns[some], average
 
+    def _searches(
+        self, contrast: "_Contrast", levels: Array, unknowns: Array, rule: _Rule, over_control: bool
+    ) -> Iterator[tuple[Array, "_Search"]]:
+        tails = np.minimum(levels, 1 - levels)
+        tolerance = self.tolerance * np.minimum(1, tails / _USUAL_TAIL)
+        for some, average in self._averages(unknowns, rule, over_control):
+            yield some, _Search(contrast, average, levels, tolerance, rule.most_steps)
+
     def _quantiles(self, contrast: "_Contrast", levels: Sequence[float]) -> Array:
         wanted = np.array(levels)[:, None]
-        tolerance = self.tolerance * np.minimum(1, 40 * np.minimum(wanted, 1 - wanted))
         centres, widths = contrast.roughly(self._own_sketch.theta, self._control_sketch.theta)
         centre = centres @ self.node_weights
         scale = np.hypot(widths, centres - centre[:, None]) @ self.node_weights
@@ -125,28 +140,28 @@ class Pairs:
         found = centre + scale * scipy.special.ndtri(wanted)
 
         for over_control, active in self._by_narrower(lambda _, theta: contrast.width(theta)):
-            for rule in _rules():
-                is_settled = np.zeros(self.count, dtype=bool)
+            for rule in self._affordable_rules:
                 if rule is not _rules()[0]:
-                    for some, average in self._averages(active, rule, over_control):
-                        error = np.abs(contrast.cdf(average, found[:, some]) - wanted)
-                        is_settled[some] = np.all(error <= tolerance, axis=0)
-                active = active[~is_settled[active]]
-                for some, average in self._averages(active, rule, over_control):
-                    search = _Search(contrast, average, wanted, tolerance / 2, rule.most_steps)
+                    searches = self._searches(contrast, wanted, active, rule, over_control)
+                    unsettled = [
+                        some[~search.is_near(found[:, some], scale[some])]
+                        for some, search in searches
+                    ]
+                    active = np.concatenate([active[:0], *unsettled])
+                for some, search in self._searches(contrast, wanted, active, rule, over_control):
                     found[:, some] = search.run(found[:, some], scale[some])
         return found
 
 
 class _Sketch(NamedTuple):
-    """Quantiles at the normal scores −1, 0 and 1: (score, unknown, node)."""
+    """Quantiles at the normal scores −2, 0 and 2: (score, unknown, node)."""
 
     u: Array
     theta: Array
 
     @classmethod
     def of(cls, distribution: Distribution) -> "_Sketch":
-        u = distribution.from_normal(np.array([-1.0, 0.0, 1.0])[:, None, None])
+        u = distribution.from_normal(_SKETCH_SCORE * np.array([-1, 0, 1])[:, None, None])
         return cls(u, distribution.domain.constrain(u))
 
 
@@ -221,7 +236,7 @@ class _Contrast(ABC):
 
 class _Difference(_Contrast):
     def width(self, theta: Array) -> Array:
-        return (theta[2] - theta[0]) / 2
+        return (theta[2] - theta[0]) / (2 * _SKETCH_SCORE)
 
     def roughly(self, own: Array, control: Array) -> tuple[Array, Array]:
         return own[1] - control[1], np.hypot(self.width(own), self.width(control))
@@ -232,7 +247,7 @@ class _Difference(_Contrast):
 
 class _Ratio(_Contrast):
     def width(self, theta: Array) -> Array:
-        return (theta[2] - theta[0]) / _size(theta) / 2
+        return (theta[2] - theta[0]) / _size(theta) / (2 * _SKETCH_SCORE)
 
     def roughly(self, own: Array, control: Array) -> tuple[Array, Array]:
         size = _size(own) / _size(control)
@@ -273,6 +288,21 @@ class _Search(NamedTuple):
     tolerance: Array
     most_steps: int
 
+    def is_near(self, x: Array, scale: Array) -> Array:
+        """Whether all of an unknown's quantiles are near enough, in probability or in value.
+
+        Under a very weak prior much of the mass rounds to one float, so the CDF leaps.
+        """
+        miss = self.contrast.cdf(self.average, x) - self.levels
+        is_near = np.abs(miss) <= self.tolerance
+        if not is_near.all():
+            nudged = x - np.sign(miss) * self._resolution(x, scale)
+            is_near |= miss * (self.contrast.cdf(self.average, nudged) - self.levels) <= 0
+        return is_near.all(axis=0)
+
+    def _resolution(self, x: Array, scale: Array) -> Array:
+        return np.maximum(self.tolerance * scale, 8 * np.spacing(np.abs(x)))
+
     def run(self, x: Array, scale: Array) -> Array:
         low = np.full(x.shape, -np.inf)
         high = np.full(x.shape, np.inf)
@@ -283,8 +313,8 @@ class _Search(NamedTuple):
             miss = scipy.special.ndtri(np.clip(cdf, 0, 1)) - scipy.special.ndtri(self.levels)
             low = np.where(miss < 0, x, low)
             high = np.where(miss < 0, high, x)
-            is_done = np.abs(cdf - self.levels) <= self.tolerance
-            is_done |= high - low <= 4 * np.spacing(np.abs(x))
+            is_done = np.abs(cdf - self.levels) <= self.tolerance / 2
+            is_done |= high - low <= self._resolution(x, scale) / 2
             if is_done.all():
                 break
             with np.errstate(all="ignore"):  # a step that is not finite is replaced below
@@ -298,5 +328,5 @@ class _Search(NamedTuple):
             last_x = x
             last_miss = miss
             x = np.where(is_done, x, np.where(is_sound, secant, cautious))
-            reach = 3 * reach
+            reach = (3 + step) * reach
         return x

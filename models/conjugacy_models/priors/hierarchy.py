@@ -19,6 +19,7 @@ from conjugacy_models.distributions.base import Parametric
 from conjugacy_models.distributions.mixture import MixtureDistribution
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
 from conjugacy_models.numerics.arrays import Namespace, distinct_pairs, slices
+from conjugacy_models.numerics.roots import solve_increasing
 from conjugacy_models.priors.hyperposterior import Grid, Hyperposterior, Row, peak_allowance
 
 if TYPE_CHECKING:
@@ -249,8 +250,19 @@ class Hierarchy:
 
     def new_group_quantiles(self, levels: Sequence[float]) -> Array:
         """Quantiles of the θ of a further group, for which there are no data."""
-        unseen = Data(*(np.zeros(1) for _ in self.data))
-        return self.posterior(unseen).ppf(np.array(levels)[:, None])[:, 0]
+        grid = self.grid
+        weights = np.exp(grid.log_weights)
+        wanted = np.array(levels)
+        # A mixture's own search starts from its mean, which is infinite with few groups.
+        with np.errstate(over="ignore", divide="ignore"):
+            priors = self.population.given(grid.location, grid.spread, NO_DATA)
+
+            def overshoot(u: Array, i: Array) -> Array:
+                return scipy.special.ndtr(priors.to_normal(u[:, None])) @ weights - wanted[i]
+
+            start = np.full(wanted.size, self._pooled_location)
+            u = solve_increasing(overshoot, start, np.full(wanted.size, self._spread_range.least))
+        return self.population.likelihood.domain.constrain(u)
 
     def strength_quantiles(self, levels: Sequence[float]) -> Array:
         """Posterior quantiles of what the learned prior is worth in observations."""

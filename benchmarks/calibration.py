@@ -53,8 +53,8 @@ COUNTED = {
     "check": [Case(name, sampler, 0.15, runs=1000) for name, sampler in RIGHT.items()],
     "right": [
         *(Case(name, sampler, runs=100) for name, sampler in RIGHT.items()),
-        Case("exact, autocorrelation 0.99", exact(0.99), runs=10),
-        Case("exact, autocorrelation 0.5, on the hard suite", exact(), suite="hard", runs=20),
+        Case("exact, autocorrelation 0.99", exact(0.99), runs=5),
+        Case("exact, autocorrelation 0.5, on the hard suite", exact(), suite="hard", runs=10),
         Case("adaptive random-walk Metropolis", real_samplers.adaptive(), runs=3),
         Case("adaptive MALA", real_samplers.adaptive(langevin=True), runs=3),
         Case("exact, autocorrelation 0.5", exact(), FINE, runs=3),
@@ -62,10 +62,10 @@ COUNTED = {
     "wrong": [
         *(Case(name, sampler, runs=20) for name, sampler in PLANTED.items()),
         Case("MALA with 95% of its Hastings term", real_samplers.adaptive(True, 0.95), runs=2),
-        Case("mean 0.005 sd off on every target", shifted(0.005), FINE, runs=10),
-        Case("sd 0.5% too small on every target", scaled(0.995), FINE, runs=10),
-        Case("mean 0.005 sd off on one target", shifted(0.005, ONE), FINE, runs=3),
-        Case("sd 0.5% too large on one target", scaled(1.005, ONE), FINE, runs=3),
+        Case("mean 0.005 sd off on every target", shifted(0.005), FINE, runs=20),
+        Case("sd 0.5% too small on every target", scaled(0.995), FINE, runs=20),
+        Case("mean 0.005 sd off on one target", shifted(0.005, ONE), FINE, runs=4),
+        Case("sd 0.5% too large on one target", scaled(1.005, ONE), FINE, runs=4),
     ],
 }
 TIMED = [

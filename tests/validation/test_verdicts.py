@@ -100,7 +100,7 @@ def test_a_hopeless_chain_is_soon_left_inconclusive(hopeless):
 
 
 def test_no_run_outgrows_memory(monkeypatch):
-    monkeypatch.setattr("conjugacy.validation.rounds._MOST_VALUES_A_RUN", 130_000)
+    monkeypatch.setattr("conjugacy.validation.planning._MOST_VALUES_A_RUN", 130_000)
     sizes = []
 
     def sampler(target, *, chains, draws, seed):

@@ -15,7 +15,8 @@ from conjugacy.storage.folder import digest
 from conjugacy.validation.checking import exact_margin, judge_draws
 from conjugacy.validation.draws import MIN_DRAWS, GivenDraws, paths_in, read_draws
 from conjugacy.validation.measuring import DEPENDENCE
-from conjugacy.validation.rounds import Rules, judge_sampler
+from conjugacy.validation.planning import Rules
+from conjugacy.validation.rounds import judge_sampler
 from conjugacy.validation.scores import ExactOnly
 from conjugacy.validation.suites import GivenTargets, resolve_targets
 from conjugacy.validation.tabulating import MAX_BUDGET, tabulate

@@ -37,7 +37,7 @@ class Trial:
     obstacle: str | None = None
     """Why no number of such draws could pass."""
     is_in_doubt: bool = False
-    """A chain stuck, and there were no more draws to tell a fault from bad luck."""
+    """A chain stuck in the last run, and only another run can tell a fault from bad luck."""
     kept: Array | None = None
     """Some of the last run's draws, for the figures and R-hat. Shape (chain, draw, dim)."""
     seconds: float = 0.0

@@ -10,7 +10,7 @@ from conjugacy.reporting.figures.kinds import require_kind
 from conjugacy.reporting.figures.style import GREY, OTHER_COLOURS, PALE_BLUE, label_axes
 from conjugacy_models import checks
 
-_MOST_TARGETS = 12
+_MOST_TARGETS = 16
 
 
 def _shown_targets(result: xr.DataTree, sampler: str | None) -> list[xr.Dataset]:
@@ -50,7 +50,7 @@ def plot_ecdf(
     Parameters
     ----------
     result : DataTree
-        What `validate` or `check_draws` returned. Each target has a panel, up to 12.
+        What `validate` or `check_draws` returned. Each target has a panel, up to 16.
     sampler : str, optional
         Which of the result's samplers to draw. By default it is the first.
     ax : Axes or sequence of Axes, optional
@@ -90,7 +90,7 @@ def plot_draws(
     Parameters
     ----------
     result : DataTree
-        What `validate` or `check_draws` returned. Each target has a panel, up to 12.
+        What `validate` or `check_draws` returned. Each target has a panel, up to 16.
     sampler : str, optional
         Which of the result's samplers to draw. By default it is the first.
     ax : Axes or sequence of Axes, optional

@@ -112,10 +112,10 @@ def _show(result: "xr.DataTree") -> None:
 
     if is_model_sweep(result):
         from conjugacy.reporting.model_sweep.findings import findings
-        from conjugacy.reporting.model_sweep.tables import short_table
+        from conjugacy.reporting.model_sweep.tables import short_table, short_table_title
 
-        title = "The posterior mean and its interval, ± 1 MCSE"
-        terminal.show(short_table(result, _MOST_ROWS_SHOWN), title)
+        terminal.show(short_table(result, _MOST_ROWS_SHOWN))
+        terminal.say([short_table_title(result, _MOST_ROWS_SHOWN)])
         terminal.say(findings(result), bullet="- ")
     else:
         from conjugacy.reporting import sweep_findings

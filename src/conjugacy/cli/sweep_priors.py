@@ -33,7 +33,7 @@ def take_priors(options: Options, family_names: Sequence[str]) -> SweptPriors:
     weights = options.pop("robust_weight", None)
     families = [priors.family_named(name) for name in family_names]
     noise_sd = None
-    if all(getattr(family.likelihood_type, "has_unknown_noise", False) for family in families):
+    if all(family.likelihood_type.has_unknown_noise for family in families):
         noise_sd = options.pop("noise_sd", None)
     given = take(options, PARAMETERS)
     truth = take(options, ("truth_mean", "truth_strength"))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugacy.sampling import agreement
+from conjugacy.sampling import agreement, heavy_tails
 from conjugacy.sampling.convergence import Fits
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy.sweeping.protocols import Inference, KnownPosterior, Replications
@@ -97,7 +97,7 @@ def check_fits(
     gap_in_mcse = np.full(shape, np.nan)
     for position, (quantity, summary) in enumerate(summaries_by_quantity(inference, fits).items()):
         if quantity in exact:
-            in_sd, in_mcse = agreement.gaps(summary, exact[quantity].distribution, prob)
+            in_sd, in_mcse = heavy_tails.gaps(summary, exact[quantity].distribution, prob)
             gap_in_sd[position] = in_sd
             gap_in_mcse[position] = in_mcse
             failed |= agreement.failed(summary, in_mcse, unimodal)

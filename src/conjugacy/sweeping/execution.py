@@ -16,7 +16,7 @@ from conjugacy.storage.results import library_versions
 from conjugacy.storage.work import Arrays, SavedWork
 
 _AHEAD = 256  # tasks in hand at once, which bounds memory
-_MOST_THREADS = 8  # the Python between compiled calls holds the GIL
+MOST_THREADS = 8  # the Python between compiled calls holds the GIL
 
 type Progress = Callable[[int, int], None]
 """Called with the work done in this run, and the work that it had to do."""
@@ -40,11 +40,11 @@ def saved_key(task: Task) -> str:
 
 
 def executor_for(
-    sampler: Sampler | None, given: futures.Executor | None
+    sampler: Sampler | None, given: futures.Executor | None, most_threads: int = MOST_THREADS
 ) -> AbstractContextManager[futures.Executor | None]:
     """The user's executor, or else threads for a sampler that gains by them."""
     if given is None and sampler and sampler.entry.threads:
-        return futures.ThreadPoolExecutor(min(available_cores(), _MOST_THREADS))
+        return futures.ThreadPoolExecutor(min(available_cores(), most_threads))
     return nullcontext(given)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
+from conjugacy.sweeping.execution import MOST_THREADS
 from conjugacy.sweeping.protocols import BLOCK, Estimator, Inference, Part, Process
 from conjugacy_models import checks
 from conjugacy_models.options import option
@@ -100,6 +101,7 @@ class Plan:
     arguments: Mapping[str, object]
     """What was asked for besides the settings, to be recorded in the result as JSON."""
     curves: Sequence[Curve] = ()
+    most_threads: int = MOST_THREADS
 
     @property
     def identity(self) -> list[str]:

@@ -36,7 +36,7 @@ def run_sweep(
     on_done = progress_reporter(tasks_of(plan), saved, progress) if progress else None
     mcmc = plan.settings.mcmc
     with (
-        executor_for(mcmc.sampler if mcmc else None, executor) as workers,
+        executor_for(mcmc.sampler if mcmc else None, executor, plan.most_threads) as workers,
         closing(run_in_order(tasks_of(plan), workers, saved, on_done)) as results,
     ):
         _fill(table, plan, results)

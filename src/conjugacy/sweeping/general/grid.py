@@ -8,6 +8,7 @@ import numpy as np
 
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
+from conjugacy.sweeping.execution import MOST_THREADS
 from conjugacy.sweeping.general.axes import Axes, Point, checked_axes, point_count, points_of
 from conjugacy.sweeping.general.estimators import BAYESIAN, UserEstimator, checked_functions
 from conjugacy.sweeping.general.inference import ModelInference, NullTest
@@ -23,6 +24,8 @@ from conjugacy.user_models.functions import UserFunction
 from conjugacy.user_models.model import Names, UserModel
 from conjugacy_models.options import option
 
+_LARGE_MODEL = 256  # unknowns
+_THREADS_FOR_LARGE_MODEL = 3  # each holds about 400 MB of draws and their diagnostics
 _UNKNOWNS_A_TASK = 2**15
 _FEWEST_FITS_A_TASK = 4
 _KEPT_VALUES_A_CELL = 2**22
@@ -53,6 +56,7 @@ class _Planned(NamedTuple):
     cell: Cell
     trial: DataSets
     """One data set, which has shown that the cell's data can be made."""
+    unknowns: int
 
 
 def make_plan(request: Request, settings: Settings) -> Plan:
@@ -75,11 +79,13 @@ def make_plan(request: Request, settings: Settings) -> Plan:
     cells = [replace(each.cell, listed=listed) for each in planned]
     if mcmc := settings.mcmc:
         cells = _with_bounded_draws(cells, mcmc)
-        for cell, trial in planned[:: len(maker.scenarios)]:
-            fits = len(cells) * settings.replications
-            mcmc = choose_sampler(cell.inference.problem(trial), mcmc, fits)
+        fits = len(cells) * settings.replications
+        for each in planned[:: len(maker.scenarios)]:  # one cell of each model
+            mcmc = choose_sampler(each.cell.inference.problem(each.trial), mcmc, fits)
         settings = replace(settings, mcmc=mcmc)
-    return Plan(cells, settings, maker.describe(axes))
+    is_large = max(each.unknowns for each in planned) > _LARGE_MODEL
+    most_threads = _THREADS_FOR_LARGE_MODEL if is_large else MOST_THREADS
+    return Plan(cells, settings, maker.describe(axes), most_threads=most_threads)
 
 
 @dataclass(frozen=True)
@@ -152,7 +158,7 @@ class _CellMaker:
                 details=details,
                 batch=_batch(fitting),
             )
-            yield _Planned(cell, trial)
+            yield _Planned(cell, trial, fitting.layout.size)
 
     def _source(
         self, scenario: Scenario, user: UserModel, truth: UserModel | None, point: Point

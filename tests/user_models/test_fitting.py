@@ -28,7 +28,7 @@ def means():
 
 
 def exact_sampler(target, *, chains, draws, seed):
-    centre = target.model.rvs_to_values[target.model["y"]].get_value() / 2
+    centre = target.data["y"] / 2
     return {"level": np.random.default_rng(seed).normal(centre, 0.5**0.5, (chains, draws, 2))}
 
 

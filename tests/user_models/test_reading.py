@@ -6,11 +6,13 @@ import sys
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import model_zoo as zoo
 from conjugacy.user_models import LOG_LIKELIHOOD, Fitting, Layout, Simulator, UserModel, evaluate
@@ -110,3 +112,41 @@ def test_another_process_finds_the_same_fingerprint_draws_and_density():
         pickle.loads(subprocess.check_output(command, input=cloudpickle.dumps(simulators)))
         == expected
     )
+
+
+def test_deterministics_of_one_expression_keep_their_own_names():
+    def aliases():
+        level = pm.Normal("level")
+        shifted = level + 1
+        used = pm.Deterministic("used", shifted)
+        pm.Deterministic("unused", shifted)
+        pm.Deterministic("same", level)
+        pm.Deterministic("echo", pm.Data("given", 5.0))
+        pm.Normal("y", used, observed=0.0)
+
+    user = UserModel(built(aliases))
+    assert user.deterministics == ("used", "unused", "same", "echo")
+    simulator = Simulator(user, user.deterministics, {"level": 2})
+    assert simulator.fixed.tolist() == [3, 3, 2, 5]
+    assert Fitting(user, "used").problem().build()["used"].name == "used"
+
+
+def test_bambis_intercept_is_the_one_that_bambi_reports():
+    bambi = pytest.importorskip("bambi")
+    table = pd.DataFrame({"x": zoo.X + 10, "y": zoo.X**2, "g": list("abcabc")})
+    model = bambi.Model("y ~ x + g", table)
+    user = UserModel(model)
+    assert not model.built
+    values, _ = Simulator(user, "mu").draw(2000, np.random.default_rng(0))
+    assert np.allclose(values["mu"][:, 0], values["Intercept"] + 9 * values["x"])
+    # The prior is still Bambi's, which is for the mean response.
+    prior = model.components["mu"].intercept_term.prior.args
+    mean_response = stats.norm(prior["mu"], prior["sigma"])
+    assert stats.kstest(values["mu"].mean(axis=1), mean_response.cdf).pvalue > 1e-4
+
+    kinds = UserModel(bambi.Model("g ~ x", table, family="categorical"))
+    values, _ = Simulator(kinds, "p", {"x": [0.1, 0.2], "Intercept": [1, 0]}).draw(
+        1, np.random.default_rng(0)
+    )
+    first_row = values["p"][0, 0]
+    assert np.log(first_row[1:] / first_row[0]) == pytest.approx([1.9, 1.8])

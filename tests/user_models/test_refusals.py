@@ -121,6 +121,7 @@ def test_the_ways_out_work():
         (zoo.regression, {"mu": np.nan}, "finite"),
         (zoo.regression, {"sigam": 1}, "Did you mean 'sigma'"),
         (zoo.regression, 0.5, "dict"),
+        (zoo.covariance, {"packed_stds": 1}, "data do not depend on it"),
         (zoo.categories, {"p": [0.5, 0.5, 0.5]}, "'p'.*rules out"),
         (zoo.categories, {"shift": [1, 1, 1]}, "'shift'.*rules out"),
         (zoo.discrete, {"which": 0.5}, "whole numbers"),

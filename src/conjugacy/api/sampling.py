@@ -25,6 +25,7 @@ def sample_posterior(
     *,
     n: ArrayLike | None = None,
     mean: ArrayLike | None = None,
+    sd: ArrayLike | None = None,
     successes: ArrayLike | None = None,
     events: ArrayLike | None = None,
     data: Mapping[str, ArrayLike] | None = None,
@@ -48,6 +49,8 @@ def sample_posterior(
         value, along a "fit" dimension.
     mean, successes, events : float or list of float, optional
         The statistic of Normal, Bernoulli or Poisson data.
+    sd : float or list of float, optional
+        With `mean`, the sample's sd, for a model that does not know the noise.
     data : dict of arrays, optional
         For a PyMC model: new values, by observed variable or pm.Data. An extra first axis gives
         a fit for each row, along a "fit" dimension. By default, the model's own data are fitted.
@@ -86,7 +89,7 @@ def sample_posterior(
     """
     mcmc = Mcmc.checked(sampler, chains, tune, draws)
     seed = checks.seed(seed)
-    summary = arguments.stated(n=n, mean=mean, successes=successes, events=events)
+    summary = arguments.stated(n=n, mean=mean, sd=sd, successes=successes, events=events)
     if user_models.is_pymc_model(model):
         if x is not None or summary:
             raise ValueError('a PyMC model takes its data by name, as in data={"y": values}')

@@ -13,10 +13,10 @@ import numpy as np
 from pytensor.graph.basic import Apply
 from pytensor.scalar.basic import Add, Cast, Identity, Mul, ScalarOp, Second
 from pytensor.scalar.math import Softplus
-from pytensor.tensor.basic import Join, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
-from pytensor.tensor.math import Dot
+from pytensor.tensor.math import All, Dot, Sum
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
@@ -128,6 +128,8 @@ def _all_at_once(node: Apply, inputs: Sequence[Value], count: int) -> Value:
     if isinstance(op, Join):
         parts = [rows_of(value, count) for value in inputs]
         return Varying(np.concatenate(parts, op.axis + 1, dtype=node.outputs[0].type.dtype))
+    if isinstance(op, MakeVector):
+        return Varying(np.stack([rows_of(value, count) for value in inputs], 1, dtype=op.dtype))
     if not isinstance(first, Varying) or any(isinstance(value, Varying) for value in others):
         return None
     if isinstance(op, Shape | Shape_i):
@@ -138,6 +140,9 @@ def _all_at_once(node: Apply, inputs: Sequence[Value], count: int) -> Value:
         (one,) = perform(node, [first.rows[0, ...]])
         order = [axis + 1 for axis in (*op.shuffle, *op.drop)]
         return Varying(first.rows.transpose(0, *order).reshape(count, *one.shape))
+    if isinstance(op, Sum | All) and op.axis is None:
+        flat = first.rows.reshape(count, first.rows[0].size)
+        return Varying(op.ufunc.reduce(flat, axis=1, dtype=node.outputs[0].type.dtype))
     reduces_some_axes = isinstance(op, CAReduce) and op.axis is not None
     if reduces_some_axes or isinstance(op, Subtensor | AdvancedSubtensor):
         # These count axes from the front, and so leave an extra one at the back alone.

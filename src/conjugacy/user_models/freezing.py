@@ -1,12 +1,10 @@
 """A private copy of a user's model, in which every number is a constant, and its pickled form."""
 
-import copy
 import io
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import cloudpickle
 import pymc as pm
@@ -15,26 +13,17 @@ from pymc.distributions.shape_utils import _change_dist_size
 from pymc.logprob.abstract import _icdf, _logcdf, _logprob
 from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
 from pymc.model.transform.optimization import freeze_dims_and_data
-from pytensor.compile import SharedVariable
+from pytensor.compile import SharedVariable, ViewOp
 from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from conjugacy.user_models.fingerprint import is_users_own
 from conjugacy.user_models.graphs import operations
-from conjugacy.user_models.recognising import is_bambi_model
 
 _JAX_DISPATCH = "pytensor.link.jax.dispatch.basic"
-
-
-def pymc_model_of(model: object) -> pm.Model:
-    if not is_bambi_model(model):
-        return model
-    bambi_model: Any = copy.copy(model)  # building sets attributes
-    if not bambi_model.built:
-        bambi_model.build()
-    return bambi_model.backend.model
 
 
 def initial_values(model: pm.Model) -> dict[str, object]:
@@ -51,12 +40,29 @@ def frozen_copy(model: pm.Model) -> pm.Model:
     stand_in = object.__new__(type(model))
     vars(stand_in).update(vars(model), _parent=None)
     stand_in.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
+    _separate_aliases(stand_in)
     with _copying():
         graph, _ = editable(freeze_dims_and_data(stand_in))
     for leaf in list(graph.inputs):
         if isinstance(leaf, SharedVariable) and not isinstance(leaf.type, RandomType):
             graph.replace(leaf, leaf.type.make_constant(leaf.get_value()))
     return rebuilt(graph, model)
+
+
+def _separate_aliases(stand_in: pm.Model) -> None:
+    """PyMC's copies merge two names for one expression, so give the second a node of its own."""
+    used = set(ancestors(stand_in.basic_RVs))
+    taken = {*stand_in.basic_RVs, *stand_in.data_vars}
+    named = dict(stand_in.named_vars)
+    for variable in sorted(stand_in.deterministics, key=lambda each: each not in used):
+        expression = variable
+        while expression.owner is not None and isinstance(expression.owner.op, ViewOp):
+            expression = expression.owner.inputs[0]
+        if expression in taken:
+            named[variable.name] = expression.copy(name=variable.name)
+        taken.add(expression)
+    stand_in.named_vars = named
+    stand_in.deterministics = [named[variable.name] for variable in stand_in.deterministics]
 
 
 def editable(model: pm.Model) -> tuple[FunctionGraph, Mapping[Variable, Variable]]:

@@ -14,11 +14,11 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.xtensor.type import XTensorType
 
 from conjugacy.sampling.compiled import using_pytensor
-from conjugacy.user_models import freezing, graphs, refusals
+from conjugacy.user_models import bambi_models, freezing, graphs, refusals
 from conjugacy.user_models.fingerprint import fingerprint, is_users_own
 from conjugacy.user_models.interpreter import Evaluation
 from conjugacy.user_models.layout import Layout, Variable
-from conjugacy.user_models.recognising import is_pymc_model
+from conjugacy.user_models.recognising import is_bambi_model, is_pymc_model
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 
@@ -37,9 +37,12 @@ class UserModel:
         if not is_pymc_model(model):
             raise ValueError(f"model must be a pm.Model, got {type(model).__name__}")
         with using_pytensor():
-            original = freezing.pymc_model_of(model)
+            bambi = bambi_models.built(model) if is_bambi_model(model) else None
+            original = model if bambi is None else bambi.backend.model
             self.initial_values = freezing.initial_values(original)
             self.pymc: pm.Model = freezing.frozen_copy(original)
+            if bambi is not None:
+                self.pymc = bambi_models.uncentred(bambi, self.pymc)
             log_density = refusals.fittable_density(self.pymc)
             named = self.pymc.named_vars
             outputs = [*named.values(), *self.pymc.rvs_to_values.values(), log_density]

@@ -72,6 +72,14 @@ def require_function_of_model(model: pm.Model, name: str) -> None:
         )
 
 
+def require_cause_of_data(model: pm.Model, name: str) -> None:
+    if model[name] not in graphs.sources(model.observed_RVs):
+        raise ValueError(
+            f"theta sets the Deterministic {name!r}, but the data do not depend on it, so it "
+            "would not be their true value. Set the variables that it is computed from"
+        )
+
+
 def require_data_unshared(
     model: pm.Model, replaced: Iterable[str], users: Iterable[Variable], way_out: str
 ) -> None:

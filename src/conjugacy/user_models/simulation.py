@@ -148,6 +148,8 @@ def _checked_theta(user: UserModel, theta: Mapping[str, object]) -> dict[str, Ar
     checked = {}
     for name, value in theta.items():
         user.require_unknown(name, "theta")
+        if name in user.deterministics:
+            refusals.require_cause_of_data(user.pymc, name)
         variable = user.variable(name)
         array = as_type_of(variable, value)
         if array.ndim and array.shape != variable.shape:

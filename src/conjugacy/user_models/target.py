@@ -29,6 +29,8 @@ class UserTarget:
     ----------
     model : pymc.Model
         The model with that data set, built on first use.
+    data : dict of arrays
+        That data set, by observed variable.
     dim : int
         The length of a point on the unconstrained scale, which `logp` and `grad` take.
     size : int
@@ -64,6 +66,13 @@ class UserTarget:
     @cached_property
     def dim(self) -> int:
         return sum(int(np.prod(shape)) for shape in _graphs(self.problem).shapes)
+
+    @cached_property
+    def data(self) -> dict[str, Array]:
+        user = self.fitting.user
+        given = {name: self.row[self.fitting.input_name(name)] for name in self.replaced}
+        held = {user.pymc[name]: values for name, values in given.items()}
+        return user.observed_given(held) | given
 
     @cached_property
     def model(self) -> pm.Model:
@@ -104,10 +113,7 @@ class UserTarget:
             return draws
         free = user.layout().split(draws.reshape(-1, self.size))
         count = draws.shape[0] * draws.shape[1]
-        own = {name: self.row[self.fitting.input_name(name)] for name in self.replaced}
-        held = {user.pymc[name]: values for name, values in own.items()}
-        own = user.observed_given(held) | own
-        data = {name: np.broadcast_to(each, (count, *each.shape)) for name, each in own.items()}
+        data = {name: np.broadcast_to(own, (count, *own.shape)) for name, own in self.data.items()}
         flat = layout.flatten(evaluate(user, layout.names, free, data))
         return flat.reshape(*draws.shape[:2], layout.size)
 

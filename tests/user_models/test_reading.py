@@ -131,6 +131,7 @@ def test_deterministics_of_one_expression_keep_their_own_names():
     assert Fitting(user, "used").problem().build()["used"].name == "used"
 
 
+@pytest.mark.filterwarnings("ignore:For backward compatibility")  # pandas, to Bambi
 def test_bambis_intercept_is_the_one_that_bambi_reports():
     bambi = pytest.importorskip("bambi")
     table = pd.DataFrame({"x": zoo.X + 10, "y": zoo.X**2, "g": list("abcabc")})

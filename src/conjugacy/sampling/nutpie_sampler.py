@@ -10,6 +10,7 @@ from conjugacy.sampling.compiled import once_per_structure, using_pytensor
 from conjugacy.sampling.problem import Draws, Problem, Run, new_seed
 from conjugacy.sampling.pymc_reused import failed_fit, set_inputs
 from conjugacy.sampling.pymc_samplers import read_trace
+from conjugacy_models.checks import Array
 
 
 class _Compiled(NamedTuple):
@@ -28,7 +29,7 @@ def _compile(problem: Problem) -> _Compiled:
 
 def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     compiled = _compile(problem)
-    fits = []
+    fits: list[tuple[Array, Array | None]] = []
     for row in problem.rows():
         # `with_data` reaches only the density. Starting points are computed from the PyMC model.
         with using_pytensor():

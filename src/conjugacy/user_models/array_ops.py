@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Apply
@@ -60,7 +61,7 @@ def stack(results: Sequence[Array]) -> Varying:
 
 
 def perform(node: Apply, inputs: Sequence[object]) -> list[Array]:
-    cells: list[list] = [[None] for _ in node.outputs]
+    cells: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.perform(node, list(inputs), cells)
     return [cell[0] for cell in cells]
 

@@ -87,7 +87,8 @@ def evaluate(
         found = run(outputs, {user.pymc[name]: rows for name, rows in known.items()}, count)
     if LOG_LIKELIHOOD in names:
         terms = log_densities(user, tuple(user.observed), known)
-        found[LOG_LIKELIHOOD] = sum(term.reshape(count, -1).sum(axis=1) for term in terms.values())
+        totals = [term.reshape(count, -1).sum(axis=1) for term in terms.values()]
+        found[LOG_LIKELIHOOD] = np.sum(totals, axis=0)
     return {name: found[name] for name in names}
 
 

@@ -106,7 +106,7 @@ def pickled(model: pm.Model) -> bytes:
     return file.getvalue()
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """PyTensor pickles a `wrap_py` operation by its name, which another process may not know."""
 
     def reducer_override(self, thing: object) -> object:

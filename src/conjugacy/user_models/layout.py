@@ -79,7 +79,7 @@ class Layout:
 
     def flatten(self, arrays: Mapping[str, Array]) -> Array:
         """From arrays that share their leading axes, one with the flat values on its last."""
-        parts = []
+        parts: list[Array] = []
         for variable in self.variables:
             if variable.name not in arrays:
                 raise ValueError(f"there is no value for {variable.name!r}, only for {[*arrays]}")

@@ -4,7 +4,6 @@ import difflib
 import uuid
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pymc as pm
@@ -76,7 +75,7 @@ class UserModel:
             if structure not in _RECEIVED:
                 if len(_RECEIVED) >= _MOST_KEPT:
                     del _RECEIVED[next(iter(_RECEIVED))]
-                user: Self = object.__new__(cls)
+                user = object.__new__(cls)
                 vars(user).update(plain, structure=structure, _pickled=pickled, _described={})
                 user.pymc = freezing.unpickled(pickled)
                 _RECEIVED[structure] = user

@@ -19,6 +19,13 @@ from conjugacy_models.checks import Array
 
 MAX_VALUES = 5 * 10**8
 _LEADING = ("chain", "draw", "fit")
+_COLUMNS = {
+    "converged": bool,
+    "max_rhat": float,
+    "min_ess": float,
+    "divergences": int,
+    "attempts": int,
+}
 _BATCHES_A_PIECE = 2  # the reruns of a piece's fits are made together
 
 
@@ -82,12 +89,10 @@ def _is_batch(fitting: Fitting, data: Mapping[str, object]) -> bool:
 def _fit_in_pieces(problem: Problem, columns: Array, mcmc: Mcmc, seed: int, cores: int) -> _Found:
     """Each piece has its own stream, so the result is the same on any number of cores."""
     shape = (problem.fits, mcmc.chains, mcmc.draws)
-    kinds = {"converged": bool, "max_rhat": float, "min_ess": float}
-    kinds |= {"divergences": int, "attempts": int}
     found = _Found(
         values=np.empty((*shape, columns.size)),
         diverging=np.empty(shape, dtype=bool),
-        columns={name: np.empty(problem.fits, kind) for name, kind in kinds.items()},
+        columns={name: np.empty(problem.fits, kind) for name, kind in _COLUMNS.items()},
     )
     length = _BATCHES_A_PIECE * fits_at_once(problem.size, Run(mcmc.chains, mcmc.tune, mcmc.draws))
 

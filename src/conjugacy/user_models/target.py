@@ -183,7 +183,7 @@ def _density(problem: Problem) -> _Density:
         return _slow_density(_graphs(problem))
     density = jax_density(problem)
 
-    def logp(point: Array, row: Mapping[str, Array]) -> Array:
+    def logp(point: jax.Array, row: Mapping[str, Array]) -> jax.Array:
         return density.log_density(point, density.prepare(row))
 
     return _Density(*(jax.jit(jax.vmap(each, (0, None))) for each in (logp, jax.grad(logp))))

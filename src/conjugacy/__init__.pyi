@@ -13,6 +13,7 @@ from .models import Choice as Choice
 from .models import Conjugate as Conjugate
 from .models import CustomPrior as CustomPrior
 from .models import Distribution as Distribution
+from .models import EffectDistribution as EffectDistribution
 from .models import Gamma as Gamma
 from .models import GammaPoisson as GammaPoisson
 from .models import InverseChi as InverseChi
@@ -24,6 +25,8 @@ from .models import NormalNormal as NormalNormal
 from .models import Predictive as Predictive
 from .models import StudentT as StudentT
 from .models import Target as Target
+from .models import TwoArm as TwoArm
+from .models import TwoArmSize as TwoArmSize
 from .models import best_strength as best_strength
 from .models import best_weight as best_weight
 from .models import sample_size as sample_size

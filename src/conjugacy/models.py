@@ -1,6 +1,9 @@
 """The public names of `conjugacy_models`, since a lazy stub can name only its own package."""
 
 from conjugacy_models import BetaBernoulli, GammaPoisson, NormalInverseGamma, NormalNormal
+from conjugacy_models.designs.effect import EffectDistribution
+from conjugacy_models.designs.sizing import TwoArmSize, sample_size
+from conjugacy_models.designs.two_arm import TwoArm
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.beta import Beta
 from conjugacy_models.distributions.gamma import Gamma
@@ -9,7 +12,6 @@ from conjugacy_models.distributions.normal import Normal
 from conjugacy_models.distributions.student import StudentT
 from conjugacy_models.exact.choosing import Choice, best_strength, best_weight
 from conjugacy_models.exact.predictive import Predictive
-from conjugacy_models.exact.sizing import sample_size
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.model import Model
 from conjugacy_models.priors.custom_prior import CustomPrior
@@ -23,6 +25,7 @@ __all__ = [
     "Conjugate",
     "CustomPrior",
     "Distribution",
+    "EffectDistribution",
     "Gamma",
     "GammaPoisson",
     "InverseChi",
@@ -34,6 +37,8 @@ __all__ = [
     "Predictive",
     "StudentT",
     "Target",
+    "TwoArm",
+    "TwoArmSize",
     "best_strength",
     "best_weight",
     "sample_size",

@@ -11,7 +11,7 @@ from conjugacy_models.distributions.base import Parametric, interval_score
 from conjugacy_models.distributions.support import REAL_LINE, Support
 from conjugacy_models.exact.averages import average_at, average_under
 from conjugacy_models.exact.jumps import Total, total_for_rule, total_with_jumps
-from conjugacy_models.exact.own_rules import OwnInterval, name_of, summary_of
+from conjugacy_models.exact.own_rules import OwnInterval, name_of
 from conjugacy_models.exact.power import chances_of, chances_of_quantile
 from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data, Likelihood
@@ -38,7 +38,7 @@ class Ends(NamedTuple):
 
 def ends_of(model: ExactModel, interval: Interval, prob: float, data: Data) -> Ends:
     if not isinstance(interval, str):
-        return Ends(*interval(summary_of(model.likelihood, data)), REAL_LINE)
+        return Ends(*interval(model.likelihood.keywords(data)), REAL_LINE)
     posterior = model.update(data)
     if interval == "hdi":
         return Ends(*posterior.unconstrained_hdi(prob), posterior.domain)

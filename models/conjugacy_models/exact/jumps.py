@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from conjugacy_models.checks import Array, Floats
-from conjugacy_models.exact.own_rules import OwnEstimator, OwnInterval, summary_of
+from conjugacy_models.exact.own_rules import OwnEstimator, OwnInterval
 from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.numerics import quadrature
 from conjugacy_models.numerics.quadrature import Integrand, Panels, Pieces
@@ -37,7 +37,7 @@ def total_for_rule(likelihood: Likelihood, n: float, rule: OwnEstimator | OwnInt
         return _sum_every_term
 
     def values(statistic: Array) -> Array:
-        return np.asarray(rule(summary_of(likelihood, Data(np.asarray(n), statistic))))
+        return np.asarray(rule(likelihood.keywords(Data(np.asarray(n), statistic))))
 
     def total(integrand: Integrand, edges: Array, floor: Floats) -> Array:
         return _integrate_across_jumps(integrand, np.r_[edges, _rough_places(values, edges)], floor)

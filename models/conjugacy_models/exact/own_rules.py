@@ -9,7 +9,6 @@ import numpy as np
 
 from conjugacy_models.checks import Array, Numbers
 from conjugacy_models.distributions.shortest import Bounds
-from conjugacy_models.likelihood import Data, Likelihood
 
 type EstimatorFunction = Callable[..., Numbers]
 """From the summary's keywords, as arrays, to an estimate for each data set."""
@@ -23,10 +22,6 @@ type Summary = Mapping[str, Array]
 
 def name_of(function: Callable[..., object]) -> str:
     return getattr(function, "__name__", type(function).__name__)
-
-
-def summary_of(likelihood: Likelihood, data: Data) -> Summary:
-    return {"n": data.n, likelihood.statistic_name: data.statistic}
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from conjugacy_models.checks import Array, Floats
 from conjugacy_models.exact.averages import ONE_EMPTY_DATA_SET, average_at, average_under
 from conjugacy_models.exact.jumps import Total, total_for_rule
-from conjugacy_models.exact.own_rules import OwnEstimator, summary_of
+from conjugacy_models.exact.own_rules import OwnEstimator
 from conjugacy_models.exact.protocols import ExactModel, Linear, robust_sd
 from conjugacy_models.likelihood import Data, Likelihood
 
@@ -44,7 +44,7 @@ def _linear_form(model: ExactModel, estimator: Estimator) -> Linear | None:
 def _split_estimate(model: ExactModel, estimator: Estimator, data: Data) -> tuple[Array, Array]:
     if isinstance(estimator, str):
         return model.split_estimate(estimator, data)
-    estimates = estimator(summary_of(model.likelihood, data))
+    estimates = estimator(model.likelihood.keywords(data))
     return estimates, np.zeros_like(estimates)
 
 

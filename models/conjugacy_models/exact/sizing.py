@@ -1,119 +1,89 @@
-"""The sample size at which a decision rule has the power that is wanted."""
+"""Searches for the sample size at which a decision rule has the power that is wanted."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from conjugacy_models import checks
 from conjugacy_models.checks import Array
+from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.exact.choosing import MAX_N
-from conjugacy_models.exact.power import DEFAULT_THRESHOLD, power_at
-from conjugacy_models.exact.protocols import ExactModel, check_model, robust_sd
+from conjugacy_models.exact.power import Alternative, power_at
+from conjugacy_models.exact.protocols import ExactModel, robust_sd
 
 _FIRST_STRETCH = 64
 _SIZES_A_DOUBLING = 1024
 _SMOOTH_DIP = 0.002
 _LARGEST_TRIED = 16 * MAX_N
 
-
-def sample_size(
-    model: ExactModel,
-    *,
-    theta: float,
-    null: float,
-    power: float = 0.8,
-    threshold: float = DEFAULT_THRESHOLD,
-) -> int:
-    """Find the smallest n from which a study has, and keeps, a given chance of success.
-
-    The study is a success if P(θ > null | data) exceeds the threshold.
-
-    Parameters
-    ----------
-    model : Model
-        The model that will analyse the data.
-    theta : float
-        The true θ to plan for. It must be above `null`.
-    null : float
-        The value that the study is to show θ to exceed.
-    power : float, default 0.8
-        The chance of a success that is wanted.
-    threshold : float, default 0.975
-        The posterior probability that counts as a success.
-
-    Returns
-    -------
-    int
-        The number of observations.
-
-    Raises
-    ------
-    ValueError
-        If more than 1e7 observations are needed, or if the prior alone meets the rule and the
-        data would not outweigh it.
-
-    Examples
-    --------
-    >>> from conjugacy_models import NormalNormal
-    >>> sample_size(NormalNormal(prior_mean=0, prior_sd=100, noise_sd=1), theta=0.5, null=0)
-    32
-    """
-    check_model(model)
-    power = checks.probability("power", power)
-    threshold = checks.probability("threshold", threshold)
-    theta = checks.number("theta", theta)
-    null = checks.number("null", null)
-    if not theta > null:
-        raise ValueError(f"theta must be above null for power to grow, got {theta:g} and {null:g}")
-    model.likelihood.domain.check("theta", theta)
-    model.likelihood.domain.check("null", null)
-
-    rule = _Rule(model, null, threshold)
-    size = _size_that_keeps_power(rule, theta, power)
-    prior_chance = float(model.prior.sf(null))
-    if prior_chance > threshold:
-        type_i_error = rule.power(np.array([size]), theta=null)[0]
-        if size == 1 or type_i_error > 2 * (1 - threshold):
-            raise ValueError(
-                f"the prior alone meets the rule: with no data, P(θ > {null:g}) is "
-                f"{prior_chance:.4f}, above threshold={threshold:g}. The power is reached from "
-                f"n = {size:,}, but with a type I error of {type_i_error:.1%}. Use a weaker or "
-                "more sceptical prior, or a higher threshold"
-            )
-    return size
+# Steps of a descent, as shares of the size.
+_LONGEST_STEP = 0.2
+_SHORTEST_STEP = 0.002
+_STEPS_A_REFINEMENT = 4
 
 
-@dataclass(frozen=True)
-class _Rule:
-    """Success if P(θ > null | data) exceeds the threshold."""
+class Rule(NamedTuple):
+    """Success if the posterior probability of the alternative exceeds the threshold."""
 
-    model: ExactModel
     null: float
     threshold: float
+    alternative: Alternative
 
-    def power(self, sizes: Array, theta: float) -> Array:
+    def power(self, model: ExactModel, sizes: Array, theta: float) -> Array:
         thetas = np.array([theta])
-        return power_at(self.model, sizes.astype(float), thetas, self.null, self.threshold)[:, 0]
+        return power_at(
+            model, sizes.astype(float), thetas, self.null, self.threshold, self.alternative
+        )[:, 0]
+
+    def check_can_succeed(self, name: str, truth: float) -> None:
+        is_less = self.alternative == "less"
+        margin = self.null - truth if is_less else truth - self.null
+        if margin > 0:
+            return
+        side = "below" if is_less else "above"
+        raise ValueError(
+            f"{name} must be {side} null for power to grow, got {truth:g} and {self.null:g} with "
+            f"alternative={self.alternative!r}"
+        )
+
+    def check_data_decide(
+        self, prior: Distribution, unknown: str, size: int, type_i_error: Callable[[], float]
+    ) -> None:
+        """Refuse a size whose power comes from a prior that needs no data."""
+        is_less = self.alternative == "less"
+        prior_chance = float(prior.cdf(self.null) if is_less else prior.sf(self.null))
+        if prior_chance <= self.threshold:
+            return
+        error = type_i_error()
+        if size == 1 or error > 2 * (1 - self.threshold):
+            sign = "<" if is_less else ">"
+            raise ValueError(
+                f"the prior alone meets the rule: with no data, P({unknown} {sign} {self.null:g}) "
+                f"is {prior_chance:.4f}, above threshold={self.threshold:g}. The power is reached "
+                f"from n = {size:,}, but with a type I error of {error:.1%}. Use a weaker or "
+                "more sceptical prior, or a higher threshold"
+            )
 
 
-def _horizon(rule: _Rule, theta: float, goal: float) -> float:
+def _horizon(model: ExactModel, rule: Rule, theta: float, goal: float) -> float:
     """The size up to which the search must look, whatever it has found by then.
 
     A hopeful prior can decide alone at first, and be argued out of it before the data suffice.
     """
-    noise = float(rule.model.likelihood.unit_variance(theta))
-    prior_worth = noise / robust_sd(rule.model.prior) ** 2
+    noise = float(model.likelihood.unit_variance(theta))
+    prior_worth = noise / robust_sd(model.prior) ** 2
     standard_errors = np.abs(scipy.special.ndtri([rule.threshold, goal])).sum()
     under_flat_prior = noise * (standard_errors / (theta - rule.null)) ** 2
     return min(max(prior_worth, under_flat_prior), MAX_N)
 
 
-def _size_that_keeps_power(rule: _Rule, theta: float, goal: float) -> int:
+def size_that_keeps_power(model: ExactModel, rule: Rule, theta: float, goal: float) -> int:
     """Power is not monotone in n, so look on until it is well above the goal for a doubling."""
-    likelihood = rule.model.likelihood
+    likelihood = model.likelihood
     noise = float(likelihood.unit_variance(theta))
-    horizon = _horizon(rule, theta, goal)
+    horizon = _horizon(model, rule, theta, goal)
     well_above = (1 + goal) / 2
     last_short = 0
     start = 1
@@ -121,13 +91,13 @@ def _size_that_keeps_power(rule: _Rule, theta: float, goal: float) -> int:
         stop = max(2 * start, _FIRST_STRETCH)
         stride = max(1, start // _SIZES_A_DOUBLING)
         sizes = np.arange(start, stop, stride)
-        powers = rule.power(sizes, theta)
+        powers = rule.power(model, sizes, theta)
         if stride == 1:
             short = sizes[powers < goal]
         else:
             # Between the sizes tried, power dips by less than the chance of a few outcomes.
             dip = _SMOOTH_DIP + likelihood.step / np.sqrt(max(start * noise, 1))
-            short = _last_short_sizes(rule, theta, goal, sizes[powers < goal + dip], stride)
+            short = _last_short_sizes(model, rule, theta, goal, sizes[powers < goal + dip], stride)
         if short.size:
             last_short = int(short[-1])
         if powers.min() >= well_above and stop >= horizon:
@@ -136,11 +106,46 @@ def _size_that_keeps_power(rule: _Rule, theta: float, goal: float) -> int:
     raise ValueError(f"power={goal:g} needs more than {MAX_N:,} observations")
 
 
-def _last_short_sizes(rule: _Rule, theta: float, goal: float, starts: Array, stride: int) -> Array:
+def _last_short_sizes(
+    model: ExactModel, rule: Rule, theta: float, goal: float, starts: Array, stride: int
+) -> Array:
     """The sizes that fall short of the goal, in the last of these strides that has any."""
     for start in starts[::-1]:
         sizes = np.arange(start, start + stride)
-        short = sizes[rule.power(sizes, theta) < goal]
+        short = sizes[rule.power(model, sizes, theta) < goal]
         if short.size:
             return short
     return np.empty(0)
+
+
+def size_by_descent(
+    power: Callable[[int], float],
+    goal: float,
+    horizon: float,
+    largest: int,
+    dip: Callable[[int], float] = lambda _: 0.0,
+) -> int:
+    """The size from which power stays at the goal, where each size is costly to try.
+
+    From a size past the horizon whose power is well above the goal, it steps down to the first
+    that falls short. The steps are shortest where a dip in power could reach the goal.
+    """
+    power = cache(power)
+    size = 1
+    while size < largest and (size < horizon or power(size) < (1 + goal) / 2):
+        size = min(2 * size, largest)
+    if power(size) < goal:
+        raise ValueError(f"power={goal:g} needs more than {largest:,} observations")
+
+    longest = size
+    while size > 1:
+        # Power changes by less than the share by which the size does.
+        share = np.clip(power(size) - goal - dip(size), _SHORTEST_STEP, _LONGEST_STEP)
+        step = max(1, min(int(share * size), longest))
+        if power(size - step) >= goal:
+            size -= step
+        elif step == 1:
+            break
+        else:
+            longest = step // _STEPS_A_REFINEMENT
+    return size

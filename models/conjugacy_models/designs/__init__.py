@@ -1,0 +1,1 @@
+"""Experiments that compare a treatment with a control, and their sample sizes."""

@@ -1,0 +1,335 @@
+"""A trial of a treatment against a control, each with its own prior."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Literal, cast
+
+import numpy as np
+
+from conjugacy_models import checks
+from conjugacy_models.axes import Axes
+from conjugacy_models.checks import Array, Numbers
+from conjugacy_models.designs.boundary import Arms, Scenarios, Sizes, chance_above
+from conjugacy_models.designs.effect import EffectDistribution, Observed
+from conjugacy_models.designs.simulation import DEFAULT_REPLICATIONS, Simulation, UnknownSdArms
+from conjugacy_models.designs.tables import Arm
+from conjugacy_models.distributions.base import DEFAULT_PROB
+from conjugacy_models.exact.power import DEFAULT_THRESHOLD, Alternative, check_alternative
+from conjugacy_models.exact.risk import Risk
+from conjugacy_models.families.normal_inverse_gamma import NormalInverseGamma
+from conjugacy_models.model import Model
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+type ArmData = Mapping[str, Numbers] | Numbers
+"""The keywords of a model's `posterior`, or the raw observations."""
+
+_ESTIMATORS = ("mle", "posterior_mean")
+_TIE = 1e-9  # a posterior probability this near a level is equal to it
+_LEAST_TAIL = 1e-6
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoArm:
+    """A trial of a treatment against a control. The effect is treatment − control, in θ.
+
+    In `power`, `risk` and `coverage`, each argument that is a list becomes a dimension. The results
+    are exact, except for the power and the coverage with an unknown sd, which are simulated.
+
+    Parameters
+    ----------
+    control, treatment : Model
+        Any two models with the same likelihood, mixtures and custom priors too. With an unknown
+        sd, each arm learns its own.
+
+    Examples
+    --------
+    >>> from conjugacy_models import BetaBernoulli
+    >>> historical = BetaBernoulli(alpha=11, beta=32)
+    >>> design = TwoArm(control=historical, treatment=BetaBernoulli(alpha=1, beta=1))
+    >>> design.power(n_control=20, n_treatment=40, theta=0.25, effect=[0, 0.25]).values.round(3)
+    array([0.01 , 0.774])
+    """
+
+    control: Model
+    treatment: Model
+
+    def __post_init__(self) -> None:
+        for name, model in (("control", self.control), ("treatment", self.treatment)):
+            if not isinstance(model, Model):
+                raise ValueError(
+                    f"{name} must be a model such as BetaBernoulli(alpha=1, beta=1), got {model!r}"
+                )
+        is_common = self.control.likelihood == self.treatment.likelihood
+        if self.control.family != self.treatment.family or not (is_common or self._is_simulated):
+            raise ValueError(
+                "control and treatment must share one likelihood, got "
+                f"{self.control.likelihood} and {self.treatment.likelihood}"
+            )
+
+    def posterior(self, *, control: ArmData, treatment: ArmData) -> EffectDistribution:
+        """The exact distribution of the effect once the data are seen.
+
+        Parameters
+        ----------
+        control, treatment : dict or array_like
+            Each arm's data: a dict such as `{"n": 20, "successes": 5}`, or the raw observations.
+
+        Returns
+        -------
+        EffectDistribution
+            Its `sf(0)` is the probability that the treatment's θ is the greater.
+        """
+        of_control = _observed("control", self.control, control)
+        of_treatment = _observed("treatment", self.treatment, treatment)
+        return EffectDistribution(of_control, of_treatment)
+
+    def power(
+        self,
+        *,
+        n_control: Numbers,
+        n_treatment: Numbers,
+        theta: Numbers,
+        effect: Numbers,
+        null: float = 0.0,
+        threshold: float = DEFAULT_THRESHOLD,
+        alternative: Alternative = "greater",
+        noise_sd: Numbers | None = None,
+        replications: int = DEFAULT_REPLICATIONS,
+        seed: int = 0,
+    ) -> "xr.DataArray":
+        """How often the trial concludes that the effect is above, or below, a null value.
+
+        Parameters
+        ----------
+        n_control, n_treatment : int or list of int
+            The number of observations in each arm.
+        theta : float or list of float
+            The control's true θ.
+        effect : float or list of float
+            The true effect. Where it equals `null`, the result is the type I error.
+        null : float, default 0
+            The value that the effect is compared with, such as a margin of non-inferiority.
+        threshold : float, default 0.975
+            The conclusion is drawn when P(effect > null | data) is above this.
+        alternative : {"greater", "less"}, default "greater"
+            With "less", the probability is P(effect < null | data).
+        noise_sd : float or list of float, optional
+            The true sd in both arms, for models that do not know it.
+        replications : int, default 10,000
+            The number of trials to simulate for such models.
+        seed : int, default 0
+            The same seed gives the same simulated trials.
+
+        Returns
+        -------
+        xarray.DataArray
+            A simulated result has its Monte Carlo standard error in the coordinate `mcse`.
+        """
+        null = checks.number("null", null)
+        threshold = _check_level("threshold", threshold)
+        is_less = check_alternative(alternative) == "less"
+        simulation = Simulation.checked(replications, seed)
+        axes = self._axes(n_control, n_treatment, theta, effect, noise_sd)
+        scenarios = self._scenarios(axes, null)
+        if is_less:
+            [at_least] = self._chances(axes, scenarios, [1 - threshold - _TIE], simulation)
+            return self._rates("power", axes, 1 - at_least, simulation)
+        [above] = self._chances(axes, scenarios, [threshold + _TIE], simulation)
+        return self._rates("power", axes, above, simulation)
+
+    def coverage(
+        self,
+        *,
+        n_control: Numbers,
+        n_treatment: Numbers,
+        theta: Numbers,
+        effect: Numbers,
+        prob: float = DEFAULT_PROB,
+        noise_sd: Numbers | None = None,
+        replications: int = DEFAULT_REPLICATIONS,
+        seed: int = 0,
+    ) -> "xr.DataArray":
+        """How often the effect's equal-tailed interval holds the true effect.
+
+        Parameters
+        ----------
+        n_control, n_treatment, theta, effect, noise_sd, replications, seed
+            As for `power`.
+        prob : float, default 0.95
+            The interval's posterior probability.
+
+        Returns
+        -------
+        xarray.DataArray
+            A simulated result has its Monte Carlo standard error in the coordinate `mcse`.
+        """
+        tail = (1 - _check_level("prob", prob)) / 2
+        simulation = Simulation.checked(replications, seed)
+        axes = self._axes(n_control, n_treatment, theta, effect, noise_sd)
+        levels = [tail - _TIE, 1 - tail + _TIE]
+        ends_above, starts_above = self._chances(axes, self._scenarios(axes), levels, simulation)
+        return self._rates("coverage", axes, ends_above - starts_above, simulation)
+
+    def risk(
+        self,
+        estimator: Literal["mle", "posterior_mean"] | Sequence[str],
+        *,
+        n_control: Numbers,
+        n_treatment: Numbers,
+        theta: Numbers,
+        effect: Numbers,
+        noise_sd: Numbers | None = None,
+    ) -> "xr.Dataset":
+        """The exact bias, variance and mean squared error of an estimate of the effect.
+
+        Parameters
+        ----------
+        estimator : {"mle", "posterior_mean"}, or a list of them
+            Each is the treatment's estimate minus the control's.
+        n_control, n_treatment, theta, effect, noise_sd
+            As for `power`.
+
+        Returns
+        -------
+        xarray.Dataset
+            `bias`, `variance` and `mse`.
+        """
+        import xarray as xr
+
+        axes = self._axes(n_control, n_treatment, theta, effect, noise_sd)
+        if not isinstance(estimator, list | tuple) or not estimator:
+            return self._risk_of_one(checks.choice("estimator", estimator, _ESTIMATORS), axes)
+        names = [checks.choice("estimator", name, _ESTIMATORS) for name in estimator]
+        tables = [self._risk_of_one(name, axes) for name in names]
+        return xr.concat(tables, dim="estimator").assign_coords(estimator=names)
+
+    def _risk_of_one(self, estimator: str, axes: Axes) -> "xr.Dataset":
+        """The arms are independent, so their biases subtract and their variances add."""
+        scenarios = self._scenarios(axes)
+        noise = {"noise_sd": _listed(axes, "noise_sd")} if self._is_simulated else {}
+
+        def of_arm(model: Model, size: str, thetas: Array) -> Risk:
+            distinct, inverse = np.unique(thetas, return_inverse=True)
+            table = model.risk(estimator, n=_listed(axes, size), theta=distinct, **noise)  # type: ignore[arg-type]  # only an unknown sd has this keyword
+            return Risk(table.bias.values[:, inverse], table.variance.values[:, inverse])
+
+        control = of_arm(self.control, "n_control", scenarios.control)
+        treatment = of_arm(self.treatment, "n_treatment", scenarios.treatment)
+        found = Risk(
+            bias=treatment.bias - control.bias[:, None],
+            variance=treatment.variance + control.variance[:, None],
+        )
+        return axes.label(bias=found.bias, variance=found.variance, mse=found.mse)
+
+    @property
+    def _is_simulated(self) -> bool:
+        return self.control.likelihood.has_unknown_noise
+
+    @cached_property
+    def _arms(self) -> Arms:
+        return Arms(Arm(self.control, "control"), Arm(self.treatment, "treatment"))
+
+    def _axes(
+        self,
+        n_control: Numbers,
+        n_treatment: Numbers,
+        theta: Numbers,
+        effect: Numbers,
+        noise_sd: Numbers | None,
+    ) -> Axes:
+        coords = {
+            "n_control": checks.counts("n_control", n_control, most=checks.MAX_N).astype(int),
+            "n_treatment": checks.counts("n_treatment", n_treatment, most=checks.MAX_N).astype(int),
+            "theta": self.control.likelihood.domain.check("theta", theta),
+            "effect": checks.finite("effect", effect),
+        }
+        check_true_noise(self.control, noise_sd)
+        if noise_sd is not None:
+            coords["noise_sd"] = checks.finite("noise_sd", noise_sd)
+        for name, values in coords.items():
+            if values.ndim > 1 or not values.size:
+                raise ValueError(f"{name} must be a number or a flat list, got {values.tolist()}")
+        return Axes(coords)
+
+    def _scenarios(self, axes: Axes, null: float | None = None) -> Scenarios:
+        """Each θ with each effect, which is compared with `null` or else with its true value."""
+        thetas, effects = np.meshgrid(axes.thetas, _listed(axes, "effect"), indexing="ij")
+        domain = self.control.likelihood.domain
+        sums = thetas + effects
+        treatment = np.clip(sums, domain.lower, domain.upper)
+        is_impossible = np.abs(sums - treatment) > _ROUNDING * np.abs(thetas)
+        if is_impossible.any():
+            raise ValueError(
+                f"theta + effect is the treatment's θ, and must be between {domain.lower:g} and "
+                f"{domain.upper:g}; got theta={thetas[is_impossible][0]:g} and "
+                f"effect={effects[is_impossible][0]:g}"
+            )
+        gaps = effects if null is None else np.full(effects.shape, null)
+        return Scenarios(thetas.ravel(), treatment.ravel(), gaps.ravel())
+
+    def _chances(
+        self, axes: Axes, scenarios: Scenarios, levels: Sequence[float], simulation: Simulation
+    ) -> Array:
+        """How often P(effect > gap | data) is above each level, which is the first axis."""
+
+        def at_sizes(n: Sizes) -> Array:
+            if not self._is_simulated:
+                return chance_above(self._arms, n, scenarios, levels)
+            control = cast(NormalInverseGamma, self.control)
+            treatment = cast(NormalInverseGamma, self.treatment)
+            each = [
+                UnknownSdArms(control, treatment, sd, simulation).chance_above(n, scenarios, levels)
+                for sd in _listed(axes, "noise_sd")
+            ]
+            return np.stack(each, axis=-1)
+
+        sizes = product(_listed(axes, "n_control"), _listed(axes, "n_treatment"))
+        return np.stack([at_sizes(Sizes(*pair)) for pair in sizes], axis=1)
+
+    def _rates(self, name: str, axes: Axes, rates: Array, simulation: Simulation) -> "xr.DataArray":
+        table = axes.label(**{name: np.clip(rates, 0, 1)})[name]
+        if not self._is_simulated:
+            return table
+        return table.assign_coords(mcse=(table.dims, simulation.error_of(table.values)))
+
+
+def check_true_noise(model: Model, noise_sd: Numbers | None) -> None:
+    """The true sd is needed for a model that does not know it, and for no other."""
+    is_needed = model.likelihood.has_unknown_noise
+    if noise_sd is None and is_needed:
+        raise ValueError(
+            "noise_sd must be given: it is the true sd of one observation, which a "
+            f"{model.family} model does not know"
+        )
+    if noise_sd is not None and not is_needed:
+        raise ValueError(f"noise_sd is for models with an unknown sd, and not for {model.family}")
+    if noise_sd is not None:
+        values = checks.finite("noise_sd", noise_sd)
+        checks.require(values > 0, "noise_sd", "positive", values)
+
+
+def _listed(axes: Axes, name: str) -> Array:
+    return np.atleast_1d(axes.coords[name]).astype(float)
+
+
+def _check_level(name: str, value: float) -> float:
+    level = checks.probability(name, value)
+    is_resolved = _LEAST_TAIL <= level <= 1 - _LEAST_TAIL
+    checks.require(is_resolved, name, f"at least {_LEAST_TAIL:g} from 0 and from 1", level)
+    return level
+
+
+def _observed(name: str, model: Model, given: ArmData) -> Observed:
+    summary: dict[str, Numbers | None] = dict(given) if isinstance(given, Mapping) else {"x": given}
+    try:
+        if not isinstance(given, Mapping) and np.ndim(given) == 0:
+            raise ValueError(f"give a dict such as {{'n': ...}} or the observations, got {given!r}")
+        observations = summary.pop("x", None)
+        return Observed(model, model.likelihood.read(observations, summary))
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None

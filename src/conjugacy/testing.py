@@ -145,5 +145,5 @@ def assert_calibrated(
 def _passed(result: xr.DataTree) -> xr.DataTree:
     __tracebackhide__ = True
     if result.attrs["verdict"] != "pass":
-        raise AssertionError(result.attrs["message"]) from result.encoding["raised"]
+        raise AssertionError(result.attrs["message"]) from result.encoding.get("raised")
     return result

@@ -31,12 +31,8 @@ def normal_mean(noise_sd=1):
     return model
 
 
-def data_of(target):
-    return target.row["y__data"]
-
-
 def exact(target, *, chains, draws, seed, earlier=()):
-    data = np.concatenate([earlier, data_of(target)])
+    data = np.concatenate([earlier, target.data["y"]])
     precision = 1 + data.size
     rng = np.random.default_rng(seed)
     return rng.normal(data.sum() / precision, precision**-0.5, (chains, draws, 1))
@@ -121,7 +117,7 @@ def centred_schools():
 def schools_by_quadrature(target, *, chains, draws, seed, least_tau):
     """Independent draws, which show no sign of what they leave out."""
     rng = np.random.default_rng(seed)
-    y = data_of(target)
+    y = target.data["y"]
     grid = np.linspace(least_tau, 30, 600)
     variances = grid[:, None] ** 2 + SCHOOL_SDS**2
     density = np.exp(-(grid**2) / 50 - np.sum(np.log(variances) + y**2 / variances, axis=1) / 2)
@@ -169,7 +165,7 @@ def test_saved_work_is_used_again_and_threads_change_nothing(tmp_path):
 def test_many_quantities_stay_readable_and_any_coords_are_saved(tmp_path):
     def shifted(target, *, chains, draws, seed):
         rng = np.random.default_rng(seed)
-        values = rng.normal(data_of(target) / 2, 0.5**0.5, (chains, draws, 40))
+        values = rng.normal(target.data["y"] / 2, 0.5**0.5, (chains, draws, 40))
         values[..., 37] += 2
         return values
 

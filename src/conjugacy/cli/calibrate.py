@@ -50,6 +50,4 @@ def run(options: flags.Options) -> int:
     with workers.take_executor(options) as executor, terminal.progress_bar() as progress:
         result = calibrate(executor=executor, progress=progress, **options)
     terminal.show(quantity_table(result, _MOST_ROWS_SHOWN))
-    terminal.say([result.attrs["message"]])
-    outcome.point_to_report(options.get("out"))
-    return outcome._EXIT_STATUS[result.attrs["verdict"]]
+    return outcome.conclude(result, options.get("out"))

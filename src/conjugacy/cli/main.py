@@ -31,7 +31,8 @@ def run(arguments: Sequence[str]) -> int:
     spell_out_missing_symbols()
     options = vars(make_parser().parse_args(arguments))
     name = options.pop("command")
-    saved = " Finished work is saved: run the same command to carry on." if name == "sweep" else ""
+    saves_work = name == "sweep" or (name == "calibrate" and "out" in options)
+    saved = " Finished work is saved: run the same command to carry on." if saves_work else ""
     try:
         from conjugacy.api.delivery import recording_command
 

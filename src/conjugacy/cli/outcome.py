@@ -23,6 +23,11 @@ def give_verdict(result: xr.DataTree, out: str | None) -> int:
     """Returns the exit status."""
     for name, rows in summary_table(result).groupby("sampler", sort=False):
         terminal.show(validation_report.error_table(rows), str(name))
+    return conclude(result, out)
+
+
+def conclude(result: xr.DataTree, out: str | None) -> int:
+    """Say why a result has its verdict, and return the exit status."""
     terminal.say([result.attrs["message"]])
     point_to_report(out)
     return _EXIT_STATUS[result.attrs["verdict"]]

@@ -89,7 +89,7 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
         yield _TimeLeft(console).update
         return
     with progress.Progress(
-        progress.TextColumn("Sweeping"),
+        progress.TextColumn("Working"),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(),

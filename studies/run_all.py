@@ -18,6 +18,7 @@ STUDIES = [
     "mcmc_cost",
     "placenta_previa",
     "baseball",
+    "ridge",
     "samplers",
     "calibration",
 ]

@@ -254,6 +254,28 @@ def test_calibration(run_copy):
     assert_follows(page, 2, says, no_longer=["the centred form", "HalfNormal(5)"])
 
 
+@pytest.mark.slow
+def test_ridge(run_copy):
+    """With uncorrelated predictors, each coefficient is a Normal mean."""
+    page = run_copy(
+        "ridge",
+        COEFFICIENTS=[2, 2],
+        CORRELATION=0,
+        SIZES=[8, 32],
+        SCALES=[0.5, 2],
+        REPLICATIONS=256,
+    )
+    narrow = NormalNormal(prior_mean=0, prior_sd=0.5, noise_sd=2)
+    risk = narrow.risk("posterior_mean", n=32, theta=2).mse.item()
+    says = [
+        f"With n = 8, the best prior scale is s = 2. The risk is then {8 / 9:.2f} times",
+        f"the worst bias has size {2 / 9:.2f}, where β is 2",
+        f"s = 0.5, has {risk / (4 / 32):.2f} times that risk",
+        "s > 2.00",
+    ]
+    assert_follows(page, 5, says, no_longer=["n = 10", "n = 160", "s = 0.1"])
+
+
 def test_every_study_is_tested_and_listed():
     for name in STUDIES:
         assert any(test.startswith(f"test_{name}") for test in globals()), name

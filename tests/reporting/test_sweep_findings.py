@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from conjugacy import BetaBernoulli, GammaPoisson, NormalNormal, sweep
+from conjugacy import BetaBernoulli, GammaPoisson, NormalInverseGamma, NormalNormal, sweep
 from conjugacy.reporting.sweep_findings import findings
 from conjugacy.reporting.sweep_verdicts import judge_simulation
 
@@ -49,6 +49,21 @@ def test_both_noise_sds_are_stated_when_they_differ():
     found = text(sweep(NORMAL, n=10, theta=0, truth=noisy, replications=0))
     assert "The data have noise sd 3, but the model assumes 1." in found
     assert "noise sd" not in text(sweep(NORMAL, n=10, theta=0, truth=NORMAL, replications=0))
+
+
+@pytest.mark.parametrize(
+    ("noise_strength", "says"),
+    [(2, ["are infinite"]), (2.1, ["no finite"]), (4, ["no finite"]), (4.1, [])],
+)
+def test_an_unknown_sd_is_stated_with_what_its_prior_leaves_out(noise_strength, says):
+    model = NormalInverseGamma(
+        prior_mean=0, strength=2, prior_noise_sd=1, noise_strength=noise_strength
+    )
+    found = text(sweep(model, n=8, theta=0, noise_sd=0.3, replications=0))
+    assert "noise sd σ = 0.3, which the model does not know" in found
+    assert [words for words in ("are infinite", "no finite") if words in found] == says
+    assert ("risk is 80% of the MLE's" in found) == (noise_strength > 2)
+    assert "beats the MLE in 1 of 1 cell; at worst its risk is 0.64 times" in found
 
 
 def test_rounding_noise_is_no_miss():

@@ -7,6 +7,7 @@ from conjugacy.reporting import sweep_verdicts
 from conjugacy.reporting.cell_names import CellNames, prior_title
 from conjugacy.reporting.numbers import number, percent, plural, with_error
 from conjugacy.storage.results import CELL_COLUMNS, settings_of
+from conjugacy_models.model import ESTIMATORS
 
 _MEASURES = {"bias": "bias", "variance": "variance", "mse": "risk", "coverage": "coverage"}
 _COMPARED = {"mean": "mean", "sd": "sd", "lower": "lower end", "upper": "upper end"}
@@ -19,7 +20,9 @@ def _locate(cells: xr.Dataset, cell: int, names: CellNames) -> str:
 
 
 def _estimator_name(estimator: str) -> str:
-    """As in "posterior mean" and "MLE"."""
+    """As in "posterior mean" and "MLE". A user's own name is kept as it is."""
+    if estimator not in ESTIMATORS:
+        return f"estimator {estimator}"
     return estimator.replace("_", " ") if "_" in estimator else estimator.upper()
 
 

@@ -1,5 +1,7 @@
 """What a sweep found, in sentences and in a short table."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -17,8 +19,10 @@ from conjugacy.reporting.numbers import (
 )
 from conjugacy.reporting.sweep_agreement import about_mcmc, about_simulation
 from conjugacy.storage.results import CELL_COLUMNS, settings_of
+from conjugacy_models.model import ESTIMATORS
 
 _MOST_PRIORS = 8
+_MOST_OWN_ESTIMATORS = 3
 _TABLE_STRENGTH = 0.6  # how far along the grid's strengths, from 0 to 1, a short table looks
 _TABLE_N = 0.4
 
@@ -32,53 +36,103 @@ def cell_table(result: xr.DataTree) -> pd.DataFrame:
         columns[measure] = mean["exact"].sel(measure=measure).values
     for variable in ("simulated", "simulated_mcse", "mcmc", "mcmc_mcse"):
         columns[variable] = mean[variable].sel(measure="mse").values
-    columns["mle_mse"] = summary["exact"].sel(estimator="mle", measure="mse").values
-    table = pd.DataFrame(columns)
-    return table.assign(ratio=table["mse"] / table["mle_mse"].where(table["mle_mse"] > 0))
+    return pd.DataFrame(columns)
+
+
+class _Rival(NamedTuple):
+    """An estimator that the posterior mean is set against."""
+
+    name: str
+    possessive: str
+    heading: str
+    risk: pd.Series
+    """Exact, by cell."""
+
+
+def _rivals(result: xr.DataTree) -> list[_Rival]:
+    """The MLE, and then the user's first few estimators."""
+    risks = result["summary"]["exact"].sel(measure="mse")
+
+    def risk_of(estimator: str) -> pd.Series:
+        return pd.Series(risks.sel(estimator=estimator).values)
+
+    rivals = [_Rival("the MLE", "the MLE's", "MLE", risk_of("mle"))]
+    own = [name for name in risks["estimator"].values if name not in ESTIMATORS]
+    for name in own[:_MOST_OWN_ESTIMATORS]:
+        rivals.append(_Rival(f"“{name}”", f"that of “{name}”", f"“{name}”", risk_of(name)))
+    return rivals
 
 
 def _about_noise(result: xr.DataTree, model: str, prior: str) -> list[str]:
     settings = settings_of(result)
-    true_likelihood = settings.get("truth_likelihood") or {}
-    true_sd = true_likelihood.get("noise_sd")
     entries = {(entry["family"], entry["prior"]): entry for entry in settings["models"]}
-    assumed_sd = entries[model, prior].get("likelihood", {}).get("noise_sd")
-    if true_sd is None or assumed_sd in (None, true_sd):
+    assumed = entries[model, prior].get("likelihood", {})
+    true = settings.get("truth_likelihood") or assumed
+    if "noise_strength" in true:
+        return _about_unknown_noise(settings["noise_sd"], true["noise_strength"])
+    if assumed.get("noise_sd") in (None, true.get("noise_sd")):
         return []
-    sds = labels([true_sd, assumed_sd])
-    return [f"The data have noise sd {sds[true_sd]}, but the model assumes {sds[assumed_sd]}."]
+    sds = labels([true["noise_sd"], assumed["noise_sd"]])
+    return [
+        f"The data have noise sd {sds[true['noise_sd']]}, but the model assumes "
+        f"{sds[assumed['noise_sd']]}."
+    ]
 
 
-def _about_drawn_theta(drawn: pd.DataFrame, truth: str | None) -> list[str]:
-    sentences = []
-    if drawn["shrinkage"].notna().any():
-        sentences.append(f"The prior mean gets {percent_range(drawn['shrinkage'])} of the weight.")
-    if drawn["ratio"].notna().any():
+def _about_unknown_noise(noise_sd: float, noise_strength: float) -> list[str]:
+    """σ has a finite k-th moment under its prior only if the noise strength exceeds k."""
+    sentences = [
+        f"At fixed θ the data have noise sd σ = {labels([noise_sd])[noise_sd]}, which the model "
+        "does not know. Where θ is drawn, so is σ."
+    ]
+    if noise_strength <= 2:
         sentences.append(
-            f"With θ drawn from {truth or 'the prior'}, the posterior mean's risk is "
-            f"{percent_range(drawn['ratio'])} of the MLE's."
+            "The prior of σ is so weak that the risks there are infinite, and are not simulated."
+        )
+    elif noise_strength <= 4:
+        sentences.append(
+            "The prior of σ is so weak that a simulated risk there would have no finite "
+            "Monte Carlo error, so only exact ones are given."
         )
     return sentences
 
 
-def _about_mle(fixed: pd.DataFrame, names: CellNames) -> list[str]:
-    compared = fixed.dropna(subset=["mse", "mle_mse"])
+def _about_drawn_theta(drawn: pd.DataFrame, rivals: list[_Rival], truth: str | None) -> list[str]:
+    sentences = []
+    if drawn["shrinkage"].notna().any():
+        sentences.append(f"The prior mean gets {percent_range(drawn['shrinkage'])} of the weight.")
+    shares = []
+    for rival in rivals:
+        ratios = drawn["mse"] / rival.risk[drawn.index].where(lambda risk: risk > 0)
+        if ratios.notna().any():
+            shares.append(f"{percent_range(ratios)} of {rival.possessive}")
+    if shares:
+        sentences.append(
+            f"With θ drawn from {truth or 'the prior'}, the posterior mean's risk is "
+            f"{', and '.join(shares)}."
+        )
+    return sentences
+
+
+def _about_rival(fixed: pd.DataFrame, rival: _Rival, names: CellNames, subject: str) -> list[str]:
+    compared = fixed.assign(theirs=rival.risk).dropna(subset=["mse", "theirs"])
     if compared.empty:
         return []
-    contest = sweep_verdicts.against_mle(compared["mse"].to_numpy(), compared["mle_mse"].to_numpy())
-    count = f"At fixed θ it beats the MLE in {contest.wins.sum():,} of "
+    contest = sweep_verdicts.contest(compared["mse"].to_numpy(), compared["theirs"].to_numpy())
+    count = f"At fixed θ {subject} beats {rival.name} in {contest.wins.sum():,} of "
     count += plural(len(compared), "cell")
     if contest.ties.any():
         count += f" and ties in {contest.ties.sum():,}"
 
-    hopeless = compared[contest.losses & (compared["mle_mse"] == 0)]
+    hopeless = compared[contest.losses & (compared["theirs"] == 0)]
     if len(hopeless):
         worst = hopeless.iloc[hopeless["mse"].argmax()]
-        risk = f"{number(worst['mse'])} where the MLE's is 0"
+        risk = f"{number(worst['mse'])} where {rival.possessive} is 0"
     else:
-        ratios = compared["ratio"].mask(contest.ties, 1)
+        ratios = (compared["mse"] / compared["theirs"]).mask(contest.ties, 1)
         worst = compared.iloc[ratios.argmax()]
-        risk = f"{number(ratios.max(), digits_to_tell_apart([ratios.max(), 1]))} times the MLE's"
+        times = number(ratios.max(), digits_to_tell_apart([ratios.max(), 1]))
+        risk = f"{times} times {rival.possessive}"
     return [
         f"{count}; at worst its risk is {risk}, with bias {number(worst['bias'])} "
         f"({names.where(worst)})."
@@ -96,16 +150,19 @@ def _about_coverage(cells: pd.DataFrame, prob: float, names: CellNames) -> list[
 def _about_priors(result: xr.DataTree, names: CellNames) -> list[str]:
     settings = settings_of(result)
     priors = list(cell_table(result).groupby(["model", "prior"], sort=False))
+    rivals = _rivals(result)
     about = []
     for (model, prior), cells in priors[:_MOST_PRIORS]:
         fixed = cells[cells["protocol"] == "fixed"]
-        sentences = [
-            *_about_noise(result, model, prior),
-            *_about_drawn_theta(cells[cells["protocol"] == "prior"], settings["truth"]),
-            *_about_mle(fixed, names),
-            # With θ drawn from the prior itself, the coverage is `prob` by construction.
-            *_about_coverage(cells if settings["truth"] else fixed, settings["prob"], names),
-        ]
+        drawn = cells[cells["protocol"] == "prior"]
+        sentences = _about_noise(result, model, prior)
+        sentences += _about_drawn_theta(drawn, rivals, settings["truth"])
+        # "It" serves where the sentence before has named the posterior mean.
+        subject = "it" if np.isfinite(drawn["mse"]).any() else "the posterior mean"
+        for rival in rivals:
+            sentences += _about_rival(fixed, rival, names, subject)
+        # With θ drawn from the prior itself, the coverage is `prob` by construction.
+        sentences += _about_coverage(cells if settings["truth"] else fixed, settings["prob"], names)
         about.append(f"{prior_title(model, prior)}: {' '.join(sentences)}")
     if rest := priors[_MOST_PRIORS:]:
         about.append(f"{plural(len(rest), 'more prior')} can be found in summary.csv.")
@@ -144,7 +201,7 @@ def risk_table(result: xr.DataTree, most: int) -> pd.DataFrame:
         "n": names.column(cells, "n"),
         "m": names.column(cells, "strength"),
         "θ": names.column(cells, "theta"),
-        "MLE": cells["mle_mse"],
+        **{rival.heading: rival.risk[cells.index] for rival in _rivals(result)},
         "exact": cells["mse"],
     }
     for method, name in (("simulated", "simulated"), ("mcmc", "MCMC")):

@@ -24,8 +24,8 @@ _ABOUT_QUADRATURE = (
 )
 _ABOUT_RISK_TABLE = (
     "The risk (mean squared error) of the posterior mean by each method, ± 1 MCSE, beside the "
-    "MLE's. The strength m is the number of observations that the prior is worth. summary.csv "
-    "has every cell and measure."
+    "exact risks of the MLE and of any estimators of your own. The strength m is the number of "
+    "observations that the prior is worth. summary.csv has every cell and measure."
 )
 _ABOUT_EXPLORER = (
     "Exact values. The upper curves follow n and the strength, and the lower ones θ and the "

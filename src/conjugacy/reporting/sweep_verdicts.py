@@ -25,16 +25,16 @@ _NEGLIGIBLE_SD = 0.001
 
 
 class Contest(NamedTuple):
-    """By cell. Where the MLE does not exist, all three are false."""
+    """By cell. Where the rival does not exist, all three are false."""
 
     wins: Array
     ties: Array
     losses: Array
 
 
-def against_mle(risk: Array, mle_risk: Array) -> Contest:
-    ties = np.isclose(risk, mle_risk, rtol=ROUNDING, atol=0)
-    return Contest(wins=(risk < mle_risk) & ~ties, ties=ties, losses=(risk > mle_risk) & ~ties)
+def contest(risk: Array, rival_risk: Array) -> Contest:
+    ties = np.isclose(risk, rival_risk, rtol=ROUNDING, atol=0)
+    return Contest(wins=(risk < rival_risk) & ~ties, ties=ties, losses=(risk > rival_risk) & ~ties)
 
 
 class FigurePlace(NamedTuple):

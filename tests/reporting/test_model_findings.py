@@ -26,9 +26,10 @@ def test_the_findings_open_with_what_was_studied():
         ["slope", *elements(3)], n=[20, 50], grid={"scale": [0.5, 5]}, theta=FIXED, truth="heavy"
     )
     assert findings(result)[0].startswith(
-        "Studied means on 500 simulated data sets in each of 4 cells (n = 20 and 50; scale = 0.5 "
-        "and 5), with fixed true values (slope = 0.8; the rest are drawn). The data come from "
-        "heavy. The figures are for slope and 3 elements of beta. All 2,000 fits converged."
+        "Studied the model means on 500 simulated data sets in each of 4 cells (n = 20 and 50; "
+        "scale = 0.5 and 5), with fixed true values (slope = 0.8; the rest are drawn). The data "
+        "come from heavy. The figures are for slope and 3 elements of beta. "
+        "All 2,000 fits converged."
     )
 
 
@@ -40,7 +41,7 @@ def test_a_bias_shows_past_a_limit_that_grows_with_the_figures(count, sign):
     put(result, "bias", sign * 0.99 * limit * 0.01, 0.01)
     assert "none shows" in finding(result, "Bias")
     put(result, "bias", sign * 1.01 * limit * 0.01, 0.01)
-    assert "is biased for beta[0]." in finding(result, "Bias")
+    assert "shows a bias for beta[0]." in finding(result, "Bias")
 
 
 def test_the_worst_bias_is_the_largest_share_of_its_risk():

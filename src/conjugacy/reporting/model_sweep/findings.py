@@ -87,7 +87,7 @@ def _about_the_study(view: SweepView) -> str:
         _fixed_values(view) if protocol == "fixed" else view.source_of_truth(protocol)
         for protocol in view.protocols
     ]
-    sentences = [f"Studied {settings['model']} on {data_sets}, with {' and with '.join(sources)}."]
+    sentences = [f"Studied {view.model} on {data_sets}, with {' and with '.join(sources)}."]
     if maker := settings["simulate"] or settings["truth"]:
         sentences.append(f"The data come from {maker}.")
     if not view.rows.empty:
@@ -144,8 +144,8 @@ def _about_bias(view: SweepView, bias: pd.DataFrame, name: str = POSTERIOR_MEAN)
     if not math.isnan(worst["theta"]):
         size += f" on a true value of {number(worst['theta'], 4)}"
     sentences = [
-        f"{subject} is biased {_in_how_many(biased, bias)}.",
-        f"The bias matters most for {place(view, worst)}, where it is {size} and makes up "
+        f"{subject} shows a bias {_in_how_many(biased, bias)}.",
+        f"It matters most for {place(view, worst)}, where it is {size} and makes up "
         f"{number(100 * share_of_risk.max(), 2)}% of the risk (MSE).",
         *_at_largest_n(view, worst, bias),
     ]

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 
 from conjugacy.arguments import wrong_kind
@@ -87,6 +88,10 @@ def require_few_panels(count: int) -> None:
             f"a figure holds at most {MOST_PANELS} panels, and this one would have {count:,}: "
             "name fewer quantities, or choose cells with where"
         )
+
+
+def in_percent(axis: Axis) -> None:
+    axis.set_major_formatter(lambda share, _: f"{100 * share:.6g}%".replace("-", "−"))
 
 
 def draw_figures(

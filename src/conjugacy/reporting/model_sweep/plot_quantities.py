@@ -8,7 +8,6 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from conjugacy.arguments import explains_wrong_calls
 from conjugacy.reporting.figures import style
@@ -190,6 +189,10 @@ def _lay_out(rows: pd.DataFrame) -> _Layout:
 
 def _frame(axes: Axes, column: _Column, layout: _Layout) -> None:
     style.label_axes(axes, "", column.label, "", width=28)
+    if layout.lines > _SHARED_LINES:  # the foot of the figure may be off the screen
+        axes.tick_params(axis="x", labeltop=True)
+        axes.set_title(axes.get_xlabel(), size=9.5, y=1.0, pad=22)
+    axes.locator_params(axis="x", nbins=4)
     axes.set_ylim(layout.lines, 0)
     axes.set_yticks([])
     axes.grid(False, axis="y")
@@ -204,6 +207,6 @@ def _frame(axes: Axes, column: _Column, layout: _Layout) -> None:
     if column.is_log:
         use_log_scale(axes, "x", [1, *column.figures["value"]])
     if column.is_rate:
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        marks.in_percent(axes.xaxis)
     if column.reference is not None:
         axes.axvline(column.reference, color=style.GREY, linewidth=0.9, zorder=1.5)

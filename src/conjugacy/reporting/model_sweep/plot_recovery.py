@@ -103,12 +103,11 @@ def _notable_variables(view: SweepView, cells: int) -> list[str]:
 
 
 def _replications(view: SweepView, rows: pd.Index) -> pd.DataFrame:
-    """The first few replications of all these rows, so that every element has its share."""
+    """A fair sample over these rows and their replications, and the same one at every call."""
     estimates = view.result["estimates"]
-    chosen = choosing.evenly(rows.tolist(), _MOST_INTERVALS)
-    count = _MOST_INTERVALS // max(len(chosen), 1)
     names = ("truth", "estimate", "lower", "upper", "converged")
-    return pd.DataFrame({name: estimates[name].values[chosen, :count].ravel() for name in names})
+    fits = pd.DataFrame({name: estimates[name].values[rows].ravel() for name in names})
+    return fits.sample(min(len(fits), _MOST_INTERVALS), random_state=0)
 
 
 def _draw_panel(axes: Axes, fits: pd.DataFrame, prob: float) -> marks.Handles:

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import ScaledTranslation
 
 from conjugacy.arguments import explains_wrong_calls
 from conjugacy.reporting.figures import style
@@ -20,6 +20,9 @@ from conjugacy_models import checks
 
 _USUAL_QUANTITIES = 3
 _MOST_TICKS = 8
+# Lines stand a little apart, so that their error bars can be told from each other.
+_POINTS_APART = 3
+_MOST_POINTS_APART = 12
 # The posterior mean's come first.
 _MARKERS = ("o", "s", "^", "D")
 _DASHES = ("-", "--", ":", "-.")
@@ -180,7 +183,7 @@ def _frame(
     if measure in ("variance", "mse", "width"):
         use_log_scale(axes, "y", figures["value"])
     if measure in RATES:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        marks.in_percent(axes.yaxis)
     reference = {"bias": 0, "coverage": view.settings["prob"]}.get(measure)
     if reference is not None:
         axes.axhline(reference, color=style.GREY, linewidth=0.9, zorder=1.5)
@@ -203,9 +206,16 @@ def _draw_lines(
     axes: Axes, view: SweepView, figures: pd.DataFrame, colours: dict[str, str]
 ) -> marks.Handles:
     handles: marks.Handles = {}
-    for (line, estimator), own in figures.sort_values("position").groupby(["line", "estimator"]):
+    series = figures.sort_values("position").groupby(["line", "estimator"], sort=False)
+    step = min(_POINTS_APART, _MOST_POINTS_APART / len(series))
+    for index, ((line, estimator), own) in enumerate(series):
+        earlier = set(axes.get_children())
         look = _look(view, estimator, colours[line])
         joined = own["value"].mask(own["dominated"])
         axes.plot(own["position"], joined, color=look.colour, linestyle=look.dashes, linewidth=1.2)
         handles |= marks.draw_figures(axes, own, look, value_on="y")
+        points_aside = step * (index - (len(series) - 1) / 2)
+        aside = ScaledTranslation(points_aside / 72, 0, axes.figure.dpi_scale_trans)
+        for artist in set(axes.get_children()) - earlier:
+            artist.set_transform(axes.transData + aside)
     return handles

@@ -45,7 +45,7 @@ def model_sweep_page(result: xr.DataTree) -> Page:
         blocks += [*_recovery(view), *_overview(view), *_trends(view), *_figures(view)]
     if view.has_mcmc and not view.failed_fits.any():
         blocks += [Heading("How the sampler did"), *_sampling(view)]
-    return Page(f"Bias, risk and coverage of {view.settings['model']}", blocks + provenance(result))
+    return Page(f"Bias, risk and coverage of {view.model}", blocks + provenance(result))
 
 
 def _failures(view: SweepView) -> list[Block]:
@@ -76,7 +76,7 @@ def _recovery(view: SweepView) -> list[Block]:
     if not view.has_mcmc:
         return []
     alt = (
-        f"Posterior means and {level(view.settings['prob'])} intervals from the first simulated "
+        f"Posterior means and {level(view.settings['prob'])} intervals from some of the simulated "
         "data sets. The black line is the truth. Where not all variables and cells fit, those with "
         "the most bias and the lowest coverage are among the ones drawn."
     )

@@ -1,48 +1,29 @@
 """A model sweep's tables, for the terminal and for the page."""
 
-from collections.abc import Callable
-
 import pandas as pd
 import xarray as xr
 
 from conjugacy.reporting.model_sweep import choosing
 from conjugacy.reporting.model_sweep.view import POSTERIOR_MEAN, SweepView
-from conjugacy.reporting.model_sweep.wording import RATES, amount, rate
+from conjugacy.reporting.model_sweep.wording import RATES
 from conjugacy.reporting.numbers import labels, level, number, to_scale
 from conjugacy.reporting.sweep_verdicts import ROUNDING
-
-type _Write = Callable[[pd.Series, str], str]
-"""A figure of a measure, with its error."""
 
 _DOMINATED = "*"
 _UNCONVERGED = "†"
 _HEADINGS = {"mse": "MSE"}
 _SHORT_MEASURES = ("bias", "mse", "coverage", "power")
-ALL_MEASURES = ("bias", "variance", "mse", "coverage", "width", "power", "shrinkage")
+_ALL_MEASURES = ("bias", "variance", "mse", "coverage", "width", "power", "shrinkage")
 _LEAST_QUANTITIES = 3
-
-
-def _spacious(figure: pd.Series, measure: str) -> str:
-    return rate(figure) if measure in RATES else amount(figure)
-
-
-def _tight(figure: pd.Series, measure: str) -> str:
-    """With one digit of its error."""
-    factor, unit = (100, "%") if measure in RATES else (1, "")
-    value = factor * figure["value"]
-    error = factor * figure["mcse"]
-    if error <= ROUNDING * abs(value):
-        return number(value) + unit
-    return f"{to_scale(value, 10 * error)}±{to_scale(error, 10 * error)}{unit}"
 
 
 def short_table(result: xr.DataTree, most: int) -> pd.DataFrame:
     """The main figures, narrow enough for a terminal."""
     view = SweepView(result)
     rows = shown_rows(view, most)
-    table = figure_table(view, rows, view.estimators[0], _SHORT_MEASURES, _tight)
+    table = figure_table(view, rows, view.estimators[0], _SHORT_MEASURES)
     for estimator in view.estimators[1:2]:
-        table[f"{estimator} MSE"] = _column(view, rows, "mse", estimator, _tight)
+        table[f"{estimator} MSE"] = _column(view, rows, "mse", estimator)
     return table
 
 
@@ -74,7 +55,7 @@ def caption(view: SweepView, rows: pd.DataFrame, estimators: list[str]) -> str:
     if len(rows) < available:
         sentences.append(f"These are {len(rows)} of {available:,} rows; summary.csv has them all.")
     figures = pd.concat(
-        view.figures(measure, estimator) for measure in ALL_MEASURES for estimator in estimators
+        view.figures(measure, estimator) for measure in _ALL_MEASURES for estimator in estimators
     )
     shown = figures[figures.index.isin(rows.index)]
     if shown["unconverged"].any():
@@ -88,45 +69,49 @@ def figure_table(
     view: SweepView,
     rows: pd.DataFrame,
     estimator: str,
-    measures: tuple[str, ...] = ALL_MEASURES,
-    write: _Write = _spacious,
+    measures: tuple[str, ...] = _ALL_MEASURES,
 ) -> pd.DataFrame:
     columns = {"quantity": rows["quantity"].tolist(), **_cell_columns(view, rows["cell"])}
     if rows["theta"].notna().any():
         columns["truth"] = rows["theta"].map(labels(rows["theta"])).fillna("drawn").tolist()
     for measure in measures:
         if view.figures(measure, estimator).index.isin(rows.index).any():
-            columns[_HEADINGS.get(measure, measure)] = _column(
-                view, rows, measure, estimator, write
-            )
+            columns[_HEADINGS.get(measure, measure)] = _column(view, rows, measure, estimator)
     return pd.DataFrame(columns)
 
 
 def _cell_columns(view: SweepView, cells: pd.Series) -> dict[str, list[str]]:
     """An axis that has the name of one of our own columns is told apart by a word."""
-    ours = {*ALL_MEASURES, "MSE", "truth", "failed", "divergences"}
+    ours = {*_ALL_MEASURES, "MSE", "truth", "failed", "divergences"}
     return {
         f"{name} (grid)" if name in ours else name: view.axes[name].labels[cells].tolist()
         for name in view.varying
     }
 
 
-def _column(
-    view: SweepView, rows: pd.DataFrame, measure: str, estimator: str, write: _Write
-) -> list[str]:
+def _column(view: SweepView, rows: pd.DataFrame, measure: str, estimator: str) -> list[str]:
     figures = view.figures(measure, estimator)
     return [
-        _entry(figures.loc[row], measure, write) if row in figures.index else "–"
-        for row in rows.index
+        _entry(figures.loc[row], measure) if row in figures.index else "–" for row in rows.index
     ]
 
 
-def _entry(figure: pd.Series, measure: str, write: _Write) -> str:
+def _entry(figure: pd.Series, measure: str) -> str:
     if figure["dominated"]:  # its MCSE is no more reliable than it is
         text = number(figure["value"], 2) + _DOMINATED
     else:
-        text = write(figure, measure)
+        text = _with_error(figure, measure)
     return text + _UNCONVERGED if figure["unconverged"] else text
+
+
+def _with_error(figure: pd.Series, measure: str) -> str:
+    """One digit of the error is enough, and keeps the table narrow."""
+    factor, unit = (100, "%") if measure in RATES else (1, "")
+    value = factor * figure["value"]
+    error = factor * figure["mcse"]
+    if error <= ROUNDING * abs(value):
+        return number(value) + unit
+    return f"{to_scale(value, 10 * error)}±{to_scale(error, 10 * error)}{unit}"
 
 
 def hardest_cells(view: SweepView, most: int) -> pd.DataFrame:

@@ -38,6 +38,8 @@ class SweepView:
         self.settings = settings_of(result)
         self.summary = result["summary"].to_dataset()
         self.replications: int = self.settings["replications"]
+        name = self.settings["model"]
+        self.model = "the model" if name == "model" else f"the model {name}"
         self.user_estimators: list[str] = list(self.settings["estimators"] or [])
         self.has_mcmc = "diagnostics" in result
         self.estimators = list(self.user_estimators)

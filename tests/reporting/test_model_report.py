@@ -1,0 +1,145 @@
+"""The page and the plots for a sweep of a PyMC model."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from conjugacy import BetaBernoulli, plots, report, sweep
+from conjugacy.reporting.page import Heading, Picture, Table
+from synthetic_sweeps import put, synthetic
+
+AWKWARD = r"<b>$\nope$"
+
+
+@pytest.fixture(scope="module")
+def result():
+    return synthetic(
+        ["slope", "beta[0]", "beta[1]"],
+        n=[10, 40],
+        grid={"scale": [0.5, 5]},
+        theta=[{"slope": 0.8}],
+        estimators=["ols"],
+        null={"slope": 0},
+    )
+
+
+@pytest.fixture
+def unpainted(monkeypatch):
+    """Pictures keep their figures in place of pixels."""
+    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(figure, 1, alt))
+
+
+def headings(page):
+    return [block.text for block in page.blocks if isinstance(block, Heading)]
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def marked(axes, marker):
+    lines = [line for line in axes.lines if line.get_marker() == marker]
+    return np.concatenate([line.get_xydata() for line in lines])
+
+
+def test_sections_appear_where_the_result_has_their_data(result, unpainted):
+    opening = ["Estimates against the truth", "Every quantity"]
+    assert headings(report(result))[:5] == [*opening, "Against n", "Against scale", "The figures"]
+    assert headings(report(synthetic()))[:3] == [*opening, "The figures"]
+    failing = synthetic(fails=lambda truth, rng: truth > 2)
+    assert headings(report(failing))[:3] == ["Fits that failed", *opening]
+
+
+def test_without_mcmc_the_page_is_about_the_users_estimators(unpainted):
+    result = synthetic(n=[10, 40], estimators=["ols"]).drop_nodes(["diagnostics", "estimates"])
+    page = report(result)
+    assert "Bias of ols: none shows" in repr(page)
+    assert "posterior" not in repr(page)
+    assert headings(page) == ["Against n", "The figures", "To reproduce this"]
+
+
+@pytest.mark.parametrize("pattern", ["beta[{}]", "beta{}"])
+def test_a_thousand_quantities_make_a_page_of_bounded_size(pattern, unpainted):
+    page = report(synthetic([pattern.format(index) for index in range(1000)], replications=20))
+    assert len(repr(page)) < 1500
+    for block in page.blocks:
+        if isinstance(block, Table):
+            assert len(block.rows) <= 24
+        if isinstance(block, Picture):
+            assert len(block.png.axes) <= 9
+            assert block.png.get_figheight() < 20
+
+
+def test_users_names_stay_text():
+    result = synthetic(
+        [AWKWARD], grid={AWKWARD: [AWKWARD, "b"]}, estimators=[AWKWARD], model=AWKWARD
+    )
+    html = report(result).html()  # Matplotlib would fail on the name as mathematics
+    assert "<b>" not in html
+    assert "&lt;b&gt;" in html
+
+
+def test_trends_draw_the_summarys_figures(result):
+    ax = Figure().add_subplot()
+    plots.plot_trends(result, "bias", x="scale", quantities="slope", where={"n": 40}, ax=ax)
+    rows = result["summary"].to_dataset().sel(measure="bias").query(cell="quantity == 'slope'")
+    rows = rows.query(cell="n == 40")
+    for marker, values in [("o", rows["mcmc"][:, 0]), ("s", rows["simulated"][:, 1])]:
+        np.testing.assert_allclose(marked(ax, marker), np.column_stack([[0.5, 5], values]))
+
+
+def test_cases_are_drawn_against_the_true_value_where_it_differs():
+    cases = [{"slope": value, "sigma": 1} for value in (0.6, 0, 0.3)]
+    result = synthetic(["slope", "sigma"], theta=cases, protocol=["fixed", "prior"])
+    slope, sigma = plots.plot_trends(result, "coverage").axes
+    assert marked(slope, "o")[:, 0].tolist() == [0, 0.3, 0.6]
+    assert sigma.get_xticklabels()[0].get_text() == "slope = 0.6"
+
+
+def test_unreliable_figures_look_different():
+    result = synthetic(n=[10, 40], fails=lambda truth, rng: truth > 2)
+    put(result, "bias", 7, 1, dominated=True)
+    figure = plots.plot_trends(result, "bias")
+    assert marked(figure.axes[0], "x").tolist() == [[10, 7]]
+    assert marked(figure.axes[0], "o")[:, 0].tolist() == [40]
+    for each in (figure, plots.plot_quantities(result)):
+        assert {"includes unconverged fits", "dominated by a few replications"} <= {*legend(each)}
+
+
+def test_recovery_marks_the_intervals_that_miss_and_the_fits_that_failed():
+    result = synthetic(fails=lambda truth, rng: truth > 1.5)
+    fits = result["estimates"].to_dataset().isel(cell=0).to_dataframe()
+    (axes,) = plots.plot_recovery(result).axes
+    missed = fits.query("converged and not lower <= truth <= upper")
+    assert sorted(marked(axes, "s")[:, 0]) == sorted(missed["truth"])
+    assert sorted(marked(axes, "^")[:, 1]) == sorted(fits.query("not converged")["estimate"])
+
+
+def test_a_huge_true_value_does_not_flatten_the_rest():
+    result = synthetic()
+    result["estimates"]["truth"].values[0, 0] = 1e6
+    (axes,) = plots.plot_recovery(result).axes
+    assert axes.get_xlim()[1] < 10
+    assert "1 far out" in axes.get_xlabel()
+
+
+@pytest.mark.parametrize(
+    ("plot", "keywords", "message"),
+    [
+        (plots.plot_trends, {"quantities": "slop"}, "no figures for 'slop'; it has slope"),
+        (plots.plot_trends, {"x": "case"}, "n.*scale"),
+        (plots.plot_trends, {"measure": "shrinkage"}, "no shrinkage"),
+        (plots.plot_recovery, {"where": {"n": 11}}, "values of n are 10 and 40"),
+        (plots.plot_quantities, {"where": {"size": 10}}, "where can name n, scale"),
+        (plots.plot_measure, {}, "plot_trends"),
+        (plots.plot_trace, {}, "ArviZ"),
+    ],
+)
+def test_a_plot_that_cannot_be_drawn_says_why(result, plot, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        plot(result, **keywords)
+
+
+def test_a_familys_sweep_is_refused():
+    with pytest.raises(ValueError, match="PyMC model"):
+        plots.plot_recovery(sweep(BetaBernoulli(alpha=2, beta=5), n=5, replications=0))

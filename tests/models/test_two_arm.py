@@ -36,12 +36,13 @@ def test_borrowing_has_the_power_that_scipy_gives(control, expected):
 
 
 def prob_above(control, treatment, gap):
-    """For every pair of outcomes, by the midpoint rule over the control's quantiles."""
-    thetas = control.ppf((np.arange(1000) + 0.5) / 1000)
-    return treatment.sf(thetas[:, None, :] + gap).mean(axis=-1)
+    """For every pair of outcomes, as a sum over thin slices of the control's θ."""
+    edges = np.linspace(0, 1, 1001)
+    middles = (edges[1:] + edges[:-1]) / 2
+    return np.diff(control.cdf(edges)) @ treatment.sf(middles + gap).T
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(6))
 def test_rates_match_enumeration(seed):
     rng = np.random.default_rng(seed)
     a, b, c, d = np.exp(rng.uniform(-1, 2.5, 4))

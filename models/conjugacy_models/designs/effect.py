@@ -18,6 +18,7 @@ from conjugacy_models.numerics.roots import solve_increasing
 
 _NODES_A_GAP = 2000  # roughly, to size the batches
 _MODE_CANDIDATES = 201
+_MODE_SCORES = np.array([-5.0, -3.0, 3.0, 5.0])
 _LARGEST_LOG = 600.0
 
 # For a search in `u`, where the effect's range has an end.
@@ -183,9 +184,9 @@ class _Pair:
         return np.where(np.isfinite(scores), roots, scores)
 
     def mode(self) -> float:
-        low, high = self.domain.constrain(self.quantile(np.array([-3.0, 3.0])))
-        # Where both arms' densities pile up at the same end, the effect's does so at 0.
-        gaps = np.union1d(np.linspace(low, high, _MODE_CANDIDATES), [0.0])
+        far_low, low, high, far_high = self.domain.constrain(self.quantile(_MODE_SCORES))
+        # Where the arms' densities pile up at their ends, the effect's does so at 0 or far out.
+        gaps = np.union1d(np.linspace(low, high, _MODE_CANDIDATES), [far_low, 0.0, far_high])
         heights = self.logpdf(gaps)
         best = int(np.argmax(heights))
         climbed = scipy.optimize.minimize_scalar(

@@ -35,6 +35,10 @@ class Ends(NamedTuple):
     upper: Array
     domain: Support
 
+    def width(self) -> Array:
+        with np.errstate(invalid="ignore"):
+            return self.domain.distance(self.lower, self.upper)
+
 
 def ends_of(model: ExactModel, interval: Interval, prob: float, data: Data) -> Ends:
     if not isinstance(interval, str):
@@ -143,9 +147,7 @@ def _finite_and_endless(
     if interval == "eti":
         width = model.update(data).width(prob)
     else:
-        ends = ends_of(model, interval, prob, data)
-        with np.errstate(invalid="ignore"):
-            width = ends.domain.distance(ends.lower, ends.upper)
+        width = ends_of(model, interval, prob, data).width()
     is_endless = np.isinf(width)
     return [np.where(is_endless, 0, width), is_endless.astype(float)]
 

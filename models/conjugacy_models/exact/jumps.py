@@ -27,6 +27,10 @@ _SCANNED_PANELS_A_GAP = 512
 _ROUGH = 1e-9  # as a share of the function's size
 
 
+class TooManyOutcomes(ValueError):
+    """A sum that must visit every count has too many."""
+
+
 def total_with_jumps(likelihood: Likelihood) -> Total:
     return _sum_every_term if likelihood.step else _integrate_across_jumps
 
@@ -48,7 +52,7 @@ def total_for_rule(likelihood: Likelihood, n: float, rule: OwnEstimator | OwnInt
 def _sum_every_term(term: Integrand, edges: Array, floor: Floats) -> Array:
     first, last = edges.min(), edges.max()
     if last - first > MAX_OUTCOMES:
-        raise ValueError(
+        raise TooManyOutcomes(
             f"this needs a sum over {last - first:.3g} possible counts, and the limit is "
             f"{MAX_OUTCOMES:,}. Lower n, or give theta"
         )

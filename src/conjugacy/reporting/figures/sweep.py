@@ -95,6 +95,8 @@ def plot_measure(
     for each in _priors(result, model, prior):
         rows = each.rows[each.rows["estimator"].isin(distinct_estimators(each.rows))]
         rows = rows[rows["measure"] == measure]
+        if measure in ("coverage", "width") and rows["estimator"].nunique() > 1:
+            rows = rows.replace({"estimator": {"posterior_mean": "equal-tailed interval"}})
         if x is None:
             own_rows = _overview(result, rows, measure)
         else:
@@ -253,11 +255,12 @@ def distinct_estimators(rows: pd.DataFrame) -> list[str]:
         name: group["value"].to_numpy() for name, group in exact.groupby("estimator", sort=False)
     }
     mean = values["posterior_mean"]
-    return [
+    repeated = [
         name
-        for name, own in values.items()
-        if name in ("mle", "posterior_mean") or not np.array_equal(own, mean)
+        for name in ("map", "posterior_median")
+        if name in values and np.array_equal(values[name], mean)
     ]
+    return [name for name in rows["estimator"].unique() if name not in repeated]
 
 
 def _chosen(rows: pd.DataFrame, model: str | None, priors: Iterable[str] | None) -> pd.DataFrame:

@@ -3,7 +3,8 @@
 Its data sets have the keywords that `Model.posterior` takes, such as n and successes.
 """
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,12 +22,14 @@ from conjugacy.sweeping.protocols import (
     Replications,
     TrueValues,
 )
+from conjugacy.sweeping.scalar.own_rules import THETA, ExtraRule
 from conjugacy_models.checks import Array
 from conjugacy_models.exact import intervals, risk
+from conjugacy_models.exact.jumps import TooManyOutcomes
+from conjugacy_models.exact.own_rules import OwnEstimator
+from conjugacy_models.exact.risk import Risk
 from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.model import ESTIMATORS, Model
-
-THETA = "theta"
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ class ScalarInference(Inference):
     model: Model
     strength: float
     """As the user gave it. NaN for a prior whose shrinkage depends on the data."""
+    extra_rules: tuple[ExtraRule, ...] = ()
     quantities = (THETA,)
 
     @property
@@ -101,19 +105,33 @@ class ScalarInference(Inference):
     def exact_figures(self, process: Process, prob: float) -> dict[FigureName, float]:
         match process:
             case FixedTheta():
-                figures = self._at_fixed_theta(process, prob)
+                thetas = np.array([process.theta])
+                figures = self._risks_at(process.n, thetas, process.likelihood)
             case DrawnTheta():
-                figures = self._with_theta_drawn(process, prob)
+                figures = self._risks_with_theta_drawn(process)
             case _:
                 return {}
         shrinkage = self.strength / (self.strength + process.n)
         numbers = {name: np.asarray(value).item() for name, value in figures.items()}
+        exact = _Exact(self.model, process, prob)
+        numbers[_of_posterior("coverage")] = exact.coverage("eti")
+        numbers[_of_posterior("width")] = exact.width("eti")
+        for rule in self.extra_rules:
+            numbers |= rule.exact_figures(exact)
         return numbers | {_of_posterior("shrinkage"): shrinkage}
 
     def exact_curves(self, process: Process, thetas: Array) -> dict[FigureName, Array]:
         if not isinstance(process, DrawnTheta):
             return {}
-        return self._risks_at(process.n, thetas, process.source.likelihood)
+        likelihood = process.source.likelihood
+        curves = self._risks_at(process.n, thetas, likelihood)
+        sizes = np.array([float(process.n)])
+        for rule in self.extra_rules:
+            if rule.estimator:
+                with contextlib.suppress(TooManyOutcomes):
+                    found = risk.risk_at(self.model, rule.estimator, sizes, thetas, likelihood)
+                    curves |= _risk_figures(rule.name, Risk(found.bias[0], found.variance[0]))
+        return curves
 
     def _risks_at(self, n: int, thetas: Array, likelihood: Likelihood) -> dict[FigureName, Array]:
         sizes = np.array([float(n)])
@@ -123,20 +141,7 @@ class ScalarInference(Inference):
             figures |= _risk_figures(estimator, found)
         return {name: np.ravel(values) for name, values in figures.items()}
 
-    def _at_fixed_theta(self, process: FixedTheta, prob: float) -> dict[FigureName, Array]:
-        model = self.model
-        likelihood = process.likelihood
-        sizes = np.array([float(process.n)])
-        thetas = np.array([process.theta])
-        return {
-            **self._risks_at(process.n, thetas, likelihood),
-            _of_posterior("coverage"): intervals.coverage_at(
-                model, sizes, thetas, prob, likelihood
-            ),
-            _of_posterior("width"): intervals.width_at(model, sizes, thetas, prob, likelihood),
-        }
-
-    def _with_theta_drawn(self, process: DrawnTheta, prob: float) -> dict[FigureName, Array]:
+    def _risks_with_theta_drawn(self, process: DrawnTheta) -> dict[FigureName, Array]:
         model = self.model
         source = process.source
         n = float(process.n)
@@ -147,9 +152,40 @@ class ScalarInference(Inference):
                 terms = risk.variance_terms(model, estimator, n, source)
                 for measure, value in terms._asdict().items():
                     figures[FigureName(THETA, estimator, measure)] = value
-        figures[_of_posterior("coverage")] = intervals.coverage_under(model, n, source, prob)
-        figures[_of_posterior("width")] = intervals.width_under(model, n, source, prob)
         return figures
+
+
+@dataclass(frozen=True)
+class _Exact:
+    """The exact measures of any estimator or interval, in one cell."""
+
+    model: Model
+    process: FixedTheta | DrawnTheta
+    prob: float
+
+    def risk(self, estimator: OwnEstimator) -> Risk:
+        process = self.process
+        if isinstance(process, DrawnTheta):
+            return risk.risk_under(self.model, estimator, float(process.n), process.source)
+        sizes = np.array([float(process.n)])
+        thetas = np.array([process.theta])
+        return risk.risk_at(self.model, estimator, sizes, thetas, process.likelihood)
+
+    def coverage(self, interval: intervals.Interval) -> float:
+        return self._of_interval(intervals.coverage_at, intervals.coverage_under, interval)
+
+    def width(self, interval: intervals.Interval) -> float:
+        return self._of_interval(intervals.width_at, intervals.width_under, interval)
+
+    def _of_interval(
+        self, at: Callable[..., Array], under: Callable[..., Array], interval: intervals.Interval
+    ) -> float:
+        process = self.process
+        if isinstance(process, DrawnTheta):
+            return under(self.model, float(process.n), process.source, self.prob, interval).item()
+        sizes = np.array([float(process.n)])
+        thetas = np.array([process.theta])
+        return at(self.model, sizes, thetas, self.prob, process.likelihood, interval).item()
 
 
 def estimators_of(model: Model) -> tuple[Estimator, ...]:
@@ -209,7 +245,7 @@ def _user_code(model: Model) -> tuple[str, ...]:
     return (f"the prior {model.prior_name}",) if model.reference == "quadrature" else ()
 
 
-def _risk_figures(estimator: str, found: risk.Risk) -> dict[FigureName, Array]:
+def _risk_figures(estimator: str, found: Risk) -> dict[FigureName, Array]:
     return {
         FigureName(THETA, estimator, "bias"): found.bias,
         FigureName(THETA, estimator, "variance"): found.variance,

@@ -9,6 +9,7 @@ from conjugacy.storage.folder import digest
 from conjugacy.sweeping.plan import Cell, Curve, Plan, Settings, check_size
 from conjugacy.sweeping.protocols import Inference, Process
 from conjugacy.sweeping.scalar.adapter import DrawnTheta, FixedTheta, ScalarInference, estimators_of
+from conjugacy.sweeping.scalar.own_rules import ExtraRule, checked_rules, extra_rules
 from conjugacy.sweeping.scalar.unknown_sd import (
     UnknownSdInference,
     UnknownSdProcess,
@@ -56,8 +57,10 @@ def make_plan(
     theta: Thetas | None = None,
     truth: Model | None = None,
     noise_sd: float | None = None,
+    estimators: object = None,
 ) -> Plan:
     named = _named(models)
+    given_rules = checked_rules(estimators)
     noise_sd = _true_noise_sd(named, truth, noise_sd)
     sizes = [int(size) for size in _distinct("n", checks.counts("n", n, most=checks.MAX_N))]
     strengths = None
@@ -77,9 +80,13 @@ def make_plan(
     for prior in priors:
         family = prior.model.family
         source = prior.model.as_truth(truth)
+        rules = extra_rules(given_rules, prior.model, max(sizes), thetas[family][0], settings.prob)
         for size in sizes:
-            cells += [_cell(prior, source, size, value, noise_sd) for value in thetas[family]]
-            drawn = _cell(prior, source, size, None, noise_sd)
+            # As with the MLE, a rule that needs data has no rows where there are none.
+            usable = tuple(rule for rule in rules if size or rule.works_without_data())
+            for value in thetas[family]:
+                cells.append(_cell(prior, source, size, value, noise_sd, usable))
+            drawn = _cell(prior, source, size, None, noise_sd, usable)
             cells.append(drawn)
             curves.append(Curve(drawn, curve_thetas[family]))
 
@@ -93,6 +100,8 @@ def make_plan(
     }
     if noise_sd is not None:
         arguments["noise_sd"] = noise_sd
+    if given_rules:
+        arguments["estimators"] = list(given_rules)
     return Plan(cells, settings, arguments, curves if len(curves) <= _MOST_CURVES else ())
 
 
@@ -135,7 +144,9 @@ class _Parts(NamedTuple):
     inference: Inference
 
 
-def _parts(prior: _Prior, source: Model, n: int, theta: float | None) -> _Parts:
+def _parts(
+    prior: _Prior, source: Model, n: int, theta: float | None, rules: tuple[ExtraRule, ...]
+) -> _Parts:
     model = prior.model
     key_parts = [model.fingerprint, n, theta, source.fingerprint if theta is None else None]
     if source.likelihood != model.likelihood:
@@ -143,17 +154,22 @@ def _parts(prior: _Prior, source: Model, n: int, theta: float | None) -> _Parts:
     return _Parts(
         key=digest(*key_parts),
         process=DrawnTheta(source, n) if theta is None else FixedTheta(source.likelihood, n, theta),
-        inference=ScalarInference(model, prior.strength),
+        inference=ScalarInference(model, prior.strength, rules),
     )
 
 
 def _cell(
-    prior: _Prior, source: Model, n: int, theta: float | None, noise_sd: float | None
+    prior: _Prior,
+    source: Model,
+    n: int,
+    theta: float | None,
+    noise_sd: float | None,
+    rules: tuple[ExtraRule, ...],
 ) -> Cell:
     """The data come from the likelihood of `source`. Without `theta`, so does θ from its prior."""
     model = prior.model
     drawn = theta is None
-    estimators = estimators_of(model)
+    estimators = (*estimators_of(model), *rules)
     if isinstance(model, NormalInverseGamma):
         assert isinstance(source, NormalInverseGamma)
         assert noise_sd is not None
@@ -161,16 +177,17 @@ def _cell(
         parts = _Parts(
             key=digest(model.fingerprint, n, list(truth)),
             process=UnknownSdProcess(model.likelihood, truth, n),
-            inference=UnknownSdInference(model, noise_sd),
+            inference=UnknownSdInference(model, noise_sd, rules),
         )
         estimators = tuple(only_what_converges(estimator, truth) for estimator in estimators)
     else:
-        parts = _parts(prior, source, n, theta)
+        parts = _parts(prior, source, n, theta, rules)
     return Cell(
         key=parts.key,
         process=parts.process,
         inference=parts.inference,
         estimators=estimators,
+        details=digest(*(rule.fingerprint for rule in rules)) if rules else "",
         labels={
             "model": model.family,
             "prior": prior.name,

@@ -20,10 +20,12 @@ from conjugacy.sweeping.protocols import (
     Replications,
     TrueValues,
 )
-from conjugacy.sweeping.scalar.adapter import THETA
+from conjugacy.sweeping.scalar.own_rules import THETA, ExtraRule
 from conjugacy_models import NormalInverseGamma
 from conjugacy_models.checks import Array
-from conjugacy_models.exact import unknown_sd
+from conjugacy_models.exact import intervals, unknown_sd
+from conjugacy_models.exact.own_rules import OwnEstimator
+from conjugacy_models.exact.risk import Risk
 from conjugacy_models.exact.unknown_sd import Truth
 from conjugacy_models.families.likelihoods.unknown_sd import UnknownSdLikelihood
 from conjugacy_models.model import ESTIMATORS
@@ -50,6 +52,7 @@ class UnknownSdInference(Inference):
     model: NormalInverseGamma
     noise_sd: float
     """The true σ along its curves."""
+    extra_rules: tuple[ExtraRule, ...] = ()
     quantities = (THETA,)
 
     def problem(self, data: DataSets) -> Problem:
@@ -74,9 +77,12 @@ class UnknownSdInference(Inference):
             for estimator in ESTIMATORS:
                 terms = unknown_sd.variance_terms(model, estimator, truth, n)
                 figures |= _named(estimator, terms._asdict())
+        exact = _Exact(model, truth, n, prob)
+        for rule in self.extra_rules:
+            figures |= rule.exact_figures(exact)
         of_posterior = {
-            "coverage": unknown_sd.coverage(model, truth, n, prob),
-            "width": unknown_sd.width(model, truth, n, prob),
+            "coverage": exact.coverage("eti"),
+            "width": exact.width("eti"),
             "shrinkage": model.shrinkage(n),
         }
         return figures | _named(PosteriorMean.name, of_posterior)
@@ -93,6 +99,25 @@ class UnknownSdInference(Inference):
             risk = unknown_sd.risk(self.model, estimator, truth, n)
             figures |= _named(estimator, {**risk._asdict(), "mse": risk.mse})
         return figures
+
+
+@dataclass(frozen=True)
+class _Exact:
+    """The exact measures of any estimator or interval, in one cell."""
+
+    model: NormalInverseGamma
+    truth: Truth
+    n: float
+    prob: float
+
+    def risk(self, estimator: OwnEstimator) -> Risk:
+        return unknown_sd.risk(self.model, estimator, self.truth, self.n)
+
+    def coverage(self, interval: intervals.Interval) -> float:
+        return unknown_sd.coverage(self.model, self.truth, self.n, self.prob, interval)
+
+    def width(self, interval: intervals.Interval) -> float:
+        return unknown_sd.width(self.model, self.truth, self.n, self.prob, interval)
 
 
 def _named(estimator: str, by_measure: Mapping[str, float | Array]) -> dict[FigureName, float]:

@@ -141,7 +141,7 @@ def test_bambis_intercept_is_the_one_that_bambi_reports():
     values, _ = Simulator(user, "mu").draw(2000, np.random.default_rng(0))
     assert np.allclose(values["mu"][:, 0], values["Intercept"] + 9 * values["x"])
     # The prior is still Bambi's, which is for the mean response.
-    prior = model.components["mu"].intercept_term.prior.args
+    prior = model.parameters["mu"].intercept_term.prior.args
     mean_response = stats.norm(prior["mu"], prior["sigma"])
     assert stats.kstest(values["mu"].mean(axis=1), mean_response.cdf).pvalue > 1e-4
 

@@ -18,6 +18,7 @@ PER_FIT = (
     "pymc-nuts --workers"
 )
 BETA = "--model beta-bernoulli --alpha 2 --beta 5"
+COUNTS = "--successes k --trials n"
 GRID = ",".join(str(i / 20) for i in range(1, 20))
 
 COMMANDS = {  # and whether to run it a second time
@@ -53,6 +54,23 @@ COMMANDS = {  # and whether to run it a second time
         "fit groups.csv --model beta-bernoulli --successes k --trials n --learn-prior",
         False,
     ),
+    "fit, 3 arms and a control, exact only": (
+        f"fit arms.csv {BETA} {COUNTS} --control 1 --exact-only",
+        True,
+    ),
+    "fit, 1,000 arms and a control, exact only": (
+        f"fit thousand.csv {BETA} {COUNTS} --control 1 --exact-only",
+        False,
+    ),
+    "fit, 1,000 arms and a control": (f"fit thousand.csv {BETA} {COUNTS} --control 1", False),
+    "fit, 1,000 arms and a control, learned prior, exact only": (
+        f"fit thousand.csv --model beta-bernoulli {COUNTS} --control 1 --learn-prior --exact-only",
+        False,
+    ),
+    "fit, 200,000 arms and a control, exact only": (
+        f"fit most.csv {BETA} {COUNTS} --control 1 --exact-only",
+        False,
+    ),
     "check, 4,000 draws": (f"check draws.csv {BETA} --n 20 --successes 6", True),
     "check, 4 million draws": (f"check many.csv {BETA} --n 20 --successes 6", False),
     "validate, a NumPy sampler": ("validate exact:sampler", True),
@@ -79,6 +97,9 @@ for name, size in (("few", 50), ("groups", 10_000)):
     write(f"{name}.csv", k=rng.binomial(n, rng.beta(4, 9, size)), n=n)
 for name, size in (("draws", 4000), ("many", 4 * 10**6)):
     write(f"{name}.csv", chain=np.arange(size) * 4 // size, theta=rng.beta(8, 19, size))
+for name, size in (("arms", 3), ("thousand", 1000), ("most", 200_000)):
+    n = rng.integers(5, 300, size)
+    write(f"{name}.csv", k=rng.binomial(n, rng.beta(4, 9, size)), n=n)
 open("exact.py", "w").write('''import numpy as np
 def sampler(target, *, chains, draws, seed):
     return target.from_normal(np.random.default_rng(seed).normal(size=(chains, draws, target.dim)))

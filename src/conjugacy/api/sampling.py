@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -71,6 +72,8 @@ def sample_posterior(
         An ArviZ tree. Its "fits" group has each fit's mean and sd, their Monte Carlo errors, and
         ArviZ's R-hat and ESS. For a PyMC model it has `converged`, `max_rhat`, `min_ess`,
         `divergences` and `attempts`, and a warning counts the fits that did not converge.
+        Given `x`, or a PyMC model with its own data, it also has the groups that `az.loo`,
+        `az.psense`, `az.plot_ppc_dist` and `az.plot_prior_posterior` need.
 
     Raises
     ------
@@ -100,4 +103,6 @@ def sample_posterior(
             "data and quantities are for a PyMC model. This one takes the observations x, or n "
             f"and {model.likelihood.statistic_name}"
         )
-    return sample_data(model, model.likelihood.read(x, summary), mcmc, seed)
+    given = model.likelihood.read(x, summary)
+    observations = None if x is None else np.atleast_1d(checks.finite("x", x))
+    return sample_data(model, given, observations, mcmc, seed)

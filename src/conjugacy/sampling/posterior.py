@@ -5,12 +5,16 @@ import xarray as xr
 
 from conjugacy import defaults
 from conjugacy.sampling import agreement
+from conjugacy.sampling.checking_groups import STREAM, checking_groups
 from conjugacy.sampling.convergence import Fits, Mcmc, fast_generator, fit_all
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy.sampling.problem import Problem
+from conjugacy.sampling.unknown_sd import VARIABLES, unknown_sd_problem
 from conjugacy.sampling.verdict import Verdict
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.families.normal_inverse_gamma import NormalInverseGamma
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
 
@@ -28,10 +32,11 @@ def fit_data(
     """As `fit_all`, for data sets of which some may be empty and so need a model of their own."""
     observed = np.flatnonzero(data.n > 0)
     empty = np.flatnonzero(data.n == 0)
+    problem_of = unknown_sd_problem if model.likelihood.has_unknown_noise else Problem.of_data
     parts = []
     for index in (observed, empty):
         if index.size:
-            problem = Problem.of_data(model, Data(data.n[index], data.statistic[index]))
+            problem = problem_of(model, data._make(array[index] for array in data))
             own_keep = int(np.sum(index < keep))
             parts.append(fit_all(problem, mcmc, rng, own_keep, prob, with_r_hat=True))
     if len(parts) == 1:
@@ -57,25 +62,34 @@ def _in_order(parts: list[Fits], positions: Array, keep: int) -> Fits:
     )
 
 
-def sample_data(model: Model, given: Data, mcmc: Mcmc, seed: int) -> xr.DataTree:
+def sample_data(
+    model: Model, given: Data, observations: Array | None, mcmc: Mcmc, seed: int
+) -> xr.DataTree:
     """An ArviZ tree of sound fits. It has a "fit" dimension unless there is one data set alone."""
-    data = Data(np.ravel(given.n), np.ravel(given.statistic))
+    data = given._make(np.ravel(array) for array in given)
     checks.count("fits × chains × draws", data.n.size * mcmc.chains * mcmc.draws, 1, MAX_DRAWS)
     fits = fit_data(model, data, mcmc, fast_generator(seed), keep=data.n.size)
-    _require_sound(fits.scalar, model, data)
+    exact = [model.update(data)]
+    if isinstance(model, NormalInverseGamma):
+        exact.append(model.update_noise(data))
+    for unknown, posterior in enumerate(exact):
+        _require_sound(Summary(*(column[:, unknown] for column in fits.summary)), model, posterior)
     groups = _arviz_groups(fits)
     if not given.n.ndim:
         groups = {name: group.isel(fit=0, drop=True) for name, group in groups.items()}
+    if observations is not None:
+        rng = fast_generator(seed, STREAM)
+        groups |= checking_groups(model, observations, groups["posterior"], rng)
     return xr.DataTree.from_dict(groups)
 
 
-def _require_sound(found: Summary, model: Model, data: Data) -> None:
-    count = data.n.size
+def _require_sound(found: Summary, model: Model, exact: Distribution) -> None:
+    count = found.mean.size
     if not found.converged.all():
         raise ValueError(
             f"{np.sum(~found.converged)} of {count} fits did not converge: try more draws"
         )
-    scores = agreement.gaps_in_mcse(found, model.update(data), defaults.PROB)
+    scores = agreement.gaps_in_mcse(found, exact, defaults.PROB)
     failed = agreement.failed(found, scores, model.unimodal)
     if failed.any():
         culprit = "the chains" if model.reference == "closed form" else "one of the two"
@@ -86,10 +100,11 @@ def _require_sound(found: Summary, model: Model, data: Data) -> None:
 
 
 def _arviz_groups(fits: Fits) -> dict[str, xr.Dataset]:
-    theta = np.moveaxis(fits.kept[..., 0], 0, -1)
+    # θ comes first, and is alone unless the noise is unknown.
+    draws = zip(VARIABLES, np.swapaxes(fits.kept, 0, -1), strict=False)
     diverging = np.moveaxis(fits.kept_diverging, 0, -1)
     dims = ("chain", "draw", "fit")
-    labels = {dim: range(size) for dim, size in zip(dims, theta.shape, strict=True)}
+    labels = {dim: range(size) for dim, size in zip(dims, diverging.shape, strict=True)}
     found = fits.scalar
     summaries = {
         "mean": found.mean,
@@ -100,7 +115,7 @@ def _arviz_groups(fits: Fits) -> dict[str, xr.Dataset]:
         "ess": found.ess,
     }
     return {
-        "posterior": xr.Dataset({"theta": (dims, theta)}, labels),
+        "posterior": xr.Dataset({name: (dims, values) for name, values in draws}, labels),
         "sample_stats": xr.Dataset({"diverging": (dims, diverging)}, labels),
         "fits": xr.Dataset({name: ("fit", values) for name, values in summaries.items()}),
     }

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from conjugacy.sampling.checking_groups import STREAM
 from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.problem import Problem, Run, fits_at_once
+from conjugacy.user_models.checking_groups import checking_groups
 from conjugacy.user_models.choosing import choose_sampler
 from conjugacy.user_models.fitting import Fitting
 from conjugacy.user_models.layout import Layout
@@ -65,6 +67,8 @@ def sample_user_model(
     groups = _arviz_groups(found, layout)
     if not is_batch:
         groups = {name: group.isel(fit=0, drop=True) for name, group in groups.items()}
+    if data is None:
+        groups |= checking_groups(fitting.user, groups["posterior"], fast_generator(seed, STREAM))
     return xr.DataTree.from_dict(groups)
 
 

@@ -25,6 +25,7 @@ _CONTROL_PREFERRED = 1.3  # its quantiles serve every pair, so it may be this mu
 _STEPS_ON_A_GAUSS_RULE = 6
 _MOST_STEPS = 80
 _MOST_POINTS = 60_000  # for one pair, over all its nodes
+_TOLERANCE_A_POINT = 1e-9
 _SKETCH_SCORE = 2.0
 _LARGEST_LOG = 700.0
 _USUAL_TAIL = 0.025  # a smaller tail gets a finer tolerance
@@ -74,7 +75,7 @@ class Pairs:
                 before = found[active]
                 for some, average in self._averages(active, rule, over_control):
                     found[some] = average.prob_above()
-                active = active[np.abs(found[active] - before) > self.tolerance]
+                active = active[np.abs(found[active] - before) > self._tolerance_at(rule)]
         return np.clip(found, 0, 1)
 
     def difference_quantiles(self, levels: Sequence[float]) -> Array:
@@ -92,6 +93,10 @@ class Pairs:
     def _affordable_rules(self) -> list[_Rule]:
         most = max(_MOST_POINTS // self.node_weights.size, _EVEN_SIZES[0])
         return [rule for rule in _rules() if rule.scores.size <= most]
+
+    def _tolerance_at(self, rule: _Rule) -> float:
+        """What a fine rule still lacks is often only the rounding noise of a billion trials."""
+        return max(self.tolerance, _TOLERANCE_A_POINT * rule.scores.size)
 
     @cached_property
     def _own_sketch(self) -> "_Sketch":
@@ -127,7 +132,7 @@ class Pairs:
         self, contrast: "_Contrast", levels: Array, unknowns: Array, rule: _Rule, over_control: bool
     ) -> Iterator[tuple[Array, "_Search"]]:
         tails = np.minimum(levels, 1 - levels)
-        tolerance = self.tolerance * np.minimum(1, tails / _USUAL_TAIL)
+        tolerance = self._tolerance_at(rule) * np.minimum(1, tails / _USUAL_TAIL)
         for some, average in self._averages(unknowns, rule, over_control):
             yield some, _Search(contrast, average, levels, tolerance, rule.most_steps)
 

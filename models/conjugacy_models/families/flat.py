@@ -130,17 +130,23 @@ class FlatMeanAndSd(ImproperPrior):
     density = "p(θ, σ²) ∝ 1/σ²"
 
     def pymc_prior(self) -> "pm.Model":
+        """Of σ alone, since θ's scale depends on the data."""
         import pymc as pm
 
         with pm.Model(model=None) as model:
             pm.Deterministic("sigma", pm.math.exp(pm.Flat("log_sigma")))
-            pm.Flat("theta")
         return model
 
     def pymc_given(self, data: Data, x: Array | None = None) -> "pm.Model":
+        import pymc as pm
+
         with self.pymc_prior() as model:
             summary = self.likelihood.pymc_keywords(data, x=None)
-            observe_summary(model["theta"], model["sigma"], **summary)
+            sigma = model["sigma"]
+            # With few data θ and σ form a funnel, so θ is measured from the data in units of σ.
+            theta = pm.Deterministic("theta", summary["mean"] + sigma * pm.Flat("offset"))
+            pm.Potential("jacobian", pm.math.log(sigma))
+            observe_summary(theta, sigma, **summary)
         return model
 
     def update(self, data: Data) -> StudentT:

@@ -39,7 +39,10 @@ def fit[Name: Hashable](
     strength: float | None = None,
     prior_range: Sequence[float] | None = None,
     noise_sd: float | None = None,
+    prior_noise_sd: float | None = None,
+    noise_strength: float | None = None,
     robust_weight: float | None = None,
+    flat_prior: bool = False,
     learn_prior: bool = False,
     control: Hashable | None = None,
     lower_is_better: bool = False,
@@ -89,8 +92,13 @@ def fit[Name: Hashable](
         This states any family's prior by the ends of its central 95%.
     noise_sd : float, optional
         The known standard deviation of one Normal observation.
+    prior_noise_sd, noise_strength : float, optional
+        For "normal-inverse-gamma", a guess at the unknown sd, and its worth in observations.
     robust_weight : float, optional
         Mix a vague prior into the stated one, with this weight.
+    flat_prior : bool
+        State no prior. This uses Beta(1, 1), a constant density for a Normal mean or a Poisson
+        rate, or 1/σ² with an unknown sd, which gives the classical t interval.
     learn_prior : bool
         Learn the prior from the groups, with a hierarchical model.
     control : str, optional
@@ -148,12 +156,15 @@ def fit[Name: Hashable](
         strength=strength,
         prior_range=prior_range,
         noise_sd=noise_sd,
+        prior_noise_sd=prior_noise_sd,
+        noise_strength=noise_strength,
     )
     learn_prior = arguments.switch("learn_prior", learn_prior)
+    flat_prior = arguments.switch("flat_prior", flat_prior)
     mcmc = Mcmc.checked(sampler, chains, tune, draws)
     request = make_request(
         DataOptions(data, columns, by, success, reading),
-        PriorOptions(_checked(model), parameters, learn_prior, robust_weight),
+        PriorOptions(_checked(model), parameters, learn_prior, flat_prior, robust_weight),
         ComparisonOptions(control, arguments.switch("lower_is_better", lower_is_better)),
         mcmc=None if arguments.switch("exact_only", exact_only) else mcmc,
         prob=prob,

@@ -29,6 +29,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_switch(
         parser, "learn_prior", "learn the prior from the groups, with a hierarchical model"
     )
+    flags.add_switch(
+        parser,
+        "flat_prior",
+        "state no prior; with an unknown sd this gives the classical t interval",
+    )
     flags.add_prob(parser)
     comparing = parser.add_argument_group("comparing groups")
     flags.add_text(comparing, "control", "give each group's difference and lift from this", "GROUP")

@@ -15,6 +15,7 @@ from conjugacy.sampling.problem import Problem
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.exact import comparisons
+from conjugacy_models.families.flat import ImproperPrior
 from conjugacy_models.likelihood import NO_DATA, Data
 from conjugacy_models.model import Model
 from conjugacy_models.options import option
@@ -23,6 +24,16 @@ from conjugacy_models.priors.hierarchy import Hierarchy
 MAX_LEARNED_GROUPS = 20_000
 
 _GROUPS_DRAWN_AT_ONCE = 100
+
+
+class NoiseDraws(NamedTuple):
+    """What MCMC finds for each group's unknown sd."""
+
+    median: Array
+    lower: Array
+    upper: Array
+    sigma: Array
+    """The first groups' draws: (group, chain, draw)."""
 
 
 class Sampled(NamedTuple):
@@ -34,6 +45,7 @@ class Sampled(NamedTuple):
     diverging: Array
     """Whether each draw diverged in the fit of any of those groups: (chain, draw)."""
     others: dict[str, Array]
+    noise: NoiseDraws | None = None
 
 
 class Analysis(Protocol):
@@ -93,6 +105,7 @@ class GivenPrior:
         self.model = model
         self.unimodal = model.unimodal
         self.reference = model.reference
+        self.is_proper = not isinstance(model, ImproperPrior)
         self.node_weights = np.ones(1)
 
     def posterior(self, data: Data) -> Distribution:
@@ -102,17 +115,24 @@ class GivenPrior:
         return self.posterior(data)
 
     def columns(self, data: Data, prob: float) -> Columns:
-        seen = data.n > 0
+        mode = self.model.point_estimate("map", data)
+        if not self.is_proper:
+            return {"map": mode, "shrinkage": np.zeros(data.n.shape)}
         strength = self.model.fixed_strength or np.nan
-        never_empty = data._replace(n=np.where(seen, data.n, 1))
-        tail = comparisons.prior_predictive_tail(self.model, never_empty)
         return {
-            "map": self.model.point_estimate("map", data),
+            "map": mode,
             "shrinkage": strength / (strength + data.n),
-            "prior_predictive_tail": np.where(seen, tail, np.nan),
+            "prior_predictive_tail": self._predictive_tail(data),
         }
 
+    def _predictive_tail(self, data: Data) -> Array:
+        seen = data.n > 0
+        never_empty = data._replace(n=np.where(seen, data.n, 1))
+        return np.where(seen, comparisons.prior_predictive_tail(self.model, never_empty), np.nan)
+
     def about_prior(self) -> PriorNotes:
+        if not self.is_proper:
+            return {"name": self.model.prior_name, "reference": self.reference, "worth": None}
         prior = self.model.prior
         worth = _worth(self.model)
         centre = prior.mean() if worth.method == "strength" else prior.median()

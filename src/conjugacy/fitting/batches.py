@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugacy_models.checks import Array
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, Sample
 from conjugacy_models.numerics.arrays import distinct_pairs
 
 type Columns = dict[str, Array]
 
 
 def select(data: Data, groups: Array | slice) -> Data:
-    return Data(*(array[groups] for array in data))
+    return data._make(array[groups] for array in data)
 
 
 def observed(data: Data) -> Data:
@@ -40,6 +40,8 @@ class Distinct(NamedTuple):
 
 
 def distinct(data: Data) -> Distinct:
+    if isinstance(data, Sample):  # measurements hardly ever agree in both mean and scatter
+        return Distinct(data, np.arange(data.n.size), np.ones(data.n.size, dtype=int))
     pairs = distinct_pairs(data.n, data.statistic)
     return Distinct(Data(pairs.left, pairs.right), pairs.inverse, pairs.repeats)
 

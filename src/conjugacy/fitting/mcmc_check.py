@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugacy.fitting.analysis import Part, Sampled
+from conjugacy.fitting.analysis import NoiseDraws, Part, Sampled
 from conjugacy.fitting.batches import Columns, in_order, select, slices
 from conjugacy.fitting.notes import McmcNotes
-from conjugacy.sampling import agreement
+from conjugacy.sampling import agreement, heavy_tails
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy_models.checks import Array
@@ -40,6 +40,20 @@ def sample_groups(
         theta=in_order([sampled.theta for sampled in each], kept),
         diverging=np.any([sampled.diverging for sampled in each], axis=0),
         others=each[0].others,
+        noise=_noise_in_order([sampled.noise for sampled in each if sampled.noise], groups, kept),
+    )
+
+
+def _noise_in_order(
+    each: Sequence[NoiseDraws], groups: Sequence[Array], kept: Sequence[Array]
+) -> NoiseDraws | None:
+    if not each:
+        return None
+    return NoiseDraws(
+        median=in_order([noise.median for noise in each], groups),
+        lower=in_order([noise.lower for noise in each], groups),
+        upper=in_order([noise.upper for noise in each], groups),
+        sigma=in_order([noise.sigma for noise in each], kept),
     )
 
 
@@ -52,7 +66,9 @@ def check_mcmc(
     prob: float,
 ) -> McmcCheck:
     found = sampled.summary
-    scores = _gaps_in_mcse(parts, data, found, prob)
+    scores, is_heavy = _gaps_in_mcse(parts, data, found, prob)
+    mean_gap = scores[0].copy()
+    scores[:2, is_heavy] = 0  # the stand-ins for the moments only repeat the interval's ends
     shares = agreement.share_of_limit(scores, agreement.limit_for(len(names)))
     shares[:, ~found.converged] = 0
     # Only a closed form can convict the chains. Against quadrature, both sets of figures stay.
@@ -68,8 +84,12 @@ def check_mcmc(
         "mcmc_sd": found.sd,
         "mcmc_lower": found.lower,
         "mcmc_upper": found.upper,
-        "mcmc_gap_in_mcse": scores[0],
+        "mcmc_gap_in_mcse": mean_gap,
     }
+    if noise := sampled.noise:
+        estimates["mcmc_noise_sd"] = noise.median
+        estimates["mcmc_noise_sd_lower"] = noise.lower
+        estimates["mcmc_noise_sd_upper"] = noise.upper
     columns = {name: np.where(withheld, np.nan, values) for name, values in estimates.items()}
 
     quantity, group = np.unravel_index(shares.argmax(), shares.shape)
@@ -84,6 +104,8 @@ def check_mcmc(
             "reference": float(exact[_REFERENCE_COLUMNS[quantity]][group]),
         },
     }
+    if is_heavy.any():
+        notes["heavy_tails"] = True
     return McmcCheck(columns | {"r_hat": sampled.r_hat, "ess": found.ess}, notes)
 
 
@@ -91,11 +113,18 @@ def _take(found: Summary, groups: Array) -> Summary:
     return Summary(*(column[groups] for column in found))
 
 
-def _gaps_in_mcse(parts: Sequence[Part], data: Data, found: Summary, prob: float) -> Array:
+class _Gaps(NamedTuple):
+    in_mcse: Array
+    is_heavy: Array
+
+
+def _gaps_in_mcse(parts: Sequence[Part], data: Data, found: Summary, prob: float) -> _Gaps:
+    is_heavy = np.empty(data.n.size, dtype=bool)
     gaps = np.empty((len(agreement.QUANTITIES), data.n.size))
     for part in parts:
         for some in slices(part.groups.size):
             groups = part.groups[some]
             posterior = part.analysis.posterior(select(data, groups))
-            gaps[:, groups] = agreement.gaps_in_mcse(_take(found, groups), posterior, prob)
-    return gaps
+            _, gaps[:, groups] = heavy_tails.gaps(_take(found, groups), posterior, prob)
+            is_heavy[groups] = heavy_tails.is_heavy(posterior)
+    return _Gaps(gaps, is_heavy)

@@ -29,13 +29,17 @@ class EmpiricalBayes(TypedDict):
 
 class PriorNotes(TypedDict):
     reference: str
-    centre: float
+    centre: NotRequired[float]
+    """An improper prior has none."""
     worth: float | None
 
     # Of a given prior.
     name: NotRequired[str]
     range: NotRequired[list[float]]
     worth_by: NotRequired[str | None]
+    noise_range: NotRequired[list[float]]
+    """The central 95% of an unknown sd."""
+    noise_worth: NotRequired[float]
 
     # Of a learned prior.
     hyperprior: NotRequired[str]
@@ -88,6 +92,8 @@ class GroupCheck(TypedDict):
     p: float
     vague: bool
     conflict: bool
+    about: NotRequired[str]
+    """What was surprising, where the data have more than one statistic."""
 
 
 class AllGroupsCheck(TypedDict):
@@ -134,6 +140,8 @@ class McmcNotes(TypedDict):
     disagreeing: int
     largest_gap_in_mcse: float
     worst: McmcGap
+    heavy_tails: NotRequired[bool]
+    """Whether some posterior was compared by its interval, in place of its moments."""
 
 
 class FitNotes(PosteriorNotes):

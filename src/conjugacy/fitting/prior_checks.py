@@ -17,11 +17,11 @@ from conjugacy_models.priors.custom_prior import CustomPrior
 from conjugacy_models.priors.mixture import Mixture
 
 LEVEL = 0.01
+FEWEST_FOR_JOINT_CHECK = 3
 
 _WORSE_THAN_FLAT = np.log(0.1)
 _COLLAPSE = 20.0
 _SUSPECTS = 6
-_FEWEST_FOR_JOINT_CHECK = 3
 
 
 def check_prior(
@@ -36,7 +36,7 @@ def check_prior(
     tried = seen.n.size + other_groups
     worst = _worst_group(model, whole, seen_names, tried)
     found: ConflictNotes = {"groups": tried, "worst": worst}
-    if seen.n.size >= _FEWEST_FOR_JOINT_CHECK and not conflict.is_vague_for(model, whole):
+    if seen.n.size >= FEWEST_FOR_JOINT_CHECK and not conflict.is_vague_for(model, whole):
         found["together"] = _all_groups(model, whole, LEVEL * seen.n.size / tried)
     if parts := _parts_of(model, seen):
         found["weights"] = _weights(parts, seen_names, tried)

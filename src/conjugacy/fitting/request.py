@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,13 +13,17 @@ from conjugacy.fitting.group_priors import StatedPrior, control_number, match_pr
 from conjugacy.fitting.groups import Groups, choose_layout, read_groups
 from conjugacy.fitting.notes import FitSettings
 from conjugacy.reading.sources import Reading, Source
+from conjugacy.reading.table import listing
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
-from conjugacy_models import checks
+from conjugacy_models import NormalInverseGamma, checks
 from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.families.flat import NO_NOISE_PRIOR, ImproperPrior, flat_prior
+from conjugacy_models.likelihood import Data, Likelihood, Sample
 from conjugacy_models.model import Model
 from conjugacy_models.options import option, option_list
+
+_MOST_LISTED = 5
 
 
 class DataOptions(NamedTuple):
@@ -39,6 +43,7 @@ class PriorOptions(NamedTuple):
     model: Model | Mapping[Hashable, Model] | str
     parameters: priors.Parameters
     learn: bool
+    flat: bool
     robust_weight: float | None
 
     @property
@@ -71,7 +76,14 @@ class Request:
 
     @property
     def data(self) -> Data:
-        return self.likelihood.from_total(self.groups.n, self.groups.total)
+        groups = self.groups
+        if self.likelihood.has_unknown_noise:
+            return cast(Data, Sample(groups.n, groups.total / groups.n, groups.scatter))
+        return self.likelihood.from_total(groups.n, groups.total)
+
+    @property
+    def is_improper(self) -> bool:
+        return any(isinstance(prior.model, ImproperPrior) for prior in self.priors)
 
     @property
     def identity(self) -> list[str]:
@@ -87,6 +99,8 @@ class Request:
         ]
         if self.comparison != Comparison(control=None, lower_is_better=False):
             parts.append(list(self.comparison))
+        if self.likelihood.has_unknown_noise:
+            parts.append(self.groups.scatter.tolist())
         return [digest(*parts)]
 
     @property
@@ -134,7 +148,9 @@ def make_request(
         "lower_is_better": compare.lower_is_better,
     }
     comparison = Comparison(control, compare.lower_is_better)
-    return Request(family, likelihood, stated, groups, comparison, mcmc, prob, seed, description)
+    request = Request(family, likelihood, stated, groups, comparison, mcmc, prob, seed, description)
+    _refuse_groups_without_posterior(request)
+    return request
 
 
 def _family(prior: PriorOptions) -> type[Conjugate]:
@@ -158,6 +174,10 @@ def _refuse_other_families_options(
 
 
 def _refuse_two_priors(family: type[Conjugate], prior: PriorOptions) -> None:
+    if prior.flat:
+        _refuse_priors_beside_flat(family, prior)
+    if prior.learn and family.likelihood_type.has_unknown_noise:
+        family.population(NO_NOISE_PRIOR)  # which refuses, before a prior on σ is asked for
     if prior.learn and isinstance(prior.model, Mapping):
         raise ValueError(
             f"{option('learn_prior', True)} learns one prior for all the groups, so give a "
@@ -177,8 +197,47 @@ def _refuse_two_priors(family: type[Conjugate], prior: PriorOptions) -> None:
         )
 
 
+def _refuse_priors_beside_flat(family: type[Conjugate], prior: PriorOptions) -> None:
+    flat = option("flat_prior", True)
+    if prior.models:
+        raise ValueError(f"{flat} takes a family's name, such as {family.name!r}, and no model")
+    known = priors.likelihood_parameters(family) if family.likelihood_type.has_stated_noise else []
+    stated = [name for name in prior.parameters if name not in known]
+    if prior.robust_weight is not None:
+        stated.append("robust_weight")
+    if prior.learn:
+        stated.append("learn_prior")
+    if stated:
+        raise ValueError(f"{flat} is a whole prior, so leave out {option_list(stated)}")
+
+
+def _refuse_groups_without_posterior(request: Request) -> None:
+    if not (request.is_improper and request.likelihood.has_unknown_noise):
+        return
+    data = Sample.of(request.data)
+    problems = {
+        "only 1 observation": data.n < 2,
+        "no spread: the values are all the same": ~data.has_spread,
+    }
+    for problem, has_it in problems.items():
+        names = [request.groups.names[group] for group in np.flatnonzero(has_it)]
+        if not names:
+            continue
+        subject = "the data have"
+        if data.n.size > 1:
+            listed = listing(names, _MOST_LISTED)
+            subject = f"group {listed} has" if len(names) == 1 else f"groups {listed} each have"
+        raise ValueError(
+            f"{subject} {problem}. With {option('flat_prior', True)}, the sd is learned from each "
+            "group alone, which needs at least 2 different values. Give more data, or state a "
+            f"prior with {', '.join(option(field.name) for field in fields(request.family))}"
+        )
+
+
 def _likelihood(family: type[Conjugate], prior: PriorOptions, groups: Groups) -> Likelihood:
     """Its parameters come from the model or the keywords, unless the data imply them."""
+    if prior.flat and family.likelihood_type.has_unknown_noise:
+        return NO_NOISE_PRIOR
     needed = priors.likelihood_parameters(family)
     noise = {name: prior.parameters[name] for name in needed if name in prior.parameters}
     if clash := [name for name in noise if name in groups.implied]:
@@ -187,18 +246,26 @@ def _likelihood(family: type[Conjugate], prior: PriorOptions, groups: Groups) ->
         )
     if prior.models:
         first, *others = dict.fromkeys(model.likelihood for model in prior.models)
-        if others and not groups.implied:
+        if others and first.has_stated_noise and not groups.implied:
             raise ValueError(
                 f"the groups' models must differ only in their priors, got {first} and {others[0]}"
             )
         noise.update(vars(first))
     noise.update(groups.implied)
     if missing := [name for name in needed if name not in noise]:
-        raise ValueError(
-            f"{family.name} needs {option_list(missing)}, which is taken as known. "
-            f"{_sample_sd(groups)}"
-        )
+        raise ValueError(f"{family.name} needs {option_list(missing)}{_advice(family, groups)}")
     return family.likelihood_type(**noise)
+
+
+def _advice(family: type[Conjugate], groups: Groups) -> str:
+    """What to do when the likelihood's parameters are missing."""
+    flat = option("flat_prior", True)
+    if family.likelihood_type.has_unknown_noise:
+        return f" for the prior of the unknown sd. To give no prior at all, use {flat}"
+    return (
+        f", which is taken as known. {_sample_sd(groups)} If the sd is not known, use "
+        f"{option('model', NormalInverseGamma.name)}, with a prior on it or with {flat}"
+    )
 
 
 def _stated_priors(
@@ -206,18 +273,34 @@ def _stated_priors(
 ) -> list[StatedPrior]:
     everyone = np.arange(len(names))
     if isinstance(prior.model, str):
-        model = priors.build_model(family, {**prior.parameters, **vars(likelihood)})
-        stated = [StatedPrior(model, everyone)]
+        stated = [StatedPrior(_from_keywords(family, prior, likelihood), everyone)]
     elif isinstance(prior.model, Model):
         stated = [StatedPrior(prior.model.with_likelihood(likelihood), everyone)]
     else:
         stated = [
-            StatedPrior(model.with_likelihood(likelihood), groups)
+            StatedPrior(_with_noise(model, likelihood), groups)
             for model, groups in match_priors(prior.model, names)
         ]
     if prior.robust_weight is None:
         return stated
     return [StatedPrior(model.robustify(prior.robust_weight), groups) for model, groups in stated]
+
+
+def _from_keywords(family: type[Conjugate], prior: PriorOptions, likelihood: Likelihood) -> Model:
+    if prior.flat:
+        return flat_prior(family, likelihood)
+    try:
+        return priors.build_model(family, {**prior.parameters, **vars(likelihood)})
+    except ValueError as error:
+        if prior.parameters.keys() - vars(likelihood).keys():
+            raise
+        advice = f"To give no prior at all, use {option('flat_prior', True)}"
+        raise ValueError(f"{error}. {advice}") from None
+
+
+def _with_noise(model: Model, likelihood: Likelihood) -> Model:
+    """A stated sd is common to the groups, but each may have its own prior on an unknown one."""
+    return model if likelihood.has_unknown_noise else model.with_likelihood(likelihood)
 
 
 def _source_name(source: Source) -> str:

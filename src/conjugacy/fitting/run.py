@@ -12,15 +12,26 @@ from conjugacy.fitting.analysis import Analysis, GivenPrior, LearnedPrior, Part,
 from conjugacy.fitting.batches import Columns, columns_in_order, for_each_group, observed, select
 from conjugacy.fitting.groups import Groups
 from conjugacy.fitting.mcmc_check import check_mcmc, sample_groups
-from conjugacy.fitting.notes import FitNotes, OwnPriorNotes, PosteriorNotes, PriorNotes
+from conjugacy.fitting.notes import (
+    ConflictNotes,
+    FitNotes,
+    OwnPriorNotes,
+    PosteriorNotes,
+    PriorNotes,
+)
 from conjugacy.fitting.prior_checks import check_prior
 from conjugacy.fitting.request import Request
 from conjugacy.fitting.scatter import check_noise, check_scatter, discounted
 from conjugacy.fitting.sensitivity import sensitivity
+from conjugacy.fitting.unknown_sd import UnknownSd, check_unknown_sd_prior
 from conjugacy.sampling.convergence import Mcmc, fast_generator
 from conjugacy.storage.results import make_result
+from conjugacy_models import NormalInverseGamma
 from conjugacy_models.checks import Array
-from conjugacy_models.likelihood import Data
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.distributions.student import StudentT
+from conjugacy_models.likelihood import Data, Sample
+from conjugacy_models.model import Model
 from conjugacy_models.priors.hierarchy import Hierarchy
 
 PLOTTED_GROUPS = 6
@@ -28,6 +39,7 @@ KEPT_GROUPS = 100
 
 _FIRST_COLUMNS = ["n", "mle", "posterior_mean", "posterior_sd", "lower", "upper", "shrinkage"]
 _POINTS = 201
+_WIDEST_PLOT = 15  # in scales of a t distribution
 
 
 class _Answer(NamedTuple):
@@ -74,9 +86,12 @@ def run_fit(request: Request) -> xr.DataTree:
         adjusted = _by_group({"discount": scatter.discount, **stated.columns}, groups.names)
         tree["adjusted"] = adjusted.drop_vars("prior_predictive_tail", errors="ignore")
         tree["adjusted_densities"] = _densities(stated)
-    tree["sensitivity"] = sensitivity(request, stated.data, stated.priors, stated.groups)
-    if len(request.priors) == 1:
-        notes["conflict"] = check_prior(request.priors[0].model, stated.data, groups.names)
+    if not request.is_improper:
+        tree["sensitivity"] = sensitivity(request, stated.data, stated.priors, stated.groups)
+    if request.is_improper:
+        notes["conflict"] = None
+    elif len(request.priors) == 1:
+        notes["conflict"] = _conflict(request.priors[0].model, stated.data, groups.names)
     elif request.priors:
         notes["own_priors"] = _own_priors(request, stated)
     if isinstance(learned := stated.parts[0].analysis, LearnedPrior):
@@ -139,7 +154,8 @@ def _answer(request: Request, data: Data) -> _Answer:
 
 def _parts(request: Request, data: Data) -> list[Part]:
     if request.priors:
-        return [Part(GivenPrior(model), groups) for model, groups in request.priors]
+        analysis = UnknownSd if request.likelihood.has_unknown_noise else GivenPrior
+        return [Part(analysis(model), groups) for model, groups in request.priors]
     population = request.family.population(request.likelihood)
     return [Part(LearnedPrior(Hierarchy(population, observed(data))), np.arange(data.n.size))]
 
@@ -168,13 +184,21 @@ def _comparisons(request: Request, answer: _Answer) -> Columns:
     )
 
 
+def _conflict(
+    model: Model, data: Data, names: list[str], other_groups: int = 0
+) -> ConflictNotes | None:
+    if isinstance(model, NormalInverseGamma):
+        return check_unknown_sd_prior(model, Sample.of(data), names, other_groups)
+    return check_prior(model, data, names, other_groups)
+
+
 def _own_priors(request: Request, answer: _Answer) -> list[OwnPriorNotes]:
     has_data = answer.data.n > 0
     found: list[OwnPriorNotes] = []
     for (model, groups), prior in zip(request.priors, answer.priors, strict=True):
         names = [request.groups.names[group] for group in groups]
         others = int(has_data.sum() - has_data[groups].sum())
-        conflict = check_prior(model, select(answer.data, groups), names, others)
+        conflict = _conflict(model, select(answer.data, groups), names, others)
         found.append({"groups": groups.tolist(), "prior": prior, "conflict": conflict})
     return found
 
@@ -216,14 +240,22 @@ def _densities(answer: _Answer) -> xr.Dataset:
         first = groups[groups < PLOTTED_GROUPS]
         if first.size:
             posterior = analysis.posterior(select(answer.data, first))
-            x = np.linspace(posterior.ppf(0.0005), posterior.ppf(0.9995), _POINTS)
+            x = _plotted_points(posterior)
             curves = {"x": x.T, "posterior": posterior.pdf(x).T}
-            if isinstance(analysis, GivenPrior):
+            if isinstance(analysis, GivenPrior) and analysis.is_proper:
                 curves["prior"] = analysis.model.prior.pdf(x).T
             parts.append(curves)
             plotted.append(first)
     joined = columns_in_order(parts, plotted)
     return xr.Dataset({name: (("point", "plotted"), values.T) for name, values in joined.items()})
+
+
+def _plotted_points(posterior: Distribution) -> Array:
+    low, high = posterior.ppf(0.0005), posterior.ppf(0.9995)
+    if isinstance(posterior, StudentT):  # a heavy tail would leave the peak a sliver
+        low = np.maximum(low, posterior.mu - _WIDEST_PLOT * posterior.scale)
+        high = np.minimum(high, posterior.mu + _WIDEST_PLOT * posterior.scale)
+    return np.linspace(low, high, _POINTS)
 
 
 def _kept_draws(sampled: Sampled, names: list[str]) -> dict[str, xr.Dataset]:
@@ -233,7 +265,9 @@ def _kept_draws(sampled: Sampled, names: list[str]) -> dict[str, xr.Dataset]:
     coords = {"chain": range(chains), "draw": range(draws)}
     groups = {"group": np.array(names[:count], dtype=object)}
     theta = xr.Variable(("chain", "draw", "group"), np.moveaxis(kept, 0, -1))
-    others = {name: (("chain", "draw"), values) for name, values in sampled.others.items()}
+    others = {name: xr.Variable(("chain", "draw"), each) for name, each in sampled.others.items()}
+    if sampled.noise:
+        others["sigma"] = theta.copy(data=np.moveaxis(sampled.noise.sigma[:count].copy(), 0, -1))
     return {
         "posterior": xr.Dataset({"theta": theta, **others}, coords | groups),
         "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), sampled.diverging)}, coords),

@@ -12,6 +12,7 @@ from conjugacy_models.distributions.base import interval_score
 from conjugacy_models.likelihood import Data, Likelihood
 
 LEVEL = 0.005
+FEWEST_FOR_TOO_LITTLE_NOISE = 6  # in a smaller group, rounding alone can make the values equal
 MATERIAL = 1.1
 """A dispersion below this would widen an interval by under 5%."""
 
@@ -100,6 +101,8 @@ def check_scatter(
     groups: Groups, likelihood: Likelihood, prob: float, prior_worth: Floats | None
 ) -> Scatter:
     """A group that stands out has its own dispersion. The others share a pooled one."""
+    if likelihood.has_unknown_noise:  # then the model allows any scatter
+        return Scatter(np.full(groups.n.shape, np.nan), np.ones(groups.n.shape), None)
     each = pearson(groups, likelihood)
     measured = each.degrees > 0
     discount = np.ones(measured.shape)

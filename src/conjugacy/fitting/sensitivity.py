@@ -11,7 +11,7 @@ from conjugacy.fitting.notes import PriorNotes
 from conjugacy.fitting.request import Request
 from conjugacy_models.checks import Array
 from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, Likelihood
 
 _MOST_STRENGTHS = 15
 # Beyond these, a prior's mean would round to 1 or overflow.
@@ -24,9 +24,10 @@ def sensitivity(
 ) -> xr.Dataset:
     """`groups` has the numbers of the groups that have each of the priors."""
     strengths = _strengths(data, [prior["worth"] for prior in priors])
+    likelihoods = [model.likelihood for model, _ in request.priors] or [request.likelihood]
     parts = [
-        _across(request, select(data, own), prior, strengths)
-        for prior, own in zip(priors, groups, strict=True)
+        _across(request, likelihood, select(data, own), prior, strengths)
+        for likelihood, prior, own in zip(likelihoods, priors, groups, strict=True)
     ]
     columns = columns_in_order(parts, groups)
     return xr.Dataset(
@@ -35,12 +36,14 @@ def sensitivity(
     )
 
 
-def _across(request: Request, data: Data, prior: PriorNotes, strengths: Array) -> Columns:
+def _across(
+    request: Request, likelihood: Likelihood, data: Data, prior: PriorNotes, strengths: Array
+) -> Columns:
     """A given prior keeps its centre. A learned one takes the best centre at each strength."""
     models = []
     for strength in strengths:
         centre = prior["centre"] if request.priors else _best_centre(request, data, strength)
-        models.append(_conjugate(request, centre, strength))
+        models.append(request.family.from_strength(centre, strength, **vars(likelihood)))
 
     def across_strengths(piece: Data) -> Columns:
         posteriors = [model.update(piece) for model in models]

@@ -9,6 +9,7 @@ between them for the sd.
 import numpy as np
 
 from conjugacy.sampling import agreement
+from conjugacy.sampling.convergence import Fits
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution, interval_score
@@ -21,6 +22,32 @@ _MOMENTS_FOR_AN_SD = 8
 def is_heavy(exact: Distribution) -> Array:
     """Whether each posterior's sd is beyond what draws can judge."""
     return np.asarray(isinstance(exact, StudentT) and exact.df <= _MOMENTS_FOR_AN_SD)
+
+
+def lacks_fourth_moment(exact: Distribution) -> Array:
+    return np.asarray(isinstance(exact, StudentT) and exact.df <= _MOMENTS_FOR_A_MEAN)
+
+
+def summary_as_judged(fits: Fits) -> Summary:
+    """Of the first variable, with a `converged` that is the verdict on each whole fit.
+
+    A fit that passed by its ranks gets their R-hat and ESS, in place of those of its moments.
+    """
+    found = fits.scalar
+    by_ranks = fits.converged & ~found.converged
+    rhat = np.where(by_ranks, fits.verdict.max_rhat, found.rhat)
+
+    def ess(own: Array) -> Array:
+        return np.where(by_ranks, np.fmax(own, fits.verdict.min_ess), own)
+
+    return found._replace(
+        rhat=np.where(found.converged & ~fits.converged, np.nan, rhat),
+        ess_mean=ess(found.ess_mean),
+        ess_sd=ess(found.ess_sd),
+        ess_lower=ess(found.ess_lower),
+        ess_upper=ess(found.ess_upper),
+        mcse_sd=np.where(by_ranks, np.minimum(found.mcse_sd, found.sd / 5), found.mcse_sd),
+    )
 
 
 class _WithFiniteSd(StudentT):
@@ -39,7 +66,7 @@ def gaps(found: Summary, exact: Distribution, prob: float) -> tuple[Array, Array
 
     def with_stand_ins(found_gaps: Array, sum_unit: float, distance_unit: float) -> Array:
         mean, sd, lower, upper = found_gaps
-        mean = np.where(exact.df > _MOMENTS_FOR_A_MEAN, mean, (upper + lower) / sum_unit)
+        mean = np.where(lacks_fourth_moment(exact), (upper + lower) / sum_unit, mean)
         sd = np.where(is_heavy(exact), (upper - lower) / distance_unit, sd)
         return np.array([mean, sd, lower, upper])
 

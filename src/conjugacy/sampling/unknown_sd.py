@@ -1,7 +1,10 @@
 """What a sampler is given for Normal data whose sd is unknown."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from conjugacy.sampling import heavy_tails
 from conjugacy.sampling.problem import Problem
 from conjugacy_models.likelihood import Data, Sample
 from conjugacy_models.model import Model
@@ -25,3 +28,12 @@ def unknown_sd_problem(model: Model, data: Data, variables: tuple[str, ...] = VA
         variables=variables,
         size=len(variables),
     )
+
+
+def problem_for_own_data(model: Model, data: Data) -> Problem:
+    """For θ and σ. Where a tail is too heavy for moments, convergence is judged by ranks."""
+    problem = unknown_sd_problem(model, data)
+    if not heavy_tails.lacks_fourth_moment(model.update(data)).any():
+        return problem
+    # Its chains then start from the prior's centre, which is compiled in.
+    return replace(problem, general=True, structure=f"{problem.structure}, {model.fingerprint}")

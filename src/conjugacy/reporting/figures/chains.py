@@ -30,13 +30,14 @@ def shown_draws(result: xr.DataTree, most: int = 4) -> dict[str, Array]:
     if kind_of(result) == "sweep":
         return {describe_cell(result, cell): theta[:, :, cell, 0] for cell in shown_cells(result)}
     draws = {
-        str(name).replace("_", " "): posterior[name].values
-        for name in posterior.data_vars
-        if name != "theta"
+        str(name).replace("_", " "): values.values
+        for name, values in posterior.data_vars.items()
+        if "group" not in values.dims
     }
-    draws |= {
-        f"θ[{name}]": theta[:, :, i] for i, name in enumerate(posterior["group"].values[:most])
-    }
+    for i, group in enumerate(posterior["group"].values[:most]):
+        draws[f"θ[{group}]"] = theta[:, :, i]
+        if "sigma" in posterior:
+            draws[f"σ[{group}]"] = posterior["sigma"].values[:, :, i]
     return dict(list(draws.items())[:most])
 
 

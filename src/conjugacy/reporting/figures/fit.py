@@ -228,6 +228,8 @@ def plot_sensitivity(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Fig
     """
     require_kind(result, "fit")
     fit = FitRecord(result)
+    if fit.is_improper:
+        raise ValueError("a flat prior has no centre, so it has no stronger forms to compare")
     found = result["sensitivity"].to_dataset()
     strengths = found["strength"].values
     moves = np.nan_to_num(influence(fit).move)

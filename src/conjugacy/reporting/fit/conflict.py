@@ -71,7 +71,8 @@ def _oddest_group(worst: GroupCheck, groups: int) -> str:
     if worst["p"] > 0.9999:
         return "no other data would have been more probable"
     where = f"for group {worst['group']}, the oddest of {groups:,}, " if groups > 1 else ""
-    return f"{where}the chance of data at least this surprising is {rough_chance(worst['p'])}"
+    about = worst.get("about", "data")
+    return f"{where}the chance of {about} at least this surprising is {rough_chance(worst['p'])}"
 
 
 def _together(fit: FitRecord, own: OwnPriorNotes, together: AllGroupsCheck) -> str:
@@ -79,7 +80,7 @@ def _together(fit: FitRecord, own: OwnPriorNotes, together: AllGroupsCheck) -> s
     prior = own["prior"]
     table = fit.table.iloc[own["groups"]]
     has_mean = prior["worth_by"] == "strength"  # then the centre is the prior's mean
-    has_counts = not fit.likelihood.has_stated_noise
+    has_counts = fit.likelihood.step > 0
     if has_mean and has_counts and together["direction"] in ("higher", "lower"):
         clause += (
             f", with {number(np.round((table['n'] * table['mle']).sum()))} "

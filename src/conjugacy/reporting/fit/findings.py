@@ -1,10 +1,11 @@
 """What a fit found, in sentences and in a table."""
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from conjugacy.fitting.notes import OwnPriorNotes
-from conjugacy.reporting.fit import scatter
+from conjugacy.reporting.fit import scatter, unknown_sd
 from conjugacy.reporting.fit.comparisons import comparisons
 from conjugacy.reporting.fit.conflict import MOST_PRIORS_NAMED, conflict
 from conjugacy.reporting.fit.influence import prior_matters
@@ -30,7 +31,7 @@ _WORTH_METHODS: dict[str | None, str] = {
 
 def _estimate(fit: FitRecord, group: int) -> str:
     row = fit.table.iloc[group]
-    sd = row["posterior_sd"]
+    sd = row["scale"]
     mle = f"MLE {to_scale(row['mle'], sd)}" if row["n"] > 0 else "no data"
     return (
         f"{to_scale(row['posterior_mean'], sd)} ({level(fit.prob)} interval "
@@ -68,19 +69,34 @@ def _between(lower: float, upper: float) -> str:
 def _priors(fit: FitRecord) -> list[str]:
     if fit.settings["learn_prior"]:
         return [_learned_prior(fit)]
+    if fit.is_improper:
+        return [_improper_prior(fit)]
     if len(fit.priors) > MOST_PRIORS_NAMED:
         return [f"The groups have {len(fit.priors):,} different priors."]
     return [_given_prior(fit, own) for own in fit.priors]
 
 
+def _improper_prior(fit: FitRecord) -> str:
+    sentence = f"The prior is flat: {fit.notes['prior']['name']}."
+    if fit.likelihood.has_unknown_noise:
+        sentence += " It gives the classical intervals: Student's t for θ, and χ² for σ."
+    return f"{sentence} It is improper and predicts nothing, so it gets no check for conflict."
+
+
 def _given_prior(fit: FitRecord, own: OwnPriorNotes) -> str:
     prior = own["prior"]
     whose = f" for {fit.names(own['groups'])}" if len(fit.priors) > 1 else ""
-    sentence = f"The prior{whose}, {prior['name']}, puts 95% {_between(*prior['range'])}"
+    of_theta = " of θ" if "noise_range" in prior else ""
+    sentence = f"The prior{whose}, {prior['name']}, puts 95%{of_theta} {_between(*prior['range'])}"
     if worth := worth_of(prior):
         method = _WORTH_METHODS[prior["worth_by"]]
         sentence += f" and is worth {_observations(fit, worth)}{method}"
     sentence += "."
+    if "noise_range" in prior:
+        sentence += (
+            f" It puts 95% of σ {_between(*prior['noise_range'])}, which is worth "
+            f"{plural(prior['noise_worth'], 'observation')}."
+        )
     if prior["reference"] == "quadrature":
         sentence += " Its posterior comes from quadrature."
     shrinkage = fit.table["shrinkage"].iloc[own["groups"]]
@@ -119,6 +135,8 @@ def findings(result: xr.DataTree) -> list[str]:
     return [
         *scatter.excess_scatter(fit),
         *_estimates(fit),
+        *unknown_sd.noise_estimates(fit),
+        *unknown_sd.missing_moments(fit),
         *comparisons(fit),
         *population(fit),
         *_priors(fit),
@@ -136,7 +154,7 @@ def group_table(result: xr.DataTree, most: int) -> pd.DataFrame:
     rows = fit.table.head(most)
 
     def rounded(column: str) -> list[str]:
-        return list(map(to_scale, rows[column], rows["posterior_sd"] / 10))
+        return list(map(to_scale, rows[column], rows["scale"] / 10))
 
     table = {
         "group": rows["group"],
@@ -149,10 +167,16 @@ def group_table(result: xr.DataTree, most: int) -> pd.DataFrame:
         "upper": rounded("upper"),
         "shrinkage": rows["shrinkage"],
     }
+    if fit.is_improper:  # the MAP is then the MLE
+        del table["MAP"], table["shrinkage"]
+    if "noise_sd" in rows:
+        table.pop("MAP", None)  # it is the mean
+        table["σ"] = [unknown_sd.rounded_noise(row, "noise_sd") for _, row in rows.iterrows()]
     if "empirical_bayes" in rows:
         table["empirical Bayes"] = rounded("empirical_bayes")
     if fit.is_adjusted:
         table["dispersion"] = rows["dispersion"]
     elif "mcmc_mean" in rows:
-        table["MCMC mean"] = list(map(with_error, rows["mcmc_mean"], rows["mcmc_mcse"]))
+        means = rows["mcmc_mean"].where(np.isfinite(rows["mcmc_mcse"]))
+        table["MCMC mean"] = list(map(with_error, means, rows["mcmc_mcse"]))
     return pd.DataFrame(table)

@@ -9,7 +9,10 @@ from conjugacy.fitting.comparing import difference_of_two
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, percent, plural, span
 from conjugacy_models.checks import Array
-from conjugacy_models.families.conjugate import Conjugate
+from conjugacy_models.distributions.base import Distribution
+from conjugacy_models.families.flat import NO_NOISE_PRIOR, FlatMeanAndSd
+from conjugacy_models.likelihood import Data
+from conjugacy_models.model import Model
 
 # Moves, in sd of the posterior under a flat prior.
 _NONE = 1e-6
@@ -44,8 +47,10 @@ class _Comparison(NamedTuple):
     sentence: str
 
 
-def _flat_prior(fit: FitRecord) -> Conjugate:
-    """Beta(1, 1), or the limit of a Gamma or a Normal prior whose density is constant."""
+def _flat_prior(fit: FitRecord) -> Model:
+    """As `fit`'s own, but as the limit of a proper prior, which also serves an empty group."""
+    if fit.likelihood.has_unknown_noise:
+        return FlatMeanAndSd(NO_NOISE_PRIOR)
     has_lower, has_upper = fit.likelihood.domain.bounded
     if has_upper:
         return fit.family.from_strength(0.5, 2)
@@ -53,13 +58,37 @@ def _flat_prior(fit: FitRecord) -> Conjugate:
     return fit.family.from_strength(mean, _NO_STRENGTH, **vars(fit.likelihood))
 
 
+def _is_comparable(fit: FitRecord) -> Array:
+    """Whether each group's data could stand without the prior."""
+    flat = _flat_prior(fit)
+    return flat.has_posterior(fit.data) if isinstance(flat, FlatMeanAndSd) else fit.data.n > 0
+
+
+def _data_for_flat_prior(fit: FitRecord) -> Data:
+    """NaN for a group that has no posterior under it."""
+    if not fit.likelihood.has_unknown_noise:
+        return fit.data
+    return fit.data._replace(n=np.where(_is_comparable(fit), fit.data.n, np.nan))
+
+
+def _sd(posterior: Distribution) -> Array:
+    """Half the central 68% stands in for an infinite sd."""
+    sd = posterior.std()
+    return np.where(np.isfinite(sd), sd, posterior.width(0.68) / 2)
+
+
+def _centre(fit: FitRecord, posterior: Distribution) -> Array:
+    """The mean, or the centre of a t distribution, which may have none."""
+    return posterior.median() if fit.likelihood.has_unknown_noise else posterior.mean()
+
+
 def influence(fit: FitRecord) -> Influence:
     table = fit.table
-    flat = _flat_prior(fit).update(fit.data)
-    sd = np.where(fit.data.n > 0, flat.std(), np.nan)
+    flat = _flat_prior(fit).update(_data_for_flat_prior(fit))
+    sd = np.where(_is_comparable(fit), _sd(flat), np.nan)
     flat_lower, flat_upper = flat.interval(fit.prob)
     mean, lower, upper = table[["posterior_mean", "lower", "upper"]].to_numpy().T
-    moves = np.abs([mean - flat.mean(), lower - flat_lower, upper - flat_upper])
+    moves = np.abs([mean - _centre(fit, flat), lower - flat_lower, upper - flat_upper])
     is_narrow = upper - lower < _DOMINANT_WIDTH * (flat_upper - flat_lower)
     is_apart = (upper < flat_lower) | (lower > flat_upper)
     return Influence(
@@ -67,19 +96,27 @@ def influence(fit: FitRecord) -> Influence:
         flat_upper,
         from_flat=moves.max(axis=0) / sd,
         from_mle=np.abs(mean - table["mle"].to_numpy()) / sd,
-        dominated=(is_narrow | is_apart) & (fit.data.n > 0),
+        dominated=(is_narrow | is_apart) & _is_comparable(fit),
     )
 
 
 def prior_matters(fit: FitRecord) -> list[str]:
-    has_data = fit.data.n > 0
+    if fit.is_improper:
+        return []
+    has_data = _is_comparable(fit)
+    sd_is_unknown = fit.likelihood.has_unknown_noise
+    if not has_data.any() and sd_is_unknown:
+        return ["The prior dominates: the data show no spread, so the sd comes from the prior."]
     if not has_data.any():
         return ["The prior dominates: there are no data."]
     found = influence(fit)
     comparison = _comparison_under_flat(fit)
     verdict = _verdict(fit, found, comparison.move)
     sentences = [f"The prior {verdict}: {_evidence(fit, found, verdict)}."]
-    if empty := int(np.sum(~has_data)):
+    empty = int(np.sum(~has_data))
+    if empty and sd_is_unknown:
+        sentences.append(f"It also supplies the sd of {plural(empty, 'group')} without any spread.")
+    elif empty:
         sentences.append(f"It alone decides {plural(empty, 'group')} without data.")
     if comparison.move > _NONE:
         sentences.append(comparison.sentence)
@@ -88,7 +125,7 @@ def prior_matters(fit: FitRecord) -> list[str]:
 
 def _weights(fit: FitRecord) -> Array:
     """The prior mean's weight in each group that has data, and 0 where it has no single one."""
-    return np.where(fit.data.n > 0, fit.table["shrinkage"].fillna(0), 0)
+    return np.where(_is_comparable(fit), fit.table["shrinkage"].fillna(0), 0)
 
 
 def _verdict(fit: FitRecord, found: Influence, comparison_move: float) -> str:
@@ -107,7 +144,7 @@ def _verdict(fit: FitRecord, found: Influence, comparison_move: float) -> str:
 def _evidence(fit: FitRecord, found: Influence, verdict: str) -> str:
     """What the prior does to the group that decided the verdict."""
     weights = _weights(fit)
-    candidates = found.dominated if found.dominated.any() else fit.data.n > 0
+    candidates = found.dominated if found.dominated.any() else _is_comparable(fit)
     worst = np.where(candidates, found.move, -1).argmax()
     if found.move[worst] < _LITTLE and weights.max() >= _NOTABLE_WEIGHT:
         worst = weights.argmax()
@@ -119,7 +156,7 @@ def _evidence(fit: FitRecord, found: Influence, verdict: str) -> str:
     else:
         flat_lower = found.flat_lower[worst]
         flat_upper = found.flat_upper[worst]
-        scale = min(row["posterior_sd"], (flat_upper - flat_lower) / 4)
+        scale = min(row["scale"], (flat_upper - flat_lower) / 4)
         evidence = (
             f"{where}the interval is {span(row['lower'], row['upper'], scale)}, against "
             f"{span(flat_lower, flat_upper, scale)} with a flat prior"
@@ -138,13 +175,13 @@ def _evidence(fit: FitRecord, found: Influence, verdict: str) -> str:
 
 def _comparison_under_flat(fit: FitRecord) -> _Comparison:
     stated = fit.notes.get("difference")
-    if not stated or not np.all(fit.data.n > 0):
+    if not stated or not _is_comparable(fit).all():
         return _Comparison(move=0.0, sentence="")
     model = _flat_prior(fit)
     posteriors = model.update(fit.data)
     parts = [Part(GivenPrior(model), np.arange(2))]
-    flat = difference_of_two(parts, fit.data, posteriors.mean(), fit.pair, fit.prob)
-    sd = np.hypot(*posteriors.std())
+    flat = difference_of_two(parts, fit.data, _centre(fit, posteriors), fit.pair, fit.prob)
+    sd = np.hypot(*_sd(posteriors))
     moves = [stated[figure] - flat[figure] for figure in ("mean", "lower", "upper")]
     first, second = map(fit.name, fit.pair)
     sentence = (

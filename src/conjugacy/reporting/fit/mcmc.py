@@ -42,8 +42,9 @@ def mcmc_agreement(fit: FitRecord) -> list[str]:
         f"{plural(fit.notes['divergences'], 'divergence')}"
     )
     if found:
+        compared = "interval ends" if found.get("heavy_tails") else "mean, sd and interval ends"
         verdict = (
-            f"MCMC agrees with {reference}: its mean, sd and interval ends are within "
+            f"MCMC agrees with {reference}: its {compared} are within "
             f"{found['largest_gap_in_mcse']:.1f} Monte Carlo standard errors"
         )
     else:

@@ -52,10 +52,16 @@ class FitRecord:
     @cached_property
     def table(self) -> pd.DataFrame:
         table = summary_table(self.result).assign(discount=1.0)
-        if not self.is_adjusted:
-            return table
-        adjusted = self.result["adjusted"].data_vars
-        return table.assign(**{str(name): column.values for name, column in adjusted.items()})
+        if self.is_adjusted:
+            adjusted = self.result["adjusted"].data_vars
+            table = table.assign(**{str(name): column.values for name, column in adjusted.items()})
+        # Figures are rounded to this, which is finite also where a heavy tail's sd is not.
+        sd = table["posterior_sd"]
+        return table.assign(scale=sd.where(np.isfinite(sd), (table["upper"] - table["lower"]) / 4))
+
+    @property
+    def is_improper(self) -> bool:
+        return "centre" not in self.notes["prior"]
 
     @cached_property
     def priors(self) -> list[OwnPriorNotes]:
@@ -117,6 +123,9 @@ class FitRecord:
 
     @cached_property
     def data(self) -> Data:
+        if self.likelihood.has_unknown_noise:
+            n, mean, sd = self.table[["n", "mle", "sample_sd"]].fillna(0).to_numpy(dtype=float).T
+            return self.likelihood.from_keywords({"n": n, "mean": mean, "sd": sd})
         if self.settings["noise_from_se"]:
             n = self._n_from_standard_errors()
         else:

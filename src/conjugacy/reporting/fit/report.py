@@ -7,6 +7,7 @@ from conjugacy.reporting.figures import fit as figures
 from conjugacy.reporting.fit.comparisons import comparison_table
 from conjugacy.reporting.fit.findings import findings, group_table
 from conjugacy.reporting.fit.record import FitRecord
+from conjugacy.reporting.fit.unknown_sd import noise_table
 from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
 from conjugacy.reporting.provenance import provenance
 
@@ -18,6 +19,7 @@ def fit_page(result: xr.DataTree) -> Page:
     blocks: list[Block] = [
         Bullets(findings(result), answer=True),
         *_estimates_section(fit),
+        *_noise_section(fit),
         *_comparisons_section(fit),
         *_sensitivity_section(fit),
     ]
@@ -57,6 +59,17 @@ def _estimates_section(fit: FitRecord) -> list[Block]:
     return blocks
 
 
+def _noise_section(fit: FitRecord) -> list[Block]:
+    if "noise_sd" not in fit.table:
+        return []
+    text = (
+        "The posterior median and interval of σ, the sd of one observation about θ. The model "
+        "takes the observations to be Normal, and the interval for σ relies on that even with "
+        "many data: heavy tails or outliers make it too narrow."
+    )
+    return [Heading("The noise"), Text(text), Table.of(noise_table(fit, _MOST_ROWS))]
+
+
 def _comparisons_section(fit: FitRecord) -> list[Block]:
     if "prob_best" not in fit.table:
         return []
@@ -77,6 +90,8 @@ def _comparisons_section(fit: FitRecord) -> list[Block]:
 
 
 def _sensitivity_section(fit: FitRecord) -> list[Block]:
+    if fit.is_improper:
+        return []
     count = len(fit.table)
     which = ", for the groups that the prior moves most" if count > 3 else ""
     if fit.settings["learn_prior"]:

@@ -1,10 +1,8 @@
 """Sentences on whether a group's rows scatter as much as the model says."""
 
-from conjugacy.fitting.scatter import LEVEL, MATERIAL
+from conjugacy.fitting.scatter import FEWEST_FOR_TOO_LITTLE_NOISE, LEVEL, MATERIAL
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, rough_chance
-
-_FEWEST_FOR_TOO_LITTLE_NOISE = 6  # in a smaller group, rounding alone can make the values equal
 
 
 def excess_scatter(fit: FitRecord) -> list[str]:
@@ -65,7 +63,7 @@ def noise(fit: FitRecord) -> list[str]:
     level = LEVEL if len(table) > 1 else 2 * LEVEL  # for both sides together
     ratio = (found["sample_sd"] / found["stated_sd"]) ** 2
     is_material = not 1 / MATERIAL <= ratio <= MATERIAL
-    each = table["noise_check_p"][table["n"] >= _FEWEST_FOR_TOO_LITTLE_NOISE].dropna()
+    each = table["noise_check_p"][table["n"] >= FEWEST_FOR_TOO_LITTLE_NOISE].dropna()
     if "dispersion" in table:
         # Too much scatter has had its verdict, so only too little is judged here.
         each = each[table["dispersion"] < 1 / MATERIAL]

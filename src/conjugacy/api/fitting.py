@@ -67,7 +67,8 @@ def fit[Name: Hashable](
         A table, or a CSV, TSV, Excel, Parquet or Stan JSON file.
     model : Model, dict or str
         A model, or the name of a family whose prior the keywords below state: "normal-normal",
-        "beta-bernoulli" or "gamma-poisson". A dict gives a model for each group, by its name.
+        "normal-inverse-gamma", "beta-bernoulli" or "gamma-poisson". A dict gives a model for each
+        group, by its name.
     column : str, optional
         The column of observations. A table with only one column needs no name for it.
     se : str, optional

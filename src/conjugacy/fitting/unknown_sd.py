@@ -8,10 +8,10 @@ from conjugacy.fitting.batches import Columns
 from conjugacy.fitting.notes import AllGroupsCheck, ConflictNotes, GroupCheck, PriorNotes
 from conjugacy.fitting.prior_checks import FEWEST_FOR_JOINT_CHECK, LEVEL
 from conjugacy.fitting.scatter import FEWEST_FOR_TOO_LITTLE_NOISE
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.convergence import Mcmc, fit_all
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy.sampling.heavy_tails import summary_as_judged
-from conjugacy.sampling.posterior import fit_data
+from conjugacy.sampling.unknown_sd import problem_for_own_data
 from conjugacy_models import NormalInverseGamma
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.student import StudentT
@@ -56,7 +56,8 @@ class UnknownSd(GivenPrior):
     def sample(
         self, data: Data, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
     ) -> Sampled:
-        fits = fit_data(self.model, data, mcmc, rng, keep, prob)
+        problem = problem_for_own_data(self.model, data)
+        fits = fit_all(problem, mcmc, rng, keep, prob, with_r_hat=True)
         sigma = Summary(*(column[:, 1] for column in fits.summary))
         return Sampled(
             summary=summary_as_judged(fits),

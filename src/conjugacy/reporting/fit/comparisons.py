@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from conjugacy.reporting.fit.record import FitRecord
-from conjugacy.reporting.numbers import chance, level, span, to_scale, with_error
+from conjugacy.reporting.numbers import chance, level, number, span, to_scale, with_error
 
 _MOST_NAMED = 3
 _TIE = 1e-6
+_VAST_LIFT = 1e4  # a very weak prior can put an end of the interval at 1e150
 
 
 def comparisons(fit: FitRecord) -> list[str]:
@@ -29,6 +30,8 @@ def _difference(fit: FitRecord, pair: tuple[int, int], above: float, figures: li
 
 
 def _as_percent(row: pd.Series, column: str) -> str:
+    if abs(row[column]) > _VAST_LIFT:
+        return f"{number(100 * row[column])}%"
     scale = 100 * (row["lift_upper"] - row["lift_lower"]) / 4
     return f"{to_scale(100 * row[column], min(scale, 10))}%"
 
@@ -88,12 +91,12 @@ def _against_control(fit: FitRecord) -> list[str]:
 
 
 def _loss(row: pd.Series) -> str:
-    """To two digits or more, and never rounded to zero."""
+    """To two digits, and never rounded to zero."""
     loss = row["expected_loss"]
     scale = (row["upper"] - row["lower"]) / 40
     if loss < scale / 10:
         return f"under {to_scale(10 ** np.ceil(np.log10(scale / 10)), scale)}"
-    return to_scale(loss, min(scale, loss))
+    return number(loss, 2)
 
 
 def _best(fit: FitRecord) -> list[str]:

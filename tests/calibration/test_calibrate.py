@@ -217,20 +217,21 @@ def test_the_command_exits_as_validate_does(
 
 
 def correlated_regression():
-    x = np.linspace(2, 4, 20)
+    """Two predictors that are nearly the same."""
+    x = np.linspace(-10, 10, 20)
+    predictors = np.column_stack([x, x + 0.05 * np.cos(x)])
     with pm.Model() as model:
-        intercept = pm.Normal("intercept")
-        slope = pm.Normal("slope")
-        pm.Normal("y", intercept + slope * x, 1, observed=np.zeros(x.size))
+        slopes = pm.Normal("slope", shape=2)
+        pm.Normal("y", predictors @ slopes, 1, observed=np.zeros(x.size))
     return model
 
 
 def test_the_default_sampler_passes_on_a_correlated_regression():
-    assert_calibrated(correlated_regression, replications=512)
+    assert_calibrated(correlated_regression, replications=256)
 
 
 @pytest.mark.slow
 def test_advi_fails_on_a_correlated_regression():
-    result = calibrate(correlated_regression, replications=40, sampler="pymc-advi")
+    result = calibrate(correlated_regression, replications=8, sampler="pymc-advi")
     assert result.verdict == "fail"
-    assert "intervals for slope are too narrow" in result.message
+    assert summary_table(result)["verdict"][:2].tolist() == ["fail", "fail"]

@@ -1,5 +1,6 @@
 """Carry out a calibration: run its tasks, and judge their ranks."""
 
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from contextlib import closing
 
@@ -51,7 +52,7 @@ def run_calibration(
     return _result(plan, found, settings)
 
 
-def _result(plan: Plan, found: Arrays, settings: dict[str, object]) -> xr.DataTree:
+def _result(plan: Plan, found: Arrays, settings: Mapping[str, object]) -> xr.DataTree:
     labels = list(plan.ranked.labels)
     ranks = Ranks(*(found[name] for name in Ranks._fields))
     judgement = judge(labels, ranks, found["converged"], bool(found["truth_is_sound"].all()))

@@ -15,6 +15,7 @@ from conjugacy_models.exact.own_rules import OwnInterval, name_of
 from conjugacy_models.exact.power import chances_of, chances_of_quantile
 from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.numerics.arrays import distinct_pairs
 
 type Interval = str | OwnInterval
 """The equal-tailed "eti" or the highest-density "hdi", which hold `prob`; or the user's own."""
@@ -43,9 +44,13 @@ class Ends(NamedTuple):
 def ends_of(model: ExactModel, interval: Interval, prob: float, data: Data) -> Ends:
     if not isinstance(interval, str):
         return Ends(*interval(model.likelihood.keywords(data)), REAL_LINE)
+    # With an unknown sd the posterior is symmetric, so the two kinds are the same.
+    if interval == "hdi" and not model.likelihood.has_unknown_noise:
+        distinct = distinct_pairs(data.n, data.statistic)  # counts repeat, and a search is costly
+        posterior = model.update(Data(distinct.left, distinct.right))
+        lower, upper = posterior.unconstrained_hdi(prob)
+        return Ends(lower[distinct.inverse], upper[distinct.inverse], posterior.domain)
     posterior = model.update(data)
-    if interval == "hdi":
-        return Ends(*posterior.unconstrained_hdi(prob), posterior.domain)
     z = interval_score(prob)
     return Ends(posterior.from_normal(-z), posterior.from_normal(z), posterior.domain)
 

@@ -15,6 +15,8 @@ STUDIES = [
     "bayes_risk",
     "wrong_prior",
     "robust_priors",
+    "borrowing",
+    "intervals",
     "mcmc_cost",
     "placenta_previa",
     "baseball",

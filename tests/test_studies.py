@@ -212,6 +212,28 @@ def test_placenta_previa_with_fewer_births_is_not_convincing(run_copy):
     assert_follows(page, 2, says, no_longer=["Yes,", "0.485", "of 980", "the published ones"])
 
 
+def test_borrowing(run_copy):
+    page = run_copy(
+        "borrowing",
+        HISTORICAL="BetaBernoulli(alpha=8, beta=12)",
+        N_CONTROL=10,
+        N_TREATMENT=10,
+        EFFECT=0.4,
+        DRIFTED_RATE=0.55,
+    )
+    bias = (10 * 0.55 + 1) / 12 - (10 * 0.55 + 8) / 30
+    says = ["drifted from 0.40 to 0.55", f"a bias of {bias:.3f}", "is worth 20 patients"]
+    assert_follows(page, 6, says, no_longer=["40 treated", "to 0.45"])
+
+
+def test_intervals(run_copy):
+    page = run_copy("intervals", N=15, PROB=0.9, THETA=0.3, SIZES=[10, 20], LOWEST_RATE=0.02)
+    # At the lowest rate, the Wald interval misses whenever there is no success.
+    wald = stats.binom.pmf([1, 2], 15, 0.02).sum()
+    says = ["With n = 15", "a promise of 90%", f"and {wald:.1%} at worst", "of the 2 sample sizes"]
+    assert_follows(page, 4, says, no_longer=["n = 40", "θ = 0.2"])
+
+
 def test_baseball_gives_the_errors_of_efron_and_morris(run_copy):
     page = run_copy("baseball", STRENGTHS=[5, 150])
     says = [

@@ -205,7 +205,8 @@ def test_the_command_writes_what_load_reads(tmp_path, blank_report):
     assert (
         list(written)
         == (
-            "model prior prior_mean n strength protocol theta estimator method measure value mcse"
+            "model prior prior_mean n strength protocol theta estimator method measure value mcse "
+            "quantity case"
         ).split()
     )
     pd.testing.assert_frame_equal(written, summary_table(saved), check_exact=True)

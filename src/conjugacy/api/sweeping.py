@@ -43,7 +43,7 @@ def sweep(
     truth: Model | PymcModel | None = None,
     simulate: Callable[..., tuple[Values, Values]] | None = None,
     quantities: str | Sequence[str] | None = None,
-    estimators: Mapping[str, Callable[..., ArrayLike | Values]] | None = None,
+    estimators: Mapping[str, Callable[..., ArrayLike | Values] | Literal["hdi"]] | None = None,
     null: Values | None = None,
     threshold: float = DEFAULT_THRESHOLD,
     alternative: Literal["greater", "less"] = "greater",
@@ -98,7 +98,8 @@ def sweep(
     estimators : dict of function, optional
         Your own estimators by name, which see the same data. For a PyMC model,
         `function(**data)` returns a dict by quantity. For a family, it takes the data's summary
-        as keywords, such as `n` and `successes`, and returns the estimates.
+        as keywords, such as `n` and `successes`, and returns the estimates, an interval
+        (lower, upper), or (estimate, lower, upper); "hdi" adds the highest-density interval.
     null : dict, optional
         For a PyMC model, a null value by quantity, which adds the measure `power`.
     threshold : float
@@ -192,7 +193,8 @@ def sweep(
             strength=strength,
             theta=cast("Thetas | None", theta),
             truth=cast("Model | None", truth),
-            **arguments.stated(noise_sd=noise_sd, estimators=estimators),
+            noise_sd=noise_sd,
+            estimators=estimators,
         )
         table_type = ScalarTable
 

@@ -59,7 +59,7 @@ def checked_axes(
                 f"{function.role}: {function.name}() needs {lacking[0]!r}. Give its values in "
                 f"{option('grid')}, or give it a default"
             )
-    axes = {name: _levels(name, values) for name, values in given.items()}
+    axes = {name: _levels(_values(name, values)) for name, values in given.items()}
     if (count := point_count(axes)) > MAX_POINTS:
         raise ValueError(f"the grid has {count:,} models, and the limit is {MAX_POINTS:,}")
     return axes
@@ -99,7 +99,7 @@ def _require_usable(name: object, functions: Sequence[UserFunction]) -> None:
     )
 
 
-def _levels(name: str, given: object) -> list[Level]:
+def _values(name: str, given: object) -> Sequence[object]:
     if isinstance(given, np.ndarray):
         given = np.atleast_1d(given)
     values: list[object] = [given]
@@ -112,11 +112,14 @@ def _levels(name: str, given: object) -> list[Level]:
     if not values:
         raise ValueError(f"{name!r} must have at least one value")
     if name == "n":
-        values = sorted({checks.count(option(name), value, most=checks.MAX_N) for value in values})
-    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+        return sorted({checks.count(option(name), value, most=checks.MAX_N) for value in values})
     if name == "strength":
-        values = sorted({checks.number(option(name), value) for value in values})
+        return sorted({checks.number(option(name), value) for value in values})
+    return [value.item() if isinstance(value, np.generic) else value for value in values]
 
+
+def _levels(values: Sequence[object]) -> list[Level]:
+    """An axis is labelled by its numbers or, if any value is not a number, by text."""
     numbers = [value for value in values if isinstance(value, Real) and not isinstance(value, bool)]
     if len(numbers) == len(values):
         distinct = dict.fromkeys(numbers)

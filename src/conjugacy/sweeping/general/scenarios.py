@@ -55,8 +55,9 @@ def checked_scenarios(theta: object, protocol: object, by_function: bool) -> lis
 def _cases(theta: object) -> list[Mapping[str, object]]:
     if theta is None:
         return []
-    cases = list(theta) if isinstance(theta, Sequence) else [theta]
-    if not cases or not all(isinstance(case, Mapping) and case for case in cases):
+    given = theta if isinstance(theta, Sequence) else [theta]
+    cases = [case for case in given if isinstance(case, Mapping) and case]
+    if not cases or len(cases) < len(given):
         wanted = "a dict of true values by name, such as {'slope': 0.8}, or a list of such dicts"
         raise wrong_kind(option("theta"), wanted, theta)
     return cases

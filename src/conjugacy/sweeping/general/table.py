@@ -89,8 +89,8 @@ class ModelTable(FigureTable):
     def groups(self) -> dict[str, xr.Dataset]:
         groups = super().groups()
         marks = {f"{each}_dominated": (FIGURE_DIMS, mark) for each, mark in self._dominated.items()}
+        groups["summary"] = groups["summary"].assign(marks)
         groups["summary"] = groups["summary"].assign(
-            **marks,
             first_row=("cell", self._first_rows),
             variable=("cell", np.array(self._variables, dtype=object)),
             cut_off=("cell", self._cut_off),

@@ -37,6 +37,16 @@ def test_the_density_is_pymcs_also_where_a_parameter_is_out_of_range():
     assert density.log_density(np.r_[point[:4], 1.5], ()) == -np.inf
 
 
+def test_a_density_that_overflows_traps_no_chain():
+    def build():
+        with pm.Model() as model:
+            pm.Potential("rounded", -pm.math.log(1 - pm.math.tanh(pm.Normal("theta")) ** 2))
+        return model
+
+    density = jax_density(Problem(build, general=True))
+    assert density.log_density(np.array([40.0]), ()) == -np.inf
+
+
 def test_a_discrete_unknown_is_named():
     def build():
         with pm.Model() as model:

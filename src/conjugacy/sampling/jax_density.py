@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from jax import Array
 from jax.typing import ArrayLike
@@ -81,7 +82,8 @@ def _origin(model: pm.Model, problem: Problem) -> list[np.ndarray]:
     shapes = [value.type.shape for value in model.value_vars]
     if not problem.general and not any(None in shape for shape in shapes):
         return [np.zeros(shape) for shape in shapes]
-    point = model.initial_point(random_seed=0)
+    with pytensor.config.change_flags(cxx=""):  # one evaluation is not worth a C compiler
+        point = model.initial_point(random_seed=0)
     return [np.nan_to_num(point[value.name], posinf=0, neginf=0) for value in model.value_vars]
 
 
@@ -89,14 +91,15 @@ def _rewritten_graph(model: pm.Model, problem: Problem) -> FunctionGraph:
     """From the unknowns and then the inputs, to the log density and then the variables."""
     swaps = {model[name]: model[name].type(name) for name in problem.inputs}
     variables = model.replace_rvs_by_values([model[name] for name in problem.variables])
-    outputs = graph_replace([model.logp(), *map(pt.as_tensor, variables)], swaps, strict=False)
+    tensors = [pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in variables]
+    outputs = graph_replace([model.logp(), *tensors], swaps, strict=False)
     graph = FunctionGraph([*model.value_vars, *swaps.values()], outputs, clone=True)
     # JAX cannot raise from compiled code. A family's parameters were checked when it was made.
     if problem.general:
         in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
     in2out(local_remove_check_parameter).rewrite(graph)
     in2out(true_by_range).rewrite(graph)
-    mode.JAX.optimizer.rewrite(graph)
+    mode.JAX.excluding("cxx_only").optimizer.rewrite(graph)  # or one looks for BLAS with g++
     in2out(one_softplus).rewrite(graph)
     in2out(shared_softplus).rewrite(graph)
     return graph
@@ -119,7 +122,9 @@ def _translated(graph: FunctionGraph, problem: Problem, origin: list[np.ndarray]
         return evaluate(*(part.reshape(like.shape) for part, like in parts), *terms)
 
     def log_density(position: Array, terms: Sequence[Array]) -> Array:
-        return at(position, terms)[0]
+        value = at(position, terms)[0]
+        # Rounding can give +inf far out, as when a correlation reaches 1. No chain could leave it.
+        return jnp.where(value < jnp.inf, value, -jnp.inf) if problem.general else value
 
     def constrain(position: Array, terms: Sequence[Array]) -> Array:
         return jnp.concatenate([jnp.ravel(v).astype(float) for v in at(position, terms)[1:]])

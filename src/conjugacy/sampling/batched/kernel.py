@@ -42,6 +42,7 @@ class Steps(NamedTuple):
     """Whether the whitening is good enough to correct the steps for a standard Normal."""
     adapt: bool = False
     target_accept: float = 0.0
+    greatest_force: float = float("inf")
 
 
 class Noise(NamedTuple):
@@ -92,9 +93,12 @@ def _trajectory(
     # The step stays reversible and keeps volume, so it is valid for any other posterior too.
     slowing = jnp.where(steps.near_normal, 1 / (1 + size**2 / 4), 1)
 
+    def limited(force: Array) -> Array:
+        return jnp.clip(force, -steps.greatest_force, steps.greatest_force)
+
     def work(z: Array) -> Array:
         """BlackJAX wants a function whose gradient is the force. Its value is not used."""
-        return jnp.sum(z * target.force(jax.lax.stop_gradient(z), precise))
+        return jnp.sum(z * limited(target.force(jax.lax.stop_gradient(z), precise)))
 
     def slowed_energy(momentum: Array) -> Array:
         return jnp.sum(slowing * _kinetic_energy(momentum))
@@ -104,6 +108,7 @@ def _trajectory(
     def step(_: int, point: IntegratorState) -> IntegratorState:
         return leapfrog(point, size)._replace(logdensity=point.logdensity)
 
+    start = start._replace(logdensity_grad=limited(start.logdensity_grad))
     if len(start.position) == 1:  # two steps are the rule, and outside a loop they merge into one
         end = step(0, step(0, jax.lax.fori_loop(2, steps.leapfrogs, step, start)))
     else:

@@ -10,7 +10,8 @@ from conjugacy.sampling.problem import Problem, Run
 
 # Where each window ends, as a share of the warm-up. Short windows follow the chains on their way
 # in, long ones measure the posterior, and what is left tunes the step size alone.
-_APPROACH_ENDS = (0.04, 0.07, 0.1, 0.15, 0.25)
+_CAUTIOUS_END = 0.03
+_APPROACH_ENDS = (0.06, 0.09, 0.12, 0.17, 0.25)
 _MEASURING_ENDS = (0.45, 0.85)
 _EARLY_FINISH = 0.05
 
@@ -22,6 +23,19 @@ def warm_up(runner: Runner, problem: Problem, run: Run) -> Chains:
     effort = effort_of(run.attempt)
     chains = _starting_points(runner, problem, run)
     done = 0
+    if runner.kernel.density.size > 1:
+        # At a random start the force can be enormous, and throw a chain far out on the other side.
+        done = max(1, round(_CAUTIOUS_END * run.tune))
+        cautious = Steps(
+            np.ones(problem.fits),
+            FEWEST_STEPS,
+            jitter=1.0,
+            near_normal=False,
+            adapt=True,
+            target_accept=0.6,
+            greatest_force=2.0,
+        )
+        chains = runner.adapt(chains, cautious, done, kept=0).chains
 
     # The scale may be far off at first, so these are plain leapfrog steps of any size.
     any_size = np.full(problem.fits, 1e100)

@@ -103,7 +103,7 @@ class Arm:
         start = 0
         while start < order.size:
             span = max(least_span, _WIDEST_TABLE * (high[start] - low[start]))
-            size = np.count_nonzero(high[start:] <= low[start] + span)
+            size = int(np.count_nonzero(high[start:] <= low[start] + span))
             yield order[start : start + size]
             start += size
 

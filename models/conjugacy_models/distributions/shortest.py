@@ -15,7 +15,7 @@ from conjugacy_models.distributions.support import Support
 from conjugacy_models.numerics.roots import find_roots
 
 TILTS_FOR_ONE_PEAK = np.array([-600.0, -40, -4, 0, 4, 40, 600])
-TILTS_FOR_ANY_SHAPE = np.r_[-40, -10, scipy.special.logit(np.arange(1, 32) / 32), 10, 40]
+TILTS_FOR_ANY_SHAPE = np.r_[-40, -10, np.log(np.arange(1, 32) / np.arange(31, 0, -1)), 10, 40]
 
 _LEVEL = 1e-10  # in log density
 _STEEPEST = 1e4

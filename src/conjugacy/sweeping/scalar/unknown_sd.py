@@ -80,7 +80,7 @@ class UnknownSdInference(Inference):
         exact = _Exact(model, truth, n, prob)
         for rule in self.extra_rules:
             figures |= rule.exact_figures(exact)
-        of_posterior = {
+        of_posterior: dict[str, float | Array] = {
             "coverage": exact.coverage("eti"),
             "width": exact.width("eti"),
             "shrinkage": model.shrinkage(n),

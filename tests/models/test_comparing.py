@@ -114,6 +114,24 @@ def test_a_ratio_allows_for_a_control_of_the_other_sign(own, control):
     np.testing.assert_allclose([cdf(ratio) for ratio in found], LEVELS, atol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_rare_events_whose_densities_are_infinite_at_zero(seed):
+    rng = np.random.default_rng(seed)
+    own, control = ((0.5 + rng.integers(2), 10 ** rng.uniform(1, 4)) for _ in range(2))
+
+    def cdf(gap):
+        """Over the control's probability, from where the unknown can first be below it."""
+
+        def below(p):
+            return special.betainc(*own, np.clip(special.betaincinv(*control, p) + gap, 0, 1))
+
+        start = special.betainc(*control, max(-gap, 0))
+        return integrate.quad(below, start, 1, points=start + np.geomspace(1e-8, 0.01, 7))[0]
+
+    found = pair(Beta, own, control).difference_quantiles(LEVELS)[:, 0]
+    np.testing.assert_allclose([cdf(gap) for gap in found], LEVELS, atol=1e-5)
+
+
 def test_mixtures_with_far_modes():
     weights = np.array([0.97, 0.03])
     means = np.array([[0.0, 40.0], [0.5, -25.0]])

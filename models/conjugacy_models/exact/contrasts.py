@@ -19,13 +19,15 @@ from conjugacy_models.distributions.mixture import MixtureDistribution
 from conjugacy_models.numerics.arrays import slices
 
 _GAUSS_SIZES = (8, 13, 32)
-_EVEN_SIZES = (101, 401, 1601, 6401, 25_601)
+# Each has a prime number of gaps. Rules that shared points could agree on a false leap.
+_EVEN_SIZES = (102, 402, 1602, 6398, 25_604)
+_SIZES_OVER_THE_WIDER = (38, 72)
 _LARGEST_SCORE = 6.5
 _CONTROL_PREFERRED = 1.3  # its quantiles serve every pair, so it may be this much the wider
-_STEPS_ON_A_GAUSS_RULE = 6
+_FEW_STEPS = 6
 _MOST_STEPS = 80
 _MOST_POINTS = 60_000  # for one pair, over all its nodes
-_TOLERANCE_A_POINT = 1e-9
+_TOLERANCE_A_POINT = 2e-10
 _SKETCH_SCORE = 2.0
 _LARGEST_LOG = 700.0
 _USUAL_TAIL = 0.025  # a smaller tail gets a finer tolerance
@@ -37,18 +39,29 @@ class _Rule(NamedTuple):
     weights: Array
     most_steps: int
     """A rough pair is not worth many steps of a search on a rule too coarse for it."""
+    over_wider: bool = False
+    """An end of θ's range puts a kink in one of the two averages, but seldom in both."""
+
+    @classmethod
+    def gauss(cls, size: int) -> "_Rule":
+        scores, weights = scipy.special.roots_hermitenorm(size)
+        return cls(scores, weights / weights.sum(), _FEW_STEPS)
+
+    @classmethod
+    def even(cls, size: int, most_steps: int) -> "_Rule":
+        scores, step = np.linspace(-_LARGEST_SCORE, _LARGEST_SCORE, size, retstep=True)
+        scores += step / 4  # all symmetric rules would give ½ for a step near the middle
+        return cls(scores, scipy.special.softmax(-(scores**2) / 2), most_steps)
 
 
 @cache
 def _rules() -> list[_Rule]:
-    rules = []
-    for size in _GAUSS_SIZES:
-        scores, weights = scipy.special.roots_hermitenorm(size)
-        rules.append(_Rule(scores, weights / weights.sum(), _STEPS_ON_A_GAUSS_RULE))
-    for size in _EVEN_SIZES:
-        scores = np.linspace(-_LARGEST_SCORE, _LARGEST_SCORE, size)
-        rules.append(_Rule(scores, scipy.special.softmax(-(scores**2) / 2), _MOST_STEPS))
-    return rules
+    """In the order in which they are tried."""
+    return [
+        *map(_Rule.gauss, _GAUSS_SIZES),
+        *(_Rule.even(size, _FEW_STEPS)._replace(over_wider=True) for size in _SIZES_OVER_THE_WIDER),
+        *(_Rule.even(size, _MOST_STEPS) for size in _EVEN_SIZES),
+    ]
 
 
 @dataclass(frozen=True)
@@ -121,6 +134,7 @@ class Pairs:
     def _averages(
         self, unknowns: Array, rule: _Rule, over_control: bool
     ) -> Iterator[tuple[Array, "_Average"]]:
+        over_control = over_control != rule.over_wider
         for some in slices(unknowns.size, rule.scores.size * self.node_weights.size):
             own = self.distributions(unknowns[some])
             narrow, wide = (self.control, own) if over_control else (own, self.control)
@@ -137,7 +151,10 @@ class Pairs:
             yield some, _Search(contrast, average, levels, tolerance, rule.most_steps)
 
     def _quantiles(self, contrast: "_Contrast", levels: Sequence[float]) -> Array:
-        wanted = np.array(levels)[:, None]
+        return np.concatenate([self._quantile(contrast, level) for level in levels])
+
+    def _quantile(self, contrast: "_Contrast", level: float) -> Array:
+        wanted = np.array([[level]])
         centres, widths = contrast.roughly(self._own_sketch.theta, self._control_sketch.theta)
         centre = centres @ self.node_weights
         scale = np.hypot(widths, centres - centre[:, None]) @ self.node_weights
@@ -328,7 +345,7 @@ class _Search(NamedTuple):
                 is_bracketed = np.isfinite(high - low)
                 cautious = np.where(is_bracketed, (low + high) / 2, x - np.sign(miss) * reach)
             is_sound = (low < secant) & (secant < high)
-            if step > _STEPS_ON_A_GAUSS_RULE and step % 2:  # the secant may be creeping
+            if step > _FEW_STEPS and step % 2:  # the secant may be creeping
                 is_sound &= ~is_bracketed
             last_x = x
             last_miss = miss

@@ -36,7 +36,7 @@ def fit_data(
     parts = []
     for index in (observed, empty):
         if index.size:
-            problem = problem_of(model, data._make(array[index] for array in data))
+            problem = problem_of(model, type(data)(*(array[index] for array in data)))
             own_keep = int(np.sum(index < keep))
             parts.append(fit_all(problem, mcmc, rng, own_keep, prob, with_r_hat=True))
     if len(parts) == 1:
@@ -66,7 +66,7 @@ def sample_data(
     model: Model, given: Data, observations: Array | None, mcmc: Mcmc, seed: int
 ) -> xr.DataTree:
     """An ArviZ tree of sound fits. It has a "fit" dimension unless there is one data set alone."""
-    data = given._make(np.ravel(array) for array in given)
+    data = type(given)(*(np.ravel(array) for array in given))
     checks.count("fits × chains × draws", data.n.size * mcmc.chains * mcmc.draws, 1, MAX_DRAWS)
     fits = fit_data(model, data, mcmc, fast_generator(seed), keep=data.n.size)
     exact = [model.update(data)]

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from conjugacy import BetaBernoulli, GammaPoisson, NormalInverseGamma, NormalNormal, sweep
-from conjugacy.reporting.sweep_findings import findings
+from conjugacy.reporting.sweep_findings import findings, risk_table
 from conjugacy.reporting.sweep_verdicts import judge_simulation
 
 NORMAL = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1)
@@ -64,6 +64,27 @@ def test_an_unknown_sd_is_stated_with_what_its_prior_leaves_out(noise_strength, 
     assert [words for words in ("are infinite", "no finite") if words in found] == says
     assert ("risk is 80% of the MLE's" in found) == (noise_strength > 2)
     assert "beats the MLE in 1 of 1 cell; at worst its risk is 0.64 times" in found
+
+
+def test_users_estimators_and_intervals_get_sentences_under_their_own_names():
+    def wald(n, successes):
+        rate = successes / n
+        reach = stats.norm.ppf(0.975) * np.sqrt(rate * (1 - rate) / n)
+        return rate - reach, rate + reach
+
+    estimators = {
+        "Wald": wald,
+        "add_two": lambda n, successes: (successes + 2) / (n + 4),
+        "the same": lambda n, successes: (successes + 2) / (n + 7),
+    }
+    result = sweep(BETA, n=40, theta=0.5, estimators=estimators, replications=0)
+    found = text(result)
+    ratio = (10 + 1.5**2) / 47**2 / (10 / 44**2)
+    assert f"beats “add_two” in 0 of 1 cell; at worst its risk is {ratio:.2f} times that" in found
+    assert "beats “the same” in 0 of 1 cell and ties in 1" in found
+    assert "The lowest coverage of “Wald” is 91.9%" in found
+    assert "beats “Wald”" not in found
+    assert risk_table(result, 5)["“add_two”"][0] == pytest.approx(10 / 44**2)
 
 
 def test_rounding_noise_is_no_miss():

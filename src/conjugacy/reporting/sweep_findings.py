@@ -49,17 +49,19 @@ class _Rival(NamedTuple):
     """Exact, by cell."""
 
 
+def _own_exact(result: xr.DataTree, measure: str) -> dict[str, pd.Series]:
+    """By cell, for the user's first few estimators or intervals that have this measure."""
+    exact = result["summary"].to_dataset()["exact"].sel(measure=measure).to_pandas()
+    own = exact.drop(columns=list(ESTIMATORS)).dropna(axis="columns", how="all")
+    return {name: own[name] for name in own.columns[:_MOST_OWN_ESTIMATORS]}
+
+
 def _rivals(result: xr.DataTree) -> list[_Rival]:
     """The MLE, and then the user's first few estimators."""
-    risks = result["summary"]["exact"].sel(measure="mse")
-
-    def risk_of(estimator: str) -> pd.Series:
-        return pd.Series(risks.sel(estimator=estimator).values)
-
-    rivals = [_Rival("the MLE", "the MLE's", "MLE", risk_of("mle"))]
-    own = [name for name in risks["estimator"].values if name not in ESTIMATORS]
-    for name in own[:_MOST_OWN_ESTIMATORS]:
-        rivals.append(_Rival(f"“{name}”", f"that of “{name}”", f"“{name}”", risk_of(name)))
+    mle = result["summary"].to_dataset()["exact"].sel(estimator="mle", measure="mse")
+    rivals = [_Rival("the MLE", "the MLE's", "MLE", mle.to_series())]
+    for name, risk in _own_exact(result, "mse").items():
+        rivals.append(_Rival(f"“{name}”", f"that of “{name}”", f"“{name}”", risk))
     return rivals
 
 
@@ -139,18 +141,22 @@ def _about_rival(fixed: pd.DataFrame, rival: _Rival, names: CellNames, subject: 
     ]
 
 
-def _about_coverage(cells: pd.DataFrame, prob: float, names: CellNames) -> list[str]:
-    lowest = cells.iloc[cells["coverage"].argmin()]
+def _about_coverage(cells: pd.DataFrame, subject: str, prob: float, names: CellNames) -> list[str]:
+    if cells["coverage"].isna().all():
+        return []
+    lowest = cells.loc[cells["coverage"].idxmin()]
     decimals = max(4, digits_to_tell_apart([prob, 1]) + 1)
     coverage = round(lowest["coverage"], decimals)
     covered = number(100 * coverage, digits_to_tell_apart([coverage, prob, 1]))
-    return [f"The {level(prob)} interval's lowest coverage is {covered}% ({names.where(lowest)})."]
+    return [f"{subject} is {covered}% ({names.where(lowest)})."]
 
 
 def _about_priors(result: xr.DataTree, names: CellNames) -> list[str]:
     settings = settings_of(result)
     priors = list(cell_table(result).groupby(["model", "prior"], sort=False))
+    prob = settings["prob"]
     rivals = _rivals(result)
+    own_coverages = _own_exact(result, "coverage")
     about = []
     for (model, prior), cells in priors[:_MOST_PRIORS]:
         fixed = cells[cells["protocol"] == "fixed"]
@@ -162,7 +168,12 @@ def _about_priors(result: xr.DataTree, names: CellNames) -> list[str]:
         for rival in rivals:
             sentences += _about_rival(fixed, rival, names, subject)
         # With θ drawn from the prior itself, the coverage is `prob` by construction.
-        sentences += _about_coverage(cells if settings["truth"] else fixed, settings["prob"], names)
+        judged = cells if settings["truth"] else fixed
+        subject = f"The {level(prob)} interval's lowest coverage"
+        sentences += _about_coverage(judged, subject, prob, names)
+        for name, coverage in own_coverages.items():
+            subject = f"The lowest coverage of “{name}”"
+            sentences += _about_coverage(judged.assign(coverage=coverage), subject, prob, names)
         about.append(f"{prior_title(model, prior)}: {' '.join(sentences)}")
     if rest := priors[_MOST_PRIORS:]:
         about.append(f"{plural(len(rest), 'more prior')} can be found in summary.csv.")

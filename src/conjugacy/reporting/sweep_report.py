@@ -24,12 +24,13 @@ _ABOUT_QUADRATURE = (
 )
 _ABOUT_RISK_TABLE = (
     "The risk (mean squared error) of the posterior mean by each method, ± 1 MCSE, beside the "
-    "exact risks of the MLE and of any estimators of your own. The strength m is the number of "
-    "observations that the prior is worth. summary.csv has every cell and measure."
+    "MLE's. The strength m is the number of observations that the prior is worth. summary.csv "
+    "has every cell and measure."
 )
+_ABOUT_OWN_RISKS = " A column in quotation marks has the exact risk of an estimator of yours."
 _ABOUT_EXPLORER = (
-    "Exact values. The upper curves follow n and the strength, and the lower ones θ and the "
-    "strength."
+    "Exact values for the built-in estimators. The upper curves follow n and the strength, and "
+    "the lower ones θ and the strength."
 )
 
 _MEANINGS = {
@@ -37,6 +38,10 @@ _MEANINGS = {
     "variance": "Variance of the error about its own mean",
     "mse": "Risk: the mean squared error, bias² + variance",
     "coverage": "Coverage: how often the {prob} equal-tailed interval holds θ",
+}
+_OF_SEVERAL_INTERVALS = {
+    "coverage": "Coverage: how often the {prob} equal-tailed interval and each of yours hold θ",
+    "width": "Width: the mean length of each interval",
 }
 _DIAGNOSTIC_HEADINGS = {
     "failed_fits": "failed",
@@ -54,7 +59,10 @@ def sweep_page(result: xr.DataTree) -> Page:
     blocks: list[Block] = [Bullets(findings(result), answer=True)]
     if any(model["reference"] == "quadrature" for model in settings["models"]):
         blocks.append(Text(_ABOUT_QUADRATURE))
-    blocks += [Text(_ABOUT_RISK_TABLE), Table.of(risk_table(result, _RISK_ROWS), digits=3)]
+    about_risks = _ABOUT_RISK_TABLE
+    if settings.get("estimators"):
+        about_risks += _ABOUT_OWN_RISKS
+    blocks += [Text(about_risks), Table.of(risk_table(result, _RISK_ROWS), digits=3)]
     for model, rows in summary_table(result).groupby("model", sort=False):
         blocks += _family_section(result, model, rows, level(settings["prob"]))
     if "curves" in result:
@@ -101,7 +109,9 @@ def _prior_section(
     if rows["strength"].notna().any():
         alt = "Shrinkage λ = m / (m + n): the posterior mean's weight on the prior mean."
         blocks.append(Picture.of(figures.plot_shrinkage(result, model=model, prior=prior), alt))
-    for measure, meaning in _MEANINGS.items():
+    has_own_intervals = rows.loc[rows["measure"] == "coverage", "estimator"].nunique() > 1
+    meanings = _MEANINGS | _OF_SEVERAL_INTERVALS if has_own_intervals else _MEANINGS
+    for measure, meaning in meanings.items():
         figure = figures.plot_measure(result, measure, model=model, prior=prior)
         alt = f"{meaning.format(prob=prob)}. Each panel's title says what it holds fixed."
         blocks.append(Picture.of(figure, alt))

@@ -26,7 +26,7 @@ def test_the_findings_open_with_what_was_studied():
         ["slope", *elements(3)], n=[20, 50], grid={"scale": [0.5, 5]}, theta=FIXED, truth="heavy"
     )
     assert findings(result)[0].startswith(
-        "Studied the model means on 500 simulated data sets in each of 4 cells (n = 20 and 50; "
+        "Studied the model “means” on 500 simulated data sets in each of 4 cells (n = 20 and 50; "
         "scale = 0.5 and 5), with fixed true values (slope = 0.8; the rest are drawn). The data "
         "come from heavy. The figures are for slope and 3 elements of beta. "
         "All 2,000 fits converged."
@@ -129,6 +129,12 @@ def test_the_posterior_mean_wins_near_the_prior_mean_and_loses_far_from_it():
     assert f"from {(20 / 45) ** 2:.1f} times that of ols (slope at slope = 0) to" in text
 
 
+def test_the_median_ratio_shows_a_gain_that_many_quantities_share():
+    text = finding(synthetic(elements(50), n=[4], estimators=["ols"]), "Against ols")
+    median = float(text.removesuffix(".").rpartition("a median of ")[2])
+    assert median == pytest.approx(4 / 5, abs=0.025)  # 4 standard errors
+
+
 def test_no_finding_rests_on_a_dominated_figure():
     result = synthetic(["slope", "tau"], theta=[{"slope": 0, "tau": 0}], estimators=["ols"])
     put(result, "bias", 50, 1, row=1, dominated=True)
@@ -140,6 +146,14 @@ def test_no_finding_rests_on_a_dominated_figure():
     assert "(bias and risk (MSE)) for slope and tau" in finding(result, "Unreliable")
     assert short_table(result, 10)["bias"].tolist()[1] == "50*"
     assert "* Dominated" in short_table_title(result, 10)
+
+
+def test_a_bias_is_not_weighed_against_a_dominated_risk():
+    result = synthetic()
+    put(result, "bias", 1, 0.01)
+    assert "shows a bias" in finding(result, "Bias")
+    put(result, "mse", 1e6, 1, dominated=True)
+    assert not finding(result, "Bias")
 
 
 def test_a_quantity_that_is_cut_off_or_constant_has_no_finding():
@@ -162,6 +176,14 @@ def test_power_is_told_from_false_successes(alternative, true, false):
     assert "truly is, the chance of success is 80.0% ± 1.0%" in text
     assert "false success is from 1.0% ± 1.0%" in text
     assert "to 3.0% ± 1.0% (slope at slope = 0)" in text
+
+
+def test_each_element_is_judged_against_its_own_null():
+    result = synthetic(elements(2), theta=[{"beta": 1}], null={"beta": 0})
+    result.attrs["settings"] = result.attrs["settings"].replace('{"beta": 0}', '{"beta": [0, 2]}')
+    believed, doubted = finding(result, "Power").split("Where it is not")
+    assert "(beta[0])" in believed
+    assert "(beta[1])" in doubted
 
 
 @pytest.mark.parametrize(

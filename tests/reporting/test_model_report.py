@@ -98,12 +98,21 @@ def test_cases_are_drawn_against_the_true_value_where_it_differs():
 
 def test_unreliable_figures_look_different():
     result = synthetic(n=[10, 40], fails=lambda truth, rng: truth > 2)
-    put(result, "bias", 7, 1, dominated=True)
+    put(result, "bias", 0, 1, row=1)
+    put(result, "bias", 3, 1, dominated=True)
     figure = plots.plot_trends(result, "bias")
-    assert marked(figure.axes[0], "x").tolist() == [[10, 7]]
+    assert marked(figure.axes[0], "x").tolist() == [[10, 3]]
     assert marked(figure.axes[0], "o")[:, 0].tolist() == [40]
     for each in (figure, plots.plot_quantities(result)):
         assert {"includes unconverged fits", "dominated by a few replications"} <= {*legend(each)}
+
+
+def test_a_dominated_figure_does_not_flatten_the_rest():
+    result = synthetic(n=[10, 40])
+    put(result, "bias", 1e6, 1e6, dominated=True)
+    figure = plots.plot_trends(result, "bias")
+    assert figure.axes[0].get_ylim()[1] < 1
+    assert "dominated, and off the scale" in legend(figure)
 
 
 def test_recovery_marks_the_intervals_that_miss_and_the_fits_that_failed():

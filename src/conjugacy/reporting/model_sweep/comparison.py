@@ -7,6 +7,8 @@ from conjugacy.reporting.model_sweep.view import SweepView
 from conjugacy.reporting.model_sweep.wording import place
 from conjugacy.reporting.numbers import digits_to_tell_apart, number, plural
 
+_MANY = 5
+
 
 def about_estimator(view: SweepView, risk: pd.DataFrame, name: str) -> str:
     """`risk` holds the posterior mean's usable figures, under one protocol."""
@@ -58,4 +60,6 @@ def _ratios(view: SweepView, rows: pd.DataFrame, name: str) -> str:
     text = f"{number(least['ratio'], digits)} times that of {name} ({place(view, least)})"
     if most["ratio"] > least["ratio"]:
         text = f"from {text} to {number(most['ratio'], digits)} times ({place(view, most)})"
-    return f"The posterior mean's risk is {text}."
+    if len(rows) >= _MANY:  # a gain that most of them share may be too small to show in any one
+        text += f", with a median of {number(rows['ratio'].median(), 2)}"
+    return f"As simulated, the posterior mean's risk is {text}."

@@ -46,9 +46,10 @@ def gatherings(view: SweepView) -> list[Gathering]:
 def _true_values(view: SweepView) -> dict[str, list[TrueValues]]:
     if "failures" not in view.result:
         return {}
-    failed = view.result["failures"]["truth"].values
-    truth = view.result["estimates"]["truth"].values
-    converged = view.result["estimates"]["converged"].values.astype(bool)
+    failed = view.result["failures"].to_dataset()["truth"].values
+    estimates = view.result["estimates"].to_dataset()
+    truth = estimates["truth"].values
+    converged = estimates["converged"].values.astype(bool)
     by_quantity: dict[str, list[TrueValues]] = {}
     for row in np.flatnonzero(np.isfinite(failed).any(axis=1)):
         values = TrueValues(failed[row][np.isfinite(failed[row])], truth[row][converged[row]])
@@ -119,10 +120,9 @@ def about_failures(view: SweepView) -> list[str]:
         f"{scope} are over all fits as sampled (mcmc_unconverged), and may be wrong.",
     ]
     if hopeless := (failed > rules.MOST_FAILED * view.replications).sum():
-        sentences.append(
-            f"No finding rests on them in the {plural(hopeless, 'cell')} where over "
-            f"{percent(rules.MOST_FAILED)} failed."
-        )
+        reason = ", as" if failed.size == 1 else f" in {plural(hopeless, 'cell')}, where"
+        most = percent(rules.MOST_FAILED)
+        sentences.append(f"No finding rests on them{reason} over {most} failed.")
     return [" ".join(sentences + _about_true_values(gatherings(view)))]
 
 

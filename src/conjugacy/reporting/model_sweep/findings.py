@@ -57,6 +57,9 @@ def _topic(
     found = []
     for protocol, figures in view.figures(measure, estimator).groupby("protocol", sort=False):
         usable = rules.usable(figures, view.replications)
+        if measure == "bias":  # it is weighed against the risk
+            risks = rules.usable(view.figures("mse", estimator), view.replications)
+            usable = usable[usable.index.isin(risks.index)]
         if usable.empty:
             continue  # the findings on failures and on dominated figures say why
         heading = title
@@ -204,8 +207,8 @@ def _about_coverage(view: SweepView, coverage: pd.DataFrame) -> str:
             f"{subject} hold the true value in {seen} of data sets, which is not shown to differ "
             f"from {level(prob)}."
         )
-    if not sides.below.any():
-        least = math.floor(100 * rules.least_coverage_possible(rates, view.replications))
+    least = math.floor(100 * rules.least_coverage_possible(rates, view.replications))
+    if least and not sides.below.any():
         sentences.append(f"A coverage below {least}% is ruled out.")
     return " ".join(sentences)
 

@@ -16,6 +16,7 @@ from conjugacy.reporting.figures.kinds import require_kind
 from conjugacy.reporting.model_sweep.view import SweepView
 from conjugacy.reporting.model_sweep.wording import listed
 
+type Dashes = Literal["-", "--", ":", "-.", ""]
 type Handles = dict[str, Artist]
 """Entries for the legend."""
 
@@ -25,12 +26,13 @@ MOST_PANELS = 24
 
 _UNCONVERGED = "includes unconverged fits"
 _DOMINATED = "dominated by a few replications"
+_OFF_SCALE = "dominated, and off the scale"
 
 
 class Look(NamedTuple):
     colour: str
     marker: str = "o"
-    dashes: str = "-"
+    dashes: Dashes = "-"
     size: float = 4.5
 
     def key(self, face: str = "auto") -> Line2D:
@@ -94,10 +96,30 @@ def in_percent(axis: Axis) -> None:
     axis.set_major_formatter(lambda share, _: f"{100 * share:.6g}%".replace("-", "−"))
 
 
+def with_bars(figures: pd.DataFrame, measure: str, is_linear: bool) -> pd.DataFrame:
+    """One panel's figures, with `low` and `high` at ± 2 MCSE.
+
+    A dominated figure that would flatten the others is moved into view, and marked `off_scale`.
+    """
+    low = figures["value"] - 2 * figures["mcse"]
+    high = figures["value"] + 2 * figures["mcse"]
+    if measure in ("coverage", "power"):
+        low = low.clip(lower=0)
+        high = high.clip(upper=1)
+    dominated = figures["dominated"]
+    least = low[~dominated].min()
+    greatest = high[~dominated].max()
+    shown = figures["value"]
+    if is_linear and greatest > least:
+        room = (greatest - least) / 2
+        shown = shown.clip(least - room, greatest + room)
+    return figures.assign(value=shown, low=low, high=high, off_scale=shown != figures["value"])
+
+
 def draw_figures(
     axes: Axes, figures: pd.DataFrame, look: Look, value_on: Literal["x", "y"]
 ) -> Handles:
-    """Each `value` ± 2 MCSE, at its `position` along the other axis."""
+    """Figures from `with_bars`, each at its `position` along the other axis."""
     handles: Handles = {}
     dominated = figures["dominated"]
     draw_bars = axes.vlines if value_on == "y" else axes.hlines
@@ -115,14 +137,23 @@ def draw_figures(
         )
 
     sound = figures[~dominated]
-    low = sound["value"] - 2 * sound["mcse"]
-    high = sound["value"] + 2 * sound["mcse"]
-    draw_bars(sound["position"], low, high, color=look.colour, linewidth=look.size / 5)
+    draw_bars(
+        sound["position"],
+        sound["low"],
+        sound["high"],
+        color=look.colour,
+        linewidth=look.size**2 / 22,
+    )
     draw_points(sound[~sound["unconverged"]], look.marker, "auto")
     if sound["unconverged"].any():
         draw_points(sound[sound["unconverged"]], look.marker, "white")
         handles[_UNCONVERGED] = Look("black", dashes="").key("white")
-    if dominated.any():
-        draw_points(figures[dominated], "x", "auto", size=5)
-        handles[_DOMINATED] = Look("black", marker="x", dashes="").key()
+    off_scale = figures["off_scale"]
+    for label, chosen, marker in (
+        (_DOMINATED, dominated & ~off_scale, "x"),
+        (_OFF_SCALE, off_scale, "*"),
+    ):
+        if chosen.any():
+            draw_points(figures[chosen], marker, "auto", size=6)
+            handles[label] = Look("black", marker, dashes="").key()
     return handles

@@ -16,6 +16,9 @@ from conjugacy.reporting.figures.log_scale import use_log_scale
 from conjugacy.reporting.model_sweep import choosing, marks
 from conjugacy.reporting.model_sweep.view import POSTERIOR_MEAN, SweepView
 
+MOST_BARS = 150
+"""A variable with more elements is drawn without error bars, which would hide its points."""
+
 _FEW_QUANTITIES = 12
 _CELLS_FOR_MANY = 3
 _USUAL_LINES = 36
@@ -37,6 +40,7 @@ class _Layout(NamedTuple):
     """From the top down, in lines of text."""
 
     positions: dict[str, float]
+    heights: dict[str, float]
     ticks: dict[float, str]
     boundaries: list[float]
     lines: int
@@ -103,10 +107,16 @@ def plot_quantities(
     for axes, column in zip(grid.axes, columns, strict=True):
         figures = column.figures[column.figures.index.isin(rows.index)]
         _frame(axes, column._replace(figures=figures), layout)
+        figures = marks.with_bars(figures, column.label, is_linear=axes.get_xscale() == "linear")
+        elements = figures.groupby("variable")["quantity"].transform("nunique")
+        figures["low"] = figures["low"].where(elements <= MOST_BARS)
         for index, (cell, look) in enumerate(looks.items()):
             own = figures[figures["cell"] == cell]
             aside = 0.7 * ((index + 0.5) / len(cells) - 0.5)
-            own = own.assign(position=own["quantity"].map(layout.positions).astype(float) + aside)
+            positions = [
+                layout.positions[name] + aside * layout.heights[name] for name in own["quantity"]
+            ]
+            own = own.assign(position=np.array(positions))
             handles |= marks.draw_figures(axes, own, look, value_on="x")
     names = style.plain_names(layout.ticks.values(), 32, lines=1)
     grid.axes[0].set_yticks(list(layout.ticks), [names[name] for name in layout.ticks.values()])
@@ -159,6 +169,7 @@ def _lay_out(rows: pd.DataFrame) -> _Layout:
     while most > 1 and sizes.clip(upper=most).sum() > _USUAL_LINES:
         most -= 1
     positions: dict[str, float] = {}
+    heights: dict[str, float] = {}
     ticks: dict[float, str] = {}
     boundaries = []
     top = 0
@@ -166,6 +177,7 @@ def _lay_out(rows: pd.DataFrame) -> _Layout:
         lines = len(names) if len(names) <= most else min(most, _SHARED_LINES)
         own = top + lines * (np.arange(len(names)) + 0.5) / len(names)
         positions.update(zip(names, own, strict=True))
+        heights.update(dict.fromkeys(names, lines / len(names)))
         if lines == len(names):
             ticks.update(zip(own, names, strict=True))
         elif lines >= _LEAST_LINES_TO_NAME:
@@ -181,6 +193,7 @@ def _lay_out(rows: pd.DataFrame) -> _Layout:
     squeeze = min(1, _MOST_LINES / top)
     return _Layout(
         {name: squeeze * position for name, position in positions.items()},
+        {name: squeeze * height for name, height in heights.items()},
         {squeeze * tick: ticks[tick] for tick in choosing.evenly(list(ticks), _MOST_LINES)},
         [squeeze * boundary for boundary in boundaries],
         min(top, _MOST_LINES),
@@ -209,4 +222,4 @@ def _frame(axes: Axes, column: _Column, layout: _Layout) -> None:
     if column.is_rate:
         marks.in_percent(axes.xaxis)
     if column.reference is not None:
-        axes.axvline(column.reference, color=style.GREY, linewidth=0.9, zorder=1.5)
+        axes.axvline(column.reference, color=style.GREY, linewidth=0.9, zorder=3)

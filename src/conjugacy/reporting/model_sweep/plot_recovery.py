@@ -104,7 +104,7 @@ def _notable_variables(view: SweepView, cells: int) -> list[str]:
 
 def _replications(view: SweepView, rows: pd.Index) -> pd.DataFrame:
     """A fair sample over these rows and their replications, and the same one at every call."""
-    estimates = view.result["estimates"]
+    estimates = view.result["estimates"].to_dataset()
     names = ("truth", "estimate", "lower", "upper", "converged")
     fits = pd.DataFrame({name: estimates[name].values[rows].ravel() for name in names})
     return fits.sample(min(len(fits), _MOST_INTERVALS), random_state=0)

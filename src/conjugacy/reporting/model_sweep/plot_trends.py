@@ -25,7 +25,7 @@ _POINTS_APART = 3
 _MOST_POINTS_APART = 12
 # The posterior mean's come first.
 _MARKERS = ("o", "s", "^", "D")
-_DASHES = ("-", "--", ":", "-.")
+_DASHES: tuple[marks.Dashes, ...] = ("-", "--", ":", "-.")
 
 
 @explains_wrong_calls
@@ -187,16 +187,17 @@ def _frame(
     reference = {"bias": 0, "coverage": view.settings["prob"]}.get(measure)
     if reference is not None:
         axes.axhline(reference, color=style.GREY, linewidth=0.9, zorder=1.5)
-    return figures.assign(position=positions.to_numpy())
+    placed = figures.assign(position=positions.to_numpy()).reset_index(drop=True)
+    return marks.with_bars(placed, measure, is_linear=axes.get_yscale() == "linear")
 
 
 def _in_order(axes: Axes, names: pd.Series) -> pd.Series:
     """Positions for values that are not numbers, each with its tick."""
     distinct = names.unique().tolist()
-    shown = style.plain_names(distinct, 20, lines=1)
+    shown = style.plain_names(distinct, 18)
     ticks = range(0, len(distinct), math.ceil(len(distinct) / _MOST_TICKS))
     axes.set_xticks(ticks, [shown[distinct[tick]] for tick in ticks])
-    if sum(map(len, distinct)) > 24:
+    if len(distinct) > 2 and sum(map(len, distinct)) > 24:
         axes.tick_params(axis="x", labelrotation=30, labelrotation_mode="xtick")
     axes.set_xlim(-0.4, len(distinct) - 0.6)
     return names.map(distinct.index)

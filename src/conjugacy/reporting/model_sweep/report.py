@@ -4,7 +4,7 @@ import xarray as xr
 
 from conjugacy.reporting.model_sweep import choosing, failures, marks, tables
 from conjugacy.reporting.model_sweep.findings import findings_of
-from conjugacy.reporting.model_sweep.plot_quantities import plot_quantities
+from conjugacy.reporting.model_sweep.plot_quantities import MOST_BARS, plot_quantities
 from conjugacy.reporting.model_sweep.plot_recovery import plot_recovery
 from conjugacy.reporting.model_sweep.plot_trends import (
     draw_trends,
@@ -93,6 +93,8 @@ def _overview(view: SweepView) -> list[Block]:
         "Each quantity's figures ± 2 Monte Carlo standard errors (MCSE). The bias is divided by "
         "the root of the mean squared error, so ±1 means that the error is all bias."
     )
+    if view.rows.groupby("variable")["quantity"].nunique().max() > MOST_BARS:
+        alt += f" A variable with over {MOST_BARS} elements has no error bars."
     if view.has_mcmc and view.user_estimators:
         alt += " A ratio of risks below 1 favours the posterior mean."
     return [Heading("Every quantity"), Picture.of(plot_quantities(view.result), alt)]

@@ -29,7 +29,7 @@ def short_table(result: xr.DataTree, most: int) -> pd.DataFrame:
 
 def short_table_title(result: xr.DataTree, most: int) -> str:
     view = SweepView(result)
-    return caption(view, shown_rows(view, most), view.estimators[:2])
+    return caption(view, shown_rows(view, most), view.estimators[:2], _SHORT_MEASURES)
 
 
 def shown_rows(view: SweepView, most: int, estimator: str | None = None) -> pd.DataFrame:
@@ -45,7 +45,12 @@ def shown_rows(view: SweepView, most: int, estimator: str | None = None) -> pd.D
     return rows.iloc[pd.factorize(rows["quantity"])[0].argsort(kind="stable")]
 
 
-def caption(view: SweepView, rows: pd.DataFrame, estimators: list[str]) -> str:
+def caption(
+    view: SweepView,
+    rows: pd.DataFrame,
+    estimators: list[str],
+    measures: tuple[str, ...] = _ALL_MEASURES,
+) -> str:
     """Whose figures a table holds, and what its marks mean."""
     subject = f"The estimator {estimators[0]}"
     available = len(view.figures("mse", estimators[0]))
@@ -55,7 +60,7 @@ def caption(view: SweepView, rows: pd.DataFrame, estimators: list[str]) -> str:
     if len(rows) < available:
         sentences.append(f"These are {len(rows)} of {available:,} rows; summary.csv has them all.")
     figures = pd.concat(
-        view.figures(measure, estimator) for measure in _ALL_MEASURES for estimator in estimators
+        view.figures(measure, estimator) for measure in measures for estimator in estimators
     )
     shown = figures[figures.index.isin(rows.index)]
     if shown["unconverged"].any():

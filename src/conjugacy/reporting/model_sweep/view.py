@@ -39,7 +39,7 @@ class SweepView:
         self.summary = result["summary"].to_dataset()
         self.replications: int = self.settings["replications"]
         name = self.settings["model"]
-        self.model = "the model" if name == "model" else f"the model {name}"
+        self.model = "the model" if name == "model" else f"the model “{name}”"
         self.user_estimators: list[str] = list(self.settings["estimators"] or [])
         self.has_mcmc = "diagnostics" in result
         self.estimators = list(self.user_estimators)
@@ -67,7 +67,7 @@ class SweepView:
         """By cell."""
         if not self.has_mcmc:
             return pd.Series(0, index=self.cells)
-        counts = self.result["diagnostics"]["failed_fits"].values[self.cells]
+        counts = self.result["diagnostics"].to_dataset()["failed_fits"].values[self.cells]
         return pd.Series(counts.astype(int), index=self.cells)
 
     def figures(self, measure: str, estimator: str = POSTERIOR_MEAN) -> pd.DataFrame:

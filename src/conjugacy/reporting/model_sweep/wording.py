@@ -35,7 +35,7 @@ def listed(names: Iterable[str], most: int = 4) -> str:
 
 def quantities_named(rows: pd.DataFrame) -> str:
     """Several elements of one variable are counted, as in "tau and 8 elements of theta"."""
-    names = []
+    names: list[str] = []
     for variable, own in rows.groupby("variable", sort=False)["quantity"].unique().items():
         names.extend(own if len(own) <= 2 else [f"{len(own):,} elements of {variable}"])
     return listed(names)

@@ -59,6 +59,16 @@ def test_all_four_functions_with_an_unknown_sd():
     assert set(sample_posterior(model, **summary)) == {"posterior", "sample_stats", "fits"}
 
 
+@pytest.mark.slow
+def test_a_posterior_without_a_fourth_moment_is_sampled():
+    model = NormalInverseGamma(prior_mean=0, strength=1, prior_noise_sd=1, noise_strength=1)
+    tree = sample_posterior(model, [1.0, 2.5])
+    exact = {"theta": model.posterior([1.0, 2.5]), "sigma": model.noise_posterior([1.0, 2.5])}
+    for name, posterior in exact.items():
+        uniform = posterior.cdf(tree["posterior"][name].values)
+        assert abs(uniform.mean() - 0.5) < 4.5 * np.sqrt(1 / 12 / az.ess(uniform))
+
+
 def with_exact_draws(model, x):
     rng = np.random.default_rng(1)
     theta = model.posterior(x).rvs((4, 1000), rng)

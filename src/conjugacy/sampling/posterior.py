@@ -9,12 +9,10 @@ from conjugacy.sampling.checking_groups import STREAM, checking_groups
 from conjugacy.sampling.convergence import Fits, Mcmc, fast_generator, fit_all
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy.sampling.problem import Problem
-from conjugacy.sampling.unknown_sd import VARIABLES, unknown_sd_problem
+from conjugacy.sampling.unknown_sd import VARIABLES, problem_for_own_data
 from conjugacy.sampling.verdict import Verdict
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.distributions.base import Distribution
-from conjugacy_models.families.normal_inverse_gamma import NormalInverseGamma
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
 
@@ -32,7 +30,7 @@ def fit_data(
     """As `fit_all`, for data sets of which some may be empty and so need a model of their own."""
     observed = np.flatnonzero(data.n > 0)
     empty = np.flatnonzero(data.n == 0)
-    problem_of = unknown_sd_problem if model.likelihood.has_unknown_noise else Problem.of_data
+    problem_of = problem_for_own_data if model.likelihood.has_unknown_noise else Problem.of_data
     parts = []
     for index in (observed, empty):
         if index.size:
@@ -69,11 +67,7 @@ def sample_data(
     data = type(given)(*(np.ravel(array) for array in given))
     checks.count("fits × chains × draws", data.n.size * mcmc.chains * mcmc.draws, 1, MAX_DRAWS)
     fits = fit_data(model, data, mcmc, fast_generator(seed), keep=data.n.size)
-    exact = [model.update(data)]
-    if isinstance(model, NormalInverseGamma):
-        exact.append(model.update_noise(data))
-    for unknown, posterior in enumerate(exact):
-        _require_sound(Summary(*(column[:, unknown] for column in fits.summary)), model, posterior)
+    _require_sound(fits, model, data)
     groups = _arviz_groups(fits)
     if not given.n.ndim:
         groups = {name: group.isel(fit=0, drop=True) for name, group in groups.items()}
@@ -83,14 +77,16 @@ def sample_data(
     return xr.DataTree.from_dict(groups)
 
 
-def _require_sound(found: Summary, model: Model, exact: Distribution) -> None:
-    count = found.mean.size
-    if not found.converged.all():
+def _require_sound(fits: Fits, model: Model, data: Data) -> None:
+    count = data.n.size
+    if not fits.converged.all():
         raise ValueError(
-            f"{np.sum(~found.converged)} of {count} fits did not converge: try more draws"
+            f"{np.sum(~fits.converged)} of {count} fits did not converge: try more draws"
         )
-    scores = agreement.gaps_in_mcse(found, exact, defaults.PROB)
-    failed = agreement.failed(found, scores, model.unimodal)
+    if model.unimodal:  # there is no other mode to miss
+        return
+    scores = agreement.gaps_in_mcse(fits.scalar, model.update(data), defaults.PROB)
+    failed = agreement.failed(fits.scalar, scores, model.unimodal)
     if failed.any():
         culprit = "the chains" if model.reference == "closed form" else "one of the two"
         raise ValueError(

@@ -7,6 +7,8 @@ Normals that are then scaled, it is non-centred: the same model, in other coordi
 both, and set their draws of tau beside the exact posterior.
 """
 
+import warnings
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -81,7 +83,9 @@ def show_funnel(study):
 
     panels = []
     for form in FORMS:
-        fit = sample_posterior(eight_schools(form), seed=study.seed)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* did not converge")  # the page says so
+            fit = sample_posterior(eight_schools(form), seed=study.seed)
         draws = fit["posterior"]["tau"].values
         panel = plots.posterior_panel(form, taus[shown], density[shown], draws)
         panels.append(panel._replace(xlabel="tau"))
@@ -92,6 +96,8 @@ def show_funnel(study):
             f"The {form} form has {in_funnel.mean():.1%} of its draws there, and none in the "
             f"lowest {missed:.2%} of that posterior."
         )
+        if not fit["fits"]["converged"].item():
+            sentences.append("That fit did not converge.")
         if form == "non-centred":
             statement = f"The {form} form finds the exact chance that tau < {SMALL_TAU}."
             study.claim(statement, exact, in_funnel.mean(), az.mcse(in_funnel), by="MCMC")

@@ -8,7 +8,15 @@ import pymc as pm
 import pytest
 from scipy import integrate, stats
 
-from conjugacy import BetaBernoulli, CustomPrior, GammaPoisson, Mixture, NormalNormal, make_target
+from conjugacy import (
+    BetaBernoulli,
+    CustomPrior,
+    GammaPoisson,
+    Mixture,
+    NormalInverseGamma,
+    NormalNormal,
+    make_target,
+)
 
 ESTIMATORS = ["mle", "map", "posterior_mean", "posterior_median"]
 NORMAL = NormalNormal(prior_mean=1, prior_sd=0.7, noise_sd=2)
@@ -23,6 +31,8 @@ class Family(NamedTuple):
     total_of_three: object
     span: tuple
     theta: float
+    true_noise: tuple = ()
+    """What goes with a true θ, as (keyword, value) pairs."""
 
 
 REALS = Family(
@@ -49,7 +59,31 @@ COUNTS = Family(
     (0, 30),
     2.2,
 )
+UNKNOWN_SD = NormalInverseGamma(prior_mean=1, strength=2, prior_noise_sd=1.5, noise_strength=12)
+SIGMAS = np.geomspace(0.2, 200, 150)
+SIGMA_WEIGHTS = stats.invgamma.pdf(SIGMAS**2, 6, scale=6 * 1.5**2) * SIGMAS**2
+
+
+def weights_given(t, x):
+    """Of each σ: in proportion to its prior, the density of θ, and that of the data."""
+    sds = np.outer([2**-0.5, *np.ones(len(x))], SIGMAS)
+    return SIGMA_WEIGHTS * stats.norm.pdf(np.c_[[1, *x]], t, sds).prod(axis=0)
+
+
+# σ is summed out, so this "observation" is the joint density of θ and all the data.
+REALS_OF_UNKNOWN_SD = Family(
+    REALS.x,
+    {**REALS.summary, "sd": np.std(REALS.x, ddof=1)},
+    lambda x, t: weights_given(t, x).sum(),
+    lambda x, t: np.average(
+        stats.norm.cdf(x, 3 * t, SIGMAS * 3**0.5), weights=weights_given(t, REALS.x)
+    ),
+    (-25, 25),
+    1.8,
+    (("noise_sd", 2.0),),
+)
 CASES = {
+    "unknown sd": (lambda: UNKNOWN_SD, lambda t: 1, REALS_OF_UNKNOWN_SD),
     "normal": (lambda: NORMAL, stats.norm(1, 0.7).pdf, REALS),
     "beta": (lambda: BETA, stats.beta(2, 5).pdf, BINARY),
     "gamma": (lambda: GAMMA, stats.gamma(3, scale=0.5).pdf, COUNTS),
@@ -101,6 +135,12 @@ def case(request):
     return build(request.param)
 
 
+@pytest.fixture(params=[name for name in CASES if name != "unknown sd"])
+def case_of_one_unknown(request):
+    """test_unknown_sd.py checks the PyMC density that has two."""
+    return build(request.param)
+
+
 def test_posterior_is_prior_times_likelihood(case):
     model, family, joint, expect = case
     posterior, mean = model.posterior(family.x), expect(lambda t: t)
@@ -123,8 +163,8 @@ def test_raw_observations_and_sufficient_statistics_agree(case):
 
 
 @pytest.mark.parametrize("raw", [True, False])
-def test_pymc_density_is_the_exact_posterior(case, raw):
-    model, family, *_ = case
+def test_pymc_density_is_the_exact_posterior(case_of_one_unknown, raw):
+    model, family, *_ = case_of_one_unknown
     pymc_model = model.to_pymc(family.x) if raw else model.to_pymc(**family.summary)
     logp, (value,) = pymc_model.compile_logp(mode="FAST_COMPILE"), pymc_model.value_vars
     u, target = np.array([-1.3, 0.2, 1.1]), make_target(model, family.x)
@@ -133,8 +173,8 @@ def test_pymc_density_is_the_exact_posterior(case, raw):
     assert np.ptp(values - target.logp(u[:, None])) < 1e-9
 
 
-def test_find_map_agrees(case):
-    model, family, *_ = case
+def test_find_map_agrees(case_of_one_unknown):
+    model, family, *_ = case_of_one_unknown
     found = pm.find_MAP(
         model=model.to_pymc(family.x),
         return_inferencedata=True,
@@ -165,8 +205,12 @@ def test_exact_risk_matches_simulation(case, fixed):
     model, family, *_ = case
     rng, n, size = np.random.default_rng(0), 9, 3000
     theta = np.full(size, family.theta) if fixed else model.prior.rvs(size, rng)
-    data = {"n": n, model.likelihood.statistic_name: model.likelihood.simulate(rng, n, theta)}
-    where = {"n": n, "theta": family.theta if fixed else None}
+    noise = dict(family.true_noise)
+    where = {"n": n, "theta": family.theta, **noise} if fixed else {"n": n}
+    if noise and not fixed:
+        noise = {"noise_sd": model.noise_prior.rvs(size, rng)}
+        theta = rng.normal(model.prior_mean, noise["noise_sd"] / model.strength**0.5)
+    data = model.simulate(n=n, theta=theta, seed=rng, **noise)
     lower, upper = model.posterior(**data).interval(0.9)
     pairs = [
         ((lower <= theta) & (theta <= upper), model.coverage(**where, prob=0.9)),
@@ -191,7 +235,7 @@ def test_no_data_gives_the_prior(case):
     model, family, *_ = case
     assert model.posterior([]).mean() == pytest.approx(model.prior.mean())
     assert model.to_pymc([]).observed_RVs == []
-    risk = model.risk("posterior_mean", n=0, theta=family.theta)
+    risk = model.risk("posterior_mean", n=0, theta=family.theta, **dict(family.true_noise))
     assert (float(risk.bias), float(risk.variance)) == pytest.approx(
         (model.prior.mean() - family.theta, 0)
     )
@@ -203,7 +247,7 @@ def test_no_data_gives_the_prior(case):
 def test_lists_become_dimensions(case):
     model, family, *_ = case
     thetas = [family.theta, 0.2]
-    grid = model.risk("posterior_median", n=[3, 8, 5], theta=thetas)
+    grid = model.risk("posterior_median", n=[3, 8, 5], theta=thetas, **dict(family.true_noise))
     assert dict(grid.sizes) == {"n": 3, "theta": 2}
-    one = model.risk("posterior_median", n=8, theta=0.2)
+    one = model.risk("posterior_median", n=8, theta=0.2, **dict(family.true_noise))
     assert float(grid.mse.sel(n=8, theta=0.2)) == pytest.approx(float(one.mse), rel=1e-8)

@@ -90,6 +90,14 @@ def test_every_family_has_a_flat_prior(family, options, values, expected):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("family", ["normal-normal", "gamma-poisson"])
+def test_mcmc_runs_under_a_constant_density(family):
+    options = {"noise_sd": 2} if family == "normal-normal" else {}
+    result = fit(frame({"a": [2, 5, 4]}), family, column="y", flat_prior=True, **options)
+    assert any(line.startswith("MCMC agrees") for line in findings(result))
+
+
+@pytest.mark.slow
 def test_mcmc_agrees_on_any_scale_and_a_saved_result_makes_its_report(tmp_path):
     groups = {"far": 3e5 + GROUPS["old"], "minute": 1e-9 * GROUPS["tiny"]}
     fit(frame(groups), FAMILY, column="y", by="arm", flat_prior=True, out=tmp_path)

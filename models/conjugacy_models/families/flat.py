@@ -89,10 +89,7 @@ class ImproperPrior(Model):
         raise self._improper()
 
     def _improper(self) -> ValueError:
-        return ValueError(
-            f"this needs a proper prior, and the flat prior of {self.family} is improper. State a "
-            "prior or, if a sampler asked for it, choose a PyMC or JAX sampler"
-        )
+        return ValueError(f"this needs a proper prior, and {self.family}'s flat one is improper")
 
 
 class FlatMean(ImproperPrior):

@@ -18,7 +18,8 @@ from conjugacy_models.exact.power import DEFAULT_THRESHOLD, Alternative, check_a
 from conjugacy_models.exact.risk import Risk
 from conjugacy_models.exact.unknown_sd import Truth, UnknownSdModel
 from conjugacy_models.judging import Estimators, _by_name, _checked_estimator
-from conjugacy_models.model import ESTIMATORS, Model
+from conjugacy_models.model import Model
+from conjugacy_models.model_core import ESTIMATORS, ModelCore
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -49,7 +50,7 @@ class UnknownSdMeasures(Model):
         n: Numbers,
         theta: Numbers | None = None,
         noise_sd: Numbers | None = None,
-        truth: Model | None = None,
+        truth: ModelCore | None = None,
     ) -> "xr.Dataset":
         """The exact bias, variance and mean squared error of estimators of θ.
 
@@ -94,18 +95,18 @@ class UnknownSdMeasures(Model):
 
     def variance_terms(
         self,
-        estimator: str,
+        estimator: str | EstimatorFunction,
         *,
         n: Numbers,
         noise_sd: Numbers | None = None,
-        truth: Model | None = None,
+        truth: ModelCore | None = None,
     ) -> "xr.Dataset":
         """As `Model.variance_terms`, for the named estimators. With `noise_sd`, only θ is drawn."""
         grid = self._grid(n, None, noise_sd, truth)
-        self._check_estimator(estimator, grid.axes.ns)
+        name = checks.choice("estimator", estimator, ESTIMATORS)
+        self._check_estimator(name, grid.axes.ns)
         each = [
-            unknown_sd.variance_terms(self._own, estimator, case.truth, case.n)
-            for case in grid.cases
+            unknown_sd.variance_terms(self._own, name, case.truth, case.n) for case in grid.cases
         ]
         table = grid.axes.label(
             sampling_variance=[terms.sampling_variance for terms in each],
@@ -119,7 +120,7 @@ class UnknownSdMeasures(Model):
         n: Numbers,
         theta: Numbers | None = None,
         noise_sd: Numbers | None = None,
-        truth: Model | None = None,
+        truth: ModelCore | None = None,
         prob: float = DEFAULT_PROB,
         interval: Literal["eti", "hdi"] | IntervalFunction = "eti",
     ) -> "xr.DataArray":
@@ -137,7 +138,7 @@ class UnknownSdMeasures(Model):
         n: Numbers,
         theta: Numbers | None = None,
         noise_sd: Numbers | None = None,
-        truth: Model | None = None,
+        truth: ModelCore | None = None,
         prob: float = DEFAULT_PROB,
         interval: Literal["eti", "hdi"] | IntervalFunction = "eti",
     ) -> "xr.DataArray":
@@ -199,7 +200,7 @@ class UnknownSdMeasures(Model):
         return values
 
     def _grid(
-        self, n: Numbers, theta: Numbers | None, noise_sd: Numbers | None, truth: Model | None
+        self, n: Numbers, theta: Numbers | None, noise_sd: Numbers | None, truth: ModelCore | None
     ) -> _Grid:
         axes = Axes.checked(n, theta, self.likelihood.domain)
         drawn = Truth.prior_of(cast(UnknownSdModel, self._source_of_data(theta, truth)))

@@ -1,6 +1,7 @@
 """The two ways to reach the groups' posteriors: under a given prior, or a learned one."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -148,7 +149,11 @@ class GivenPrior:
     def sample(
         self, data: Data, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
     ) -> Sampled:
-        fits = fit_data(self.model, data, mcmc, rng, keep, prob)
+        if self.is_proper:
+            fits = fit_data(self.model, data, mcmc, rng, keep, prob)
+        else:  # a NumPy density would be built from the prior's, which does not exist
+            problem = replace(Problem.of_data(self.model, data), target=None)
+            fits = fit_all(problem, mcmc, rng, keep, prob, with_r_hat=True)
         return Sampled(
             summary=fits.scalar,
             r_hat=fits.r_hat[:, 0],

@@ -13,7 +13,7 @@ type Columns = dict[str, Array]
 
 
 def select(data: Data, groups: Array | slice) -> Data:
-    return data._make(array[groups] for array in data)
+    return type(data)(*(array[groups] for array in data))
 
 
 def observed(data: Data) -> Data:

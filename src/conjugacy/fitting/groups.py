@@ -14,7 +14,7 @@ from conjugacy.reading.sources import Reading, Source, read_table
 from conjugacy.reading.table import Table, listing, normal_form
 from conjugacy_models.checks import Array
 from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.likelihood import Layout
+from conjugacy_models.layouts import Layout
 from conjugacy_models.options import option, option_list
 
 MAX_GROUPS = 200_000

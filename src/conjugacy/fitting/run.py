@@ -71,7 +71,9 @@ def run_fit(request: Request) -> xr.DataTree:
     exact = _answer(request, request.data)
     columns = {"n": _sizes(groups), "mle": likelihood.mle(exact.data), **exact.columns}
     columns = {name: columns[name] for name in _FIRST_COLUMNS} | columns
-    notes: FitNotes = {**exact.notes, "reading": groups.notes}
+    notes: FitNotes = {"prior": exact.notes["prior"], "reading": groups.notes}
+    if "difference" in exact.notes:
+        notes["difference"] = exact.notes["difference"]
     tree = {"densities": _densities(exact)}
     if likelihood.has_stated_noise and np.any(groups.rows > 1):
         columns["noise_check_p"], notes["noise"] = check_noise(groups, likelihood)

@@ -17,7 +17,7 @@ from conjugacy_models.checks import Array
 from conjugacy_models.distributions.student import StudentT
 from conjugacy_models.exact.unknown_sd_conflict import predicted_mean, surprise_of_sd
 from conjugacy_models.families.flat import FlatMeanAndSd
-from conjugacy_models.likelihood import Data, Sample
+from conjugacy_models.likelihood import NO_DATA, Data, Sample
 
 _LARGEST_SCORE = 4.0  # so that one odd group does not decide for all
 _VAGUE_SD_RATIO = 3  # of the prior's sd to that of the groups' means
@@ -49,7 +49,7 @@ class UnknownSd(GivenPrior):
 
     def _predictive_tail(self, data: Data) -> Array:
         assert isinstance(self.model, NormalInverseGamma)
-        prior = self.model.prior
+        prior = self.model.update(NO_DATA)
         scale = np.hypot(prior.scale, self.model.prior_noise_sd / np.sqrt(data.n))
         return StudentT(prior.df, 0, scale).sf(np.abs(data.statistic - prior.mu))
 

@@ -1,6 +1,7 @@
 """What a sampler is given for Normal data whose sd is unknown."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -14,12 +15,13 @@ VARIABLES = ("theta", "sigma")
 
 def unknown_sd_problem(model: Model, data: Data, variables: tuple[str, ...] = VARIABLES) -> Problem:
     """A fit for each data set. Either all of them are empty, or none is."""
-    flat = data._make(np.ravel(array).astype(float) for array in np.broadcast_arrays(*data))
-    first = data._make(array[0] for array in flat)
+    columns = [np.ravel(array).astype(float) for array in np.broadcast_arrays(*Sample.of(data))]
+    flat = Sample(*columns)
+    first = cast(Data, Sample(*(column[0] for column in columns)))
     inputs = {name: np.full(flat.n.size, value) for name, value in model.pymc_inputs().items()}
     observed = bool(first.n > 0)
     if observed:
-        inputs |= Sample.of(flat)._asdict()
+        inputs |= flat._asdict()
     return Problem(
         build=lambda: model.pymc_given(first),
         structure=f"{model.pymc_structure}, observed={observed}, variables={variables}",

@@ -13,7 +13,7 @@ from conjugacy_models.layouts import MEASUREMENTS
 from conjugacy_models.likelihood import Data, MeanLikelihood, Sample
 
 
-def _needs_known_sd(*_: object) -> NoReturn:
+def _needs_known_sd(*_: object, **__: object) -> NoReturn:
     raise ValueError(
         "this is not available for normal-inverse-gamma, whose sd is unknown. "
         "Use normal-normal, with a stated sd"
@@ -42,7 +42,9 @@ class UnknownSdLikelihood(MeanLikelihood):
     log_constant = _needs_known_sd
     tails = _needs_known_sd
     simulate = _needs_known_sd
-    from_total = _needs_known_sd
+
+    def from_total(self, n: Floats, total: Floats) -> NoReturn:
+        _needs_known_sd()
 
     @classmethod
     def statistic_names(cls) -> tuple[str, ...]:

@@ -33,6 +33,7 @@ def run_study(name, index):
     """Run one script with the flags that this one was given."""
     script = Path(__file__).with_name(f"{name}.py")
     command = [sys.executable, script, "--out", index.out / name, "--seed", str(index.seed)]
+    command += ["--index", index.question]
     if index.quick:
         command.append("--quick")
     if index.overwrite:

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 from conjugacy import BetaBernoulli, NormalNormal, Study
-from conjugacy.reporting.page import Picture
+from conjugacy.reporting.blocks import Picture
 
 ROOT = Path(__file__).parents[1]
 STUDIES = sorted({path.stem for path in ROOT.glob("studies/*.py")} - {"run_all"})
@@ -29,7 +29,7 @@ def with_settings(source, settings):
 @pytest.fixture
 def run_copy(tmp_path, monkeypatch):
     """Run a changed copy of a study, and return its page. Figures are built but not painted."""
-    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(b"", 1, alt))
+    monkeypatch.setattr(Picture, "of", lambda figure, alt, with_png: Picture(alt, [], 1, [], b""))
     monkeypatch.chdir(tmp_path)
 
     def run(name, **settings):

@@ -27,15 +27,21 @@ SHIPPED = sorted((Path(__file__).parents[2] / "reports").rglob("report.html"))
 def pages(tmp_path_factory):
     results = {
         "sweep": sweep(
-            {"plain": MODEL, HOSTILE: MODEL.with_strength(3)},
+            {HOSTILE: MODEL},
             n=[5, 20, 80],
             strength=[2, 30],
             theta=[0.1, 0.6],
             replications=16,
         ),
-        "fit": fit(pd.DataFrame({"g": [HOSTILE, "b"], "won": [1, 0]}), MODEL, column="won", by="g"),
+        "fit": fit(
+            pd.DataFrame({"g": [HOSTILE, "東京", "pass"], "won": [1, 0, 1]}),
+            MODEL,
+            column="won",
+            by="g",
+            exact_only=True,
+        ),
         "validation": validate(
-            [toy_samplers.shifted(0.2), "batched"], targets=["beta-skewed", "normal-wide"]
+            ["batched", toy_samplers.shifted(0.2)], targets=["beta-skewed", "normal-wide"]
         ),
     }
     return {
@@ -51,7 +57,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=BROWSER)
 
 
-@pytest.fixture(params=[1280, 375], ids=["desktop", "phone"])
+@pytest.fixture(params=[1280, 390], ids=["desktop", "phone"])
 def page(browser, request):
     page, problems = browser.new_page(viewport={"width": request.param, "height": 800}), []
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
@@ -65,37 +71,90 @@ def page(browser, request):
     assert problems == []
 
 
-def test_pages_are_whole_and_fit_the_screen(pages, page):
+SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll(".panel text")]
+  .filter(text => text.getClientRects().length && text.textContent.trim())
+  .map(text => {
+    const {a, b} = text.getScreenCTM();
+    return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b);
+  }))"""
+SCROLLING = """[...document.querySelectorAll(".scroll")]
+  .filter(box => box.scrollWidth > box.clientWidth + 1)"""
+A4_TEXT_WIDTH = 688  # CSS pixels between margins of 14 mm
+
+
+def test_pages_are_whole_and_legible_on_a_desk_a_phone_and_paper(pages, page):
     assert SHIPPED
+    width = page.viewport_size["width"]
     for path in [*pages.values(), *SHIPPED]:
         page.goto(path.as_uri())
+        assert page.evaluate("[...document.images].every(i => i.naturalWidth > 0 && i.alt)"), path
+        assert page.locator("ul.answer").first.bounding_box()["y"] < 200, path
+        links = "[...document.querySelectorAll('a[href^=\"#\"]')]"
         assert page.evaluate(
-            "[...document.images].every(image => image.naturalWidth > 0 && image.alt)"
-        ), path
+            f"{links}.every(a => document.getElementById(a.getAttribute('href').slice(1)))"
+        )
+        page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
-        assert page.locator("ul.answer").bounding_box()["y"] < 200
+        assert page.evaluate(SMALLEST_TEXT) >= 11, path
+        if width == 390:
+            page.wait_for_function(f"{SCROLLING}.every(box => box.previousSibling.offsetHeight)")
+            continue
+        assert page.evaluate(f"{SCROLLING}.length") == 0, path
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": A4_TEXT_WIDTH, "height": 1000})
+        assert page.evaluate(f"{SCROLLING}.length") == 0, path
+        page.emulate_media(media="screen")
+        page.set_viewport_size({"width": width, "height": 800})
 
 
-def test_each_slider_moves_the_curves_to_the_exact_values(pages, page):
+def test_a_sweep_opens_with_its_prior_its_lesson_and_a_figure(pages, page):
     page.goto(pages["sweep"].as_uri())
-    handles = page.get_by_role("slider")
-    handles.nth(2).wait_for()
+    opening = page.locator("ul.answer").first.inner_text()
+    assert "Beta(0.571429, 1.42857)" in opening
+    risks = [
+        MODEL.with_strength(30).risk(name, n=20, theta=0.6).mse
+        for name in ("posterior_mean", "mle")
+    ]
+    assert f"{float(risks[0] / risks[1]):.2g} times the MLE's at θ = 0.6" in opening
+    assert page.locator("figure").first.bounding_box()["y"] < 700
+    assert page.get_by_text("Checks passed").is_visible()
+    assert not page.get_by_text("fits converged").is_visible()
+
+
+def test_names_stay_text_and_only_verdicts_are_coloured(pages, page):
+    page.goto(pages["fit"].as_uri())
+    assert page.locator("svg text:visible", has_text="東京").count() >= 2
+    assert page.locator("td", has_text="pass").count() > 0
+    assert page.locator("td.good").count() == 0
+    page.goto(pages["validation"].as_uri())
+    assert page.locator("td.good").count() > 0
+
+
+def test_the_explorer_shows_the_exact_values_at_the_sweeps_own_theta(pages, page):
+    page.goto(pages["sweep"].as_uri())
+    page.wait_for_function("Bokeh.documents[0]?.is_idle")
+    theta = page.get_by_role("slider", name="true θ")
+    assert theta.get_attribute("aria-valuetext") == "0.6"
+    page.get_by_role("slider", name="sample size").press("ArrowRight")
+    page.get_by_role("slider", name="strength").press("ArrowLeft")
+    theta.press("ArrowRight")
+    assert theta.get_attribute("aria-valuetext") == "0.62"
+
+    weak = MODEL.with_strength(2)
+    risk = weak.risk("posterior_mean", n=80, theta=0.62)
+    expected = [risk.bias, risk.variance, risk.mse, weak.coverage(n=80, theta=0.62)]
+    row = page.locator(".readout tr", has_text="posterior mean").locator("td.number")
+    shown = [float(text.replace("−", "-")) for text in row.all_inner_texts()]
+    assert shown == pytest.approx([float(value) for value in expected], rel=5e-3)
+    assert page.locator(".prior-name").inner_text() == weak.prior_name
 
     def curve(name, column):
-        return page.evaluate(
-            f"Array.from(Bokeh.documents[0].get_model_by_name('{name}').data['{column}'])"
-        )
+        source = f"Bokeh.documents[0].get_model_by_name('{name}')"
+        return page.evaluate(f"Array.from({source}.data['{column}'])")
 
-    plot = page.locator(".widgets").nth(1)
-    for i, key in enumerate(["ArrowRight", "ArrowLeft", "ArrowRight"]):
-        before = plot.screenshot()
-        handles.nth(i).press(key)
-        page.wait_for_timeout(300)
-        assert plot.screenshot() != before
-    thetas, weak = curve("along_theta", "x"), MODEL.with_strength(2)
-    assert curve("along_theta", "map mse") == pytest.approx(
-        weak.risk("map", n=80, theta=thetas).mse.values
-    )
-    bias = weak.risk("posterior_mean", n=[5, 20, 80], theta=thetas[21]).bias.values
-    assert curve("along_n", "posterior_mean bias") == pytest.approx(bias)
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    map_risk = weak.risk("map", n=80, theta=curve("along_theta", "x")).mse.values
+    assert curve("along_theta", "c1_2") == pytest.approx(map_risk)
+    bias = weak.risk("posterior_mean", n=[5, 20, 80], theta=0.62).bias.values
+    assert curve("along_n", "c2_0") == pytest.approx(bias)
+    page.locator(".plots > div").first.hover(position={"x": 150, "y": 80})
+    page.locator(".bk-tooltip-content", has_text="posterior mean").wait_for(timeout=10_000)

@@ -16,7 +16,8 @@ from conjugacy.cli.main import run
 from conjugacy.reporting.explorer import explorer
 from conjugacy.reporting.figures.style import plain_names
 from conjugacy.reporting.numbers import labels, with_error
-from conjugacy.reporting.sweep_findings import findings, risk_table
+from conjugacy.reporting.sweep_findings import risk_table
+from conjugacy.reporting.sweep_opening import findings
 
 BETA = BetaBernoulli(alpha=2, beta=5)
 NEAR_250 = NormalNormal(prior_mean=250, prior_sd=0.5, noise_sd=0.5)

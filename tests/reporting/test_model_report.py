@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from conjugacy import BetaBernoulli, plots, report, sweep
-from conjugacy.reporting.page import Heading, Picture, Table
+from conjugacy.reporting.blocks import Heading, Picture, Table
 from synthetic_sweeps import put, synthetic
 
 AWKWARD = r"<b>$\nope$"

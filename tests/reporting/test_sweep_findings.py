@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 from conjugacy import BetaBernoulli, GammaPoisson, NormalInverseGamma, NormalNormal, sweep
-from conjugacy.reporting.sweep_findings import findings, risk_table
+from conjugacy.reporting.sweep_findings import risk_table
+from conjugacy.reporting.sweep_opening import findings
 from conjugacy.reporting.sweep_verdicts import judge_simulation
 
 NORMAL = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1)

@@ -118,8 +118,8 @@ def _show(result: "xr.DataTree") -> None:
         terminal.say([short_table_title(result, _MOST_ROWS_SHOWN)])
         terminal.say(findings(result), bullet="- ")
     else:
-        from conjugacy.reporting import sweep_findings
+        from conjugacy.reporting import sweep_findings, sweep_opening
 
         title = "Risk (MSE) of the posterior mean, beside the MLE's"
+        terminal.say(sweep_opening.findings(result), bullet="- ")
         terminal.show(sweep_findings.risk_table(result, _MOST_ROWS_SHOWN), title)
-        terminal.say(sweep_findings.findings(result), bullet="- ")

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from conjugacy.reporting.page import Table
+from conjugacy.reporting.blocks import Table
 from conjugacy.reporting.streams import as_printed
 
 _SECONDS_TO_FIRST_ESTIMATE = 3

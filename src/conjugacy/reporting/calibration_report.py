@@ -5,8 +5,9 @@ import pandas as pd
 import xarray as xr
 
 from conjugacy.calibration import judging, uniformity, wording
+from conjugacy.reporting.blocks import Block, Bullets, Heading, Picture, Table, Text
 from conjugacy.reporting.numbers import level, number, rough_chance
-from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
+from conjugacy.reporting.page import Page
 from conjugacy.reporting.provenance import provenance
 from conjugacy.storage.results import settings_of
 

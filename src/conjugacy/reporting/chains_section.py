@@ -2,8 +2,8 @@
 
 import xarray as xr
 
+from conjugacy.reporting.blocks import Block, Heading, Picture, Table
 from conjugacy.reporting.figures import chains
-from conjugacy.reporting.page import Block, Heading, Picture, Table
 
 
 def chains_section(result: xr.DataTree, prob: float) -> list[Block]:

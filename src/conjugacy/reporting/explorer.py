@@ -1,67 +1,40 @@
 """Sliders over exact curves. The browser only picks among values that Python computed."""
 
-from typing import NamedTuple
+import base64
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import xarray as xr
 from bokeh.embed import components
-from bokeh.models import ColumnDataSource, CustomJS, Select, Slider, Span
+from bokeh.models import ColumnDataSource, CustomJSHover, HoverTool, Span
 from bokeh.plotting import figure
 from bokeh.resources import Resources
+from matplotlib.colors import to_hex
+from matplotlib.lines import Line2D
 
-from conjugacy.reporting.cell_names import CellNames
-from conjugacy.reporting.figures.style import ESTIMATOR_COLOURS, ESTIMATOR_NAMES, GREY
+from conjugacy.reporting.blocks import KeyEntry, Widget
+from conjugacy.reporting.cell_names import CellNames, prior_title
+from conjugacy.reporting.curves import curves_of, prior_names
+from conjugacy.reporting.figures.panels import Look, looks_of
+from conjugacy.reporting.figures.style import ESTIMATOR_NAMES, GREY, spaced
 from conjugacy.reporting.figures.sweep import MEASURE_NAMES
-from conjugacy.reporting.numbers import digits_to_tell_apart, number
-from conjugacy.reporting.page import Widgets
-from conjugacy_models.checks import Array
-
-_DASHES = {
-    "mle": "dashed",
-    "map": "dashdot",
-    "posterior_mean": "solid",
-    "posterior_median": "dotted",
-}
-
-# `values` is laid out as (prior, strength, n, column, point).
-_SHOW = """
-const p = names.indexOf(prior.value), points = thetas[p].length;
-const first = (p * strengths[0].length + strength.value) * sizes.length;
-const at = (i, c, t) => values[((first + i) * columns.length + c) * points + t];
-const byTheta = {x: thetas[p]}, byN = {x: sizes};
-columns.forEach((column, c) => {
-  byTheta[column] = thetas[p].map((_, t) => at(n.value, c, t));
-  byN[column] = sizes.map((_, i) => at(i, c, theta.value));
-});
-along_theta.data = byTheta;
-along_n.data = byN;
-theta_mark.location = thetas[p][theta.value];
-n_mark.location = sizes[n.value];
-n.title = "sample size n = " + sizes[n.value];
-strength.title = "prior strength m = " + strengths[p][strength.value];
-theta.title = "true θ = " + theta_labels[p][theta.value];
-"""
+from conjugacy.reporting.numbers import labels
+from conjugacy.reporting.page import template
+from conjugacy.reporting.pictures import swatch
 
 
-class _Grid(NamedTuple):
-    """The curves, arranged for the sliders."""
+class _Prior(TypedDict):
+    """What the page's script knows of one prior."""
 
-    priors: list[str]
-    strengths: list[list[str]]  # labels, by prior
-    sizes: list[int]
-    measures: list[str]
-    columns: list[str]  # one for each estimator and measure
-    thetas: Array  # (prior, point)
-    theta_labels: list[list[str]]
-    values: Array  # (prior, strength, n, column, point)
-
-
-class _Position(NamedTuple):
-    """Where each slider stands."""
-
-    strength: int
-    n: int
-    theta: int
+    title: str
+    names: list[str]
+    strengths: list[str]
+    thetas: list[float]
+    theta_labels: list[str]
+    start: int
+    """The θ that the slider starts on: one of the sweep's own."""
+    values: str
+    """Little-endian doubles in base 64, laid out as (strength, n, estimator, measure, θ)."""
 
 
 class _View(NamedTuple):
@@ -69,135 +42,120 @@ class _View(NamedTuple):
 
     source: ColumnDataSource
     mark: Span
+    label: str
+    scale: str
+    ticks: list[int]
 
 
-def explorer(result: xr.DataTree) -> Widgets:
-    grid = _arrange(result)
-    start = _Position(
-        strength=len(grid.strengths[0]) // 2,
-        n=(len(grid.sizes) - 1) // 2,
-        theta=len(grid.thetas[0]) // 2,
-    )
-    controls = _controls(grid, start)
-    shown = grid.values[0, start.strength]
-    along_theta = _view("along_theta", grid.thetas[0], grid.columns, shown[start.n], start.theta)
-    by_size = shown[:, :, start.theta].T
-    along_n = _view("along_n", np.array(grid.sizes), grid.columns, by_size, start.n)
+def explorer(result: xr.DataTree) -> Widget:
+    saved = result["curves"].to_dataset()
+    estimators = saved["estimator"].values.tolist()
+    measures = saved["measure"].values.tolist()
+    sizes = np.unique(saved["n"]).tolist()
+    exists = saved["value"].notnull().any(["curve", "point"]).values
+    looks = looks_of(estimators)
 
-    show = CustomJS(
-        code=_SHOW,
-        args={
-            **controls,
-            "along_theta": along_theta.source,
-            "theta_mark": along_theta.mark,
-            "along_n": along_n.source,
-            "n_mark": along_n.mark,
-            "names": grid.priors,
-            "sizes": grid.sizes,
-            "strengths": grid.strengths,
-            "thetas": grid.thetas.tolist(),
-            "theta_labels": grid.theta_labels,
-            "columns": grid.columns,
-            "values": grid.values.ravel(),
-        },
-    )
-    for control in controls.values():
-        control.js_on_change("value", show)
+    def view(name: str, label: str, scale: str, ticks: list[int]) -> _View:
+        # The script fills these in. A column is named by its estimator's and measure's places.
+        columns = [f"c{row}_{column}" for row, column in np.ndindex(exists.shape)]
+        source = ColumnDataSource({key: [1.0] for key in ("x", *columns)}, name=f"along_{name}")
+        mark = Span(dimension="height", line_color=GREY, name=f"{name}_mark")
+        return _View(source, mark, label, scale, ticks)
 
-    n_scale = "log" if grid.sizes[0] > 0 else "linear"
-    plots = [_plot(along_theta, measure, "true θ", "linear") for measure in grid.measures]
-    plots += [_plot(along_n, measure, "sample size n", n_scale) for measure in grid.measures]
-    script, divs = components([*controls.values(), *plots])
-    wrapped = [f"<div>{div}</div>" for div in divs]
-    library = Resources(mode="inline", components=["bokeh", "bokeh-widgets"], log_level="warn")
-    return Widgets(
-        key={ESTIMATOR_NAMES[name]: colour for name, colour in ESTIMATOR_COLOURS.items()},
-        groups=[wrapped[: len(controls)], wrapped[len(controls) :]],
-        scripts=library.render_js() + script,
-    )
+    views = [view("theta", "true θ", "linear", ticks=[])]
+    if len(sizes) > 1:
+        scale = "log" if sizes[0] > 0 else "linear"
+        views.append(view("n", "sample size n", scale, ticks=spaced(sizes, 4).tolist()))
+    plots = []
+    for along in views:
+        for place, measure in enumerate(measures):
+            drawn = {
+                f"c{row}_{place}": estimator
+                for row, estimator in enumerate(estimators)
+                if exists[row, place]
+            }
+            plots.append(_plot(along, measure, drawn, looks))
+    script, divs = components(plots)
 
-
-def _arrange(result: xr.DataTree) -> _Grid:
-    """The saved curves run through each prior, then each strength, then each n."""
-    curves = result["curves"].to_dataset()
-    pairs = zip(curves["model"].values, curves["prior"].values, strict=True)
-    priors = list(dict.fromkeys(f"{model}: {prior}" for model, prior in pairs))
-    sizes = np.unique(curves["n"]).tolist()
-    measures = curves["measure"].values.tolist()
-    estimators = curves["estimator"].values
-    columns = [_column(estimator, measure) for estimator in estimators for measure in measures]
-    points = curves.sizes["point"]
-    shape = (len(priors), -1, len(sizes))
-    thetas = curves["theta"].values.reshape(*shape, points)[:, 0, 0]
-    strengths = curves["strength"].values.reshape(shape)[:, :, 0]
-    names = CellNames(result)
-    return _Grid(
-        priors=priors,
-        strengths=[[names.value("strength", strength) for strength in row] for row in strengths],
-        sizes=sizes,
-        measures=measures,
-        columns=columns,
-        thetas=thetas,
-        theta_labels=[_theta_labels(row) for row in thetas],
-        values=curves["value"].values.reshape(*shape, len(columns), points),
+    key = []
+    for estimator, look in looks.items():
+        line = Line2D([], [], color=look.colour, linestyle=look.dashes, linewidth=2)
+        key.append(KeyEntry(ESTIMATOR_NAMES.get(estimator, estimator), swatch(line, estimator)))
+    return Widget(
+        template("explorer.html").render(
+            data={"priors": _priors(result), "sizes": sizes},
+            key=key,
+            measures=[MEASURE_NAMES[measure] for measure in measures],
+            divs=divs,
+            library=Resources(mode="inline", components=["bokeh"], log_level="warn").render_js(),
+            script=script,
+        )
     )
 
 
-def _column(estimator: str, measure: str) -> str:
-    """Bokeh names a column by one string."""
-    return f"{estimator} {measure}"
+def _priors(result: xr.DataTree) -> list[_Prior]:
+    cells = result["summary"].to_dataset()
+    cell_names = CellNames(result)
+    priors = []
+    for (model, prior), names in prior_names(result).items():
+        curves = curves_of(result, model, prior)
+        thetas = curves["theta"].values
+        theta_labels = labels(thetas)
+        swept = np.unique(cells["theta"][cells["model"] == model].dropna("cell"))
+        entry = _Prior(
+            title=prior_title(model, prior),
+            names=names,
+            strengths=[cell_names.value("strength", m) for m in curves["strength"].values],
+            thetas=thetas.tolist(),
+            theta_labels=[theta_labels[theta] for theta in thetas],
+            start=int(np.abs(thetas - swept[swept.size // 2]).argmin()),
+            values=base64.b64encode(curves.values.astype("<f8").tobytes()).decode(),
+        )
+        priors.append(entry)
+    return priors
 
 
-def _controls(grid: _Grid, start: _Position) -> dict[str, Select | Slider]:
-    return {
-        "prior": Select(
-            title="prior", options=grid.priors, value=grid.priors[0], sizing_mode="stretch_width"
-        ),
-        "n": _slider("sample size n", [str(size) for size in grid.sizes], start.n),
-        "strength": _slider("prior strength m", grid.strengths[0], start.strength),
-        "theta": _slider("true θ", grid.theta_labels[0], start.theta),
-    }
-
-
-def _slider(title: str, labels: list[str], position: int) -> Slider:
-    return Slider(
-        title=f"{title} = {labels[position]}",
-        start=0,
-        end=max(len(labels) - 1, 1),
-        value=position,
-        show_value=False,
-        sizing_mode="stretch_width",
-        disabled=len(labels) == 1,
-    )
-
-
-def _view(name: str, x: Array, columns: list[str], curves: Array, position: int) -> _View:
-    source = ColumnDataSource({"x": x, **dict(zip(columns, curves, strict=True))}, name=name)
-    mark = Span(location=float(x[position]), dimension="height", line_color=GREY)
-    return _View(source, mark)
-
-
-def _theta_labels(thetas: Array) -> list[str]:
-    digits = digits_to_tell_apart(thetas, 4)
-    return [number(theta, digits) for theta in thetas]
-
-
-def _plot(view: _View, measure: str, xlabel: str, scale: str) -> figure:
+def _plot(view: _View, measure: str, drawn: dict[str, str], looks: dict[str, Look]) -> figure:
+    """`drawn` has the estimator of each column."""
     plot = figure(
-        height=230,
+        height=220,
         sizing_mode="stretch_width",
-        x_axis_label=xlabel,
+        x_axis_label=view.label,
         y_axis_label=MEASURE_NAMES[measure],
-        x_axis_type=scale,
+        x_axis_type=view.scale,
         toolbar_location=None,
         tools="",
     )
-    for estimator, colour in ESTIMATOR_COLOURS.items():
-        column = _column(estimator, measure)
-        dash = _DASHES[estimator]
-        plot.line("x", column, source=view.source, color=colour, line_width=2, line_dash=dash)
-        if len(view.source.data["x"]) == 1:
-            plot.scatter("x", column, source=view.source, color=colour, size=7)
+    tooltips = [(view.label, "@x{custom}")]
+    for column, estimator in drawn.items():
+        look = looks[estimator]
+        dashes = [] if look.dashes == "-" else [round(2 * length) for length in look.dashes[1]]
+        line = plot.line(
+            "x",
+            column,
+            source=view.source,
+            color=to_hex(look.colour),
+            line_width=2,
+            line_dash=dashes,
+        )
+        tooltips.append((ESTIMATOR_NAMES.get(estimator, estimator), f"@{column}{{custom}}"))
+    formatters = {f"@{column}": CustomJSHover(code="return readable(value)") for column in drawn}
+    formatters["@x"] = CustomJSHover(code="return String(value)")
+    plot.add_tools(
+        HoverTool(
+            renderers=[line],
+            tooltips=tooltips,
+            formatters=formatters,
+            mode="vline",
+            line_policy="nearest",
+            attachment="vertical",
+        )
+    )
     plot.add_layout(view.mark)
     plot.axis.axis_label_text_font_style = "normal"
+    plot.axis.major_label_text_font_size = "12px"
+    if view.ticks:
+        plot.xaxis.ticker = view.ticks
+    else:
+        plot.xaxis.ticker.desired_num_ticks = 4
     return plot

@@ -4,7 +4,7 @@ import json
 
 import xarray as xr
 
-from conjugacy.reporting.page import Block, Code, Heading, Text
+from conjugacy.reporting.blocks import Block, Code, Folded, Heading, Text
 from conjugacy.storage.results import settings_of
 
 
@@ -18,4 +18,8 @@ def provenance(result: xr.DataTree) -> list[Block]:
     blocks: list[Block] = [Heading("To reproduce this")]
     if "command" in result.attrs:
         blocks.append(Code(result.attrs["command"]))
-    return [*blocks, Code("\n".join(settings)), Text(f"Made with {libraries}.")]
+    return [
+        *blocks,
+        Folded("All the settings", [Code("\n".join(settings))]),
+        Text(f"Made with {libraries}."),
+    ]

@@ -14,22 +14,22 @@ from numpy.typing import ArrayLike
 
 from conjugacy import defaults
 from conjugacy.reporting import claims, study_terms, validation_report
-from conjugacy.reporting.figures.panels import Panel, panels
-from conjugacy.reporting.numbers import plural
-from conjugacy.reporting.page import (
-    HTML_FILE,
-    MARKDOWN_FILE,
+from conjugacy.reporting.blocks import (
     Block,
     Bullets,
     Code,
+    Folded,
     Formula,
     Heading,
     Links,
-    Page,
     Picture,
     Table,
     Text,
 )
+from conjugacy.reporting.checks import Check, failed_checks
+from conjugacy.reporting.figures.panels import Panel, panels
+from conjugacy.reporting.numbers import plural
+from conjugacy.reporting.page import HTML_FILE, MARKDOWN_FILE, Page
 from conjugacy.reporting.streams import spell_out_missing_symbols
 from conjugacy.storage.folder import Folder, open_folder
 from conjugacy.storage.results import library_versions
@@ -47,8 +47,8 @@ class Study:
     question : str
         The title of the page.
     args : sequence of str, optional
-        The flags `--out`, `--quick`, `--seed` and `--overwrite`. By default they are read from
-        the command line.
+        The flags `--out`, `--quick`, `--seed`, `--overwrite` and `--index`. By default they are
+        read from the command line.
 
     Attributes
     ----------
@@ -84,6 +84,7 @@ class Study:
         self.quick: bool = options.quick
         self.seed: int = options.seed
         self.overwrite: bool = options.overwrite
+        self._index: str | None = options.index
         self._answers: list[str] = []
         self._settings: dict[str, str] = {}
         self._symbols: dict[str, str] = {}
@@ -161,7 +162,7 @@ class Study:
         """
         if not isinstance(figure, Figure):
             figure = panels(figure, columns)
-        self._blocks.append(Picture.of(figure, alt))
+        self._blocks.append(Picture.of(figure, alt, with_png=True))
 
     def table(self, table: pd.DataFrame, digits: int = 4) -> None:
         """Add a table's columns, with numbers rounded to `digits` significant digits."""
@@ -220,11 +221,18 @@ class Study:
     def page(self) -> Page:
         """The page as it stands, which shows in a notebook."""
         answers = list(self._answers)
+        verdicts = claims.verdicts(self._claims)
         if self._claims:
-            agreed = sum(claims.verdicts(self._claims))
             checked = plural(len(self._claims), "claim")
-            answers.append(f"{agreed} of {checked} checked below agree with simulation or MCMC.")
+            answers.append(
+                f"{sum(verdicts)} of {checked} checked below agree with simulation or MCMC."
+            )
+        checks = [
+            Check(f"This claim DISAGREES: {claim.statement}", passed=agrees)
+            for claim, agrees in zip(self._claims, verdicts, strict=True)
+        ]
         blocks: list[Block] = [
+            *failed_checks(checks),
             Bullets(answers, answer=True),
             *_listed("Settings", "{}: {}", self._settings),
             *_listed("Symbols and terms", "{}: {}.", self._symbols),
@@ -232,7 +240,7 @@ class Study:
             *self._checked_claims(),
             *self._how_to_reproduce(),
         ]
-        return Page(self.question, blocks)
+        return Page(self.question, blocks, self._index)
 
     def write(self) -> None:
         """Write the page as HTML and as Markdown, and print its answer.
@@ -261,11 +269,13 @@ class Study:
     def _checked_claims(self) -> list[Block]:
         if not self._claims:
             return []
-        return [
-            Heading("The claims, checked"),
+        detail: list[Block] = [
             Text(claims.rule(self._claims)),
             Table.of(claims.claims_table(self._claims)),
         ]
+        if self.agrees:
+            detail = [Folded("Every claim agrees with simulation or MCMC.", detail)]
+        return [Heading("The claims, checked"), *detail]
 
     def _how_to_reproduce(self) -> list[Block]:
         script = Path(self._script.resolve().parent.name, self._script.name).as_posix()
@@ -296,5 +306,8 @@ def _make_parser(question: str, default_out: Path) -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--overwrite", action="store_true", help="replace files that this study did not write"
+    )
+    parser.add_argument(
+        "--index", metavar="TITLE", help="link back to the page in the folder above"
     )
     return parser

@@ -5,6 +5,7 @@ import xarray as xr
 
 from conjugacy.reporting import sweep_verdicts
 from conjugacy.reporting.cell_names import CellNames, prior_title
+from conjugacy.reporting.checks import Check
 from conjugacy.reporting.numbers import number, percent, plural, with_error
 from conjugacy.storage.results import CELL_COLUMNS, settings_of
 from conjugacy_models.model import ESTIMATORS
@@ -26,7 +27,7 @@ def _estimator_name(estimator: str) -> str:
     return estimator.replace("_", " ") if "_" in estimator else estimator.upper()
 
 
-def about_simulation(result: xr.DataTree, names: CellNames) -> list[str]:
+def about_simulation(result: xr.DataTree, names: CellNames) -> list[Check]:
     replications = settings_of(result)["replications"]
     if not replications:
         return []
@@ -42,15 +43,16 @@ def about_simulation(result: xr.DataTree, names: CellNames) -> list[str]:
     if verdict.agrees:
         if verdict.within_two_mcse < (verdict.usual_share - 0.1) * verdict.figures:
             sentence += ". A cell's figures share its data and miss together, so that can be chance"
-        return [f"{sentence}."]
+        return [Check(f"{sentence}.", True, "simulation agrees with the exact values")]
     worst = summary.sel(verdict.worst._asdict())
     estimator = _estimator_name(verdict.worst.estimator)
     simulated = with_error(float(worst["simulated"]), float(worst["simulated_mcse"]))
-    return [
+    sentence = (
         f"{sentence}. Furthest out is the {estimator}'s {_MEASURES[verdict.worst.measure]}, "
         f"{simulated} against {number(worst['exact'], 6)} "
         f"({_locate(summary, verdict.worst.cell, names)}). Rely on neither figure."
-    ]
+    )
+    return [Check(sentence, passed=False)]
 
 
 def _by_quadrature(result: xr.DataTree, cells: xr.Dataset) -> xr.DataArray:
@@ -74,7 +76,7 @@ def _about_failures(failed: xr.Dataset, fits: int) -> str:
 def _convergence(sound: xr.Dataset, replications: int) -> str:
     return (
         f"{sound.sizes['cell'] * replications:,} fits converged "
-        f"({int(sound['rerun_fits'].sum()):,} were run longer; "
+        f"({int(sound['rerun_fits'].sum()):,} run longer; "
         f"R-hat ≤ {float(sound['max_rhat'].max()):.3f}, ESS ≥ {int(sound['min_ess'].min()):,}, "
         f"{plural(int(sound['divergences'].sum()), 'divergence')})"
     )
@@ -111,7 +113,7 @@ def _disagreement(cells: xr.Dataset, off: xr.DataArray, names: CellNames) -> str
     )
 
 
-def about_mcmc(result: xr.DataTree, names: CellNames) -> list[str]:
+def about_mcmc(result: xr.DataTree, names: CellNames) -> list[Check]:
     if "diagnostics" not in result:
         return []
     replications = settings_of(result)["replications"]
@@ -136,14 +138,18 @@ def about_mcmc(result: xr.DataTree, names: CellNames) -> list[str]:
             f"MCMC and quadrature DISAGREE {_disagreement(cells, off_quadrature, names)} "
             "Either may be wrong, so rely on neither the exact nor the MCMC figures there."
         )
+    checks = [Check(sentence, passed=False) for sentence in sentences]
     if failed.all():
-        return sentences
+        return checks
     sound = cells.sel(cell=~failed)
     if off.any():
-        return [*sentences, f"By their own diagnostics, {_convergence(sound, replications)}."]
+        return [
+            *checks,
+            Check(f"By their own diagnostics, {_convergence(sound, replications)}.", None),
+        ]
     scope = " in the other cells" if failed.any() else ""
     agreement = (
         f"MCMC agrees with the exact posteriors{scope}: all {_convergence(sound, replications)}. "
         f"{_gaps(sound)}"
     )
-    return [*sentences, agreement]
+    return [*checks, Check(agreement, True, f"MCMC agrees with the exact posteriors{scope}")]

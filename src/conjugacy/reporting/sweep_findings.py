@@ -17,7 +17,6 @@ from conjugacy.reporting.numbers import (
     plural,
     with_error,
 )
-from conjugacy.reporting.sweep_agreement import about_mcmc, about_simulation
 from conjugacy.storage.results import CELL_COLUMNS, settings_of
 from conjugacy_models.model import ESTIMATORS
 
@@ -151,7 +150,7 @@ def _about_coverage(cells: pd.DataFrame, subject: str, prob: float, names: CellN
     return [f"{subject} is {covered}% ({names.where(lowest)})."]
 
 
-def _about_priors(result: xr.DataTree, names: CellNames) -> list[str]:
+def about_priors(result: xr.DataTree, names: CellNames) -> list[str]:
     settings = settings_of(result)
     priors = list(cell_table(result).groupby(["model", "prior"], sort=False))
     prob = settings["prob"]
@@ -180,21 +179,17 @@ def _about_priors(result: xr.DataTree, names: CellNames) -> list[str]:
     return about
 
 
-def findings(result: xr.DataTree) -> list[str]:
-    names = CellNames(result)
-    return [
-        *_about_priors(result, names),
-        *about_simulation(result, names),
-        *about_mcmc(result, names),
-    ]
-
-
 def _at_one_value(cells: pd.DataFrame, column: str, position: float) -> pd.DataFrame:
     """Each prior's cells at one of its own values, so that no prior is left out."""
     by_prior = cells.groupby(["model", "prior"])[column]
     rank = by_prior.rank(method="dense") - 1
     chosen = (position * (by_prior.transform("nunique") - 1)).round()
     return cells[cells[column].isna() | (rank == chosen)]
+
+
+def typical_cells(cells: pd.DataFrame) -> pd.DataFrame:
+    """Each prior's cells at one middling strength and one middling n."""
+    return _at_one_value(_at_one_value(cells, "strength", _TABLE_STRENGTH), "n", _TABLE_N)
 
 
 def risk_table(result: xr.DataTree, most: int) -> pd.DataFrame:

@@ -3,15 +3,17 @@
 import pandas as pd
 import xarray as xr
 
+from conjugacy.reporting.blocks import Block, Heading, Picture, Table, Text
 from conjugacy.reporting.cell_names import AXES, CellNames, prior_title
 from conjugacy.reporting.chains_section import chains_section
 from conjugacy.reporting.explorer import explorer
 from conjugacy.reporting.figures import sweep as figures
 from conjugacy.reporting.figures.kept_fits import plot_posteriors
 from conjugacy.reporting.numbers import level
-from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
+from conjugacy.reporting.page import Page
 from conjugacy.reporting.provenance import provenance
-from conjugacy.reporting.sweep_findings import findings, risk_table
+from conjugacy.reporting.sweep_findings import risk_table
+from conjugacy.reporting.sweep_opening import opening, over_the_grid
 from conjugacy.storage.results import settings_of, summary_table
 
 _MOST_PRIORS = 3
@@ -56,13 +58,13 @@ _DIAGNOSTIC_HEADINGS = {
 
 def sweep_page(result: xr.DataTree) -> Page:
     settings = settings_of(result)
-    blocks: list[Block] = [Bullets(findings(result), answer=True)]
+    blocks: list[Block] = [*opening(result), Heading("Over the whole grid"), over_the_grid(result)]
     if any(model["reference"] == "quadrature" for model in settings["models"]):
         blocks.append(Text(_ABOUT_QUADRATURE))
     about_risks = _ABOUT_RISK_TABLE
     if settings.get("estimators"):
         about_risks += _ABOUT_OWN_RISKS
-    blocks += [Text(about_risks), Table.of(risk_table(result, _RISK_ROWS), digits=3)]
+    blocks += [Text(about_risks), _risk_table(result)]
     for model, rows in summary_table(result).groupby("model", sort=False):
         blocks += _family_section(result, model, rows, level(settings["prob"]))
     if "curves" in result:
@@ -70,6 +72,23 @@ def sweep_page(result: xr.DataTree) -> Page:
     if "posterior" in result:
         blocks += _mcmc_section(result, settings["prob"])
     return Page("Shrinkage, bias and risk", [*blocks, *provenance(result)])
+
+
+def _risk_table(result: xr.DataTree) -> Table:
+    """One column names the cell, so that a phone has room for the figures."""
+    table = risk_table(result, _RISK_ROWS)
+    cells = []
+    for prior, n, strength, theta in table[["prior", "n", "m", "θ"]].itertuples(index=False):
+        settings = [
+            f"n = {n}",
+            f"m = {strength}",
+            "θ drawn" if theta == "drawn" else f"θ = {theta}",
+        ]
+        unbroken = [text.replace(" ", "\N{NO-BREAK SPACE}") for text in settings if "–" not in text]
+        cells.append(f"{prior}: {', '.join(unbroken)}")
+    figures = table.drop(columns=["prior", "n", "m", "θ"])
+    figures.insert(0, "cell", cells)
+    return Table.of(figures, digits=3)
 
 
 def _family_section(result: xr.DataTree, model: str, rows: pd.DataFrame, prob: str) -> list[Block]:

@@ -3,8 +3,9 @@
 import pandas as pd
 import xarray as xr
 
+from conjugacy.reporting.blocks import Block, Bullets, Heading, Picture, Table, Text
 from conjugacy.reporting.numbers import number
-from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
+from conjugacy.reporting.page import Page
 from conjugacy.reporting.provenance import provenance
 from conjugacy.storage.results import summary_table
 from conjugacy.validation.wording import decimal_places

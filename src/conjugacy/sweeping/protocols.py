@@ -191,7 +191,9 @@ class Inference(Part, Protocol):
         """The figures that are known without simulation, when data come from this process."""
         return {}
 
-    def exact_curves(self, process: Process, thetas: Array) -> Mapping[FigureName, Array]:
+    def exact_curves(
+        self, process: Process, thetas: Array, prob: float
+    ) -> Mapping[FigureName, Array]:
         """Exact figures at each of these true values, in place of the process's own."""
         return {}
 

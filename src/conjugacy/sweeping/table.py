@@ -29,7 +29,7 @@ MEASURES = (
     "variance_of_bias",
     "excess_variance",
 )
-CURVE_MEASURES = ("bias", "variance", "mse")
+CURVE_MEASURES = ("bias", "variance", "mse", "coverage")
 FIGURE_DIMS = ("cell", "estimator", "measure")
 
 

@@ -54,12 +54,13 @@ class CurveTask:
     """Exact risk along a curve's true values. `exact_values` reads its result."""
 
     curve: Curve
+    prob: float
     work = 1
 
     @property
     def key(self) -> str:
         cell, thetas = self.curve
-        return digest("curve", _LAYOUT, cell.key, _fingerprints(cell), thetas)
+        return digest("curve", _LAYOUT, cell.key, _fingerprints(cell), thetas, self.prob)
 
     @property
     def user_code(self) -> tuple[str, ...]:
@@ -67,7 +68,7 @@ class CurveTask:
 
     def __call__(self) -> Arrays:
         cell, thetas = self.curve
-        return _as_arrays(cell.inference.exact_curves(cell.process, np.array(thetas)))
+        return _as_arrays(cell.inference.exact_curves(cell.process, np.array(thetas), self.prob))
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ def tasks_of(plan: Plan) -> Iterator[SweepTask]:
             stop = min(start + batch, settings.replications)
             yield ReplicationsTask(cell, settings, start, stop)
     for curve in plan.curves:
-        yield CurveTask(curve)
+        yield CurveTask(curve, plan.settings.prob)
 
 
 def exact_values(arrays: Arrays) -> dict[FigureName, Array]:

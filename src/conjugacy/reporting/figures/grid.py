@@ -24,9 +24,14 @@ class NotebookFigure(Figure):
     """Shows in a notebook without pyplot, whose global state the package leaves alone."""
 
     def _repr_png_(self) -> bytes:
-        from conjugacy.reporting.page import Picture
+        from conjugacy.reporting.figures.export import as_png
 
-        return Picture.of(self, "").png
+        return as_png(self)
+
+    def _repr_svg_(self) -> str:
+        from conjugacy.reporting.figures.export import as_svg
+
+        return as_svg(self, salt=str(id(self)))
 
 
 class Grid(NamedTuple):

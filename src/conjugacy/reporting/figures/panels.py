@@ -8,7 +8,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
 from conjugacy.arguments import explains_wrong_calls, wrong_kind
@@ -33,9 +32,6 @@ _ESTIMATOR_DASHES: dict[str, _Dashes] = {
     "posterior_mean": _SOLID,
     "posterior_median": _DOTTED,
 }
-# Estimators stand a few points apart, so that their error bars can be told apart.
-_DODGE = {"mle": -2.5, "map": 5, "posterior_median": 2.5}
-_POINTS_AN_INCH = 72
 
 
 class _Marker(NamedTuple):
@@ -52,7 +48,7 @@ _MARKERS = {
 }
 
 
-class _Look(NamedTuple):
+class Look(NamedTuple):
     colour: str
     dashes: _Dashes
 
@@ -152,7 +148,7 @@ def panels(
         row_height += 0.35
     grid = make_grid(len(places), ax=ax, columns=columns, row_height=row_height)
 
-    looks = _looks([curve.label for spec in drawn for curve in _curves(spec)])
+    looks = looks_of([curve.label for spec in drawn for curve in _curves(spec)])
     handles: dict[str, Artist] = {
         label: Line2D([], [], color=look.colour, linestyle=look.dashes)
         for label, look in looks.items()
@@ -223,16 +219,16 @@ def _curves(spec: Panel) -> list[Line | Points]:
     return [layer for layer in spec.layers if isinstance(layer, Line | Points)]
 
 
-def _looks(labels: Sequence[str]) -> dict[str, _Look]:
+def looks_of(labels: Sequence[str]) -> dict[str, Look]:
     looks = {}
     others = 0
     for label in dict.fromkeys(labels):
         if label in style.ESTIMATOR_COLOURS:
-            looks[label] = _Look(style.ESTIMATOR_COLOURS[label], _ESTIMATOR_DASHES[label])
+            looks[label] = Look(style.ESTIMATOR_COLOURS[label], _ESTIMATOR_DASHES[label])
             continue
         # Each round of the colours starts one dash pattern later, so no look comes back.
         rounds, colour = divmod(others, len(style.OTHER_COLOURS))
-        looks[label] = _Look(style.OTHER_COLOURS[colour], _DASHES[(others + rounds) % len(_DASHES)])
+        looks[label] = Look(style.OTHER_COLOURS[colour], _DASHES[(others + rounds) % len(_DASHES)])
         others += 1
     return looks
 
@@ -245,7 +241,7 @@ def _set_scales(axes: Axes, spec: Panel) -> None:
         use_log_scale(axes, "y", np.concatenate([np.ravel(curve.y) for curve in curves]))
 
 
-def _draw(axes: Axes, layer: Layer, looks: dict[str, _Look]) -> dict[str, Artist]:
+def _draw(axes: Axes, layer: Layer, looks: dict[str, Look]) -> dict[str, Artist]:
     """Returns any legend entry that the layer needs besides its label's."""
     match layer:
         case Level():
@@ -261,15 +257,15 @@ def _draw(axes: Axes, layer: Layer, looks: dict[str, _Look]) -> dict[str, Artist
     return {}
 
 
-def _draw_line(axes: Axes, line: Line, look: _Look) -> None:
+def _draw_line(axes: Axes, line: Line, look: Look) -> None:
     drawn = axes.plot(line.x, line.y, linewidth=1.6, color=look.colour, linestyle=look.dashes)
     if np.size(line.x) == 1:  # a line through one point would not show
         drawn[0].set(marker="_", markersize=26, markeredgewidth=1.6)
 
 
-def _draw_points(axes: Axes, points: Points, look: _Look) -> dict[str, Artist]:
+def _draw_points(axes: Axes, points: Points, look: Look) -> dict[str, Artist]:
     marker = _MARKERS[checks.choice("method", points.method, _MARKERS)]
-    bars = axes.errorbar(
+    axes.errorbar(
         points.x,
         points.y,
         yerr=2 * np.asarray(points.mcse),
@@ -281,11 +277,6 @@ def _draw_points(axes: Axes, points: Points, look: _Look) -> dict[str, Artist]:
         markersize=marker.size,
         markerfacecolor=marker.face_colour,
     )
-    axes.autoscale_view()
-    inches_aside = _DODGE.get(points.label, 0) / _POINTS_AN_INCH
-    aside = ScaledTranslation(inches_aside, 0, axes.figure.dpi_scale_trans)
-    for artist in bars.get_children():
-        artist.set_transform(axes.transData + aside)
     key = Line2D(
         [],
         [],

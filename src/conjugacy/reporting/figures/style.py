@@ -56,7 +56,7 @@ def plain_names(names: Iterable[str], width: int = 40, lines: int = 2) -> dict[s
 def style_axes(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
-    axes.tick_params(labelsize=8.5, color=GREY)
+    axes.tick_params(labelsize=9, color=GREY)
     axes.grid(color="#e9ecef", linewidth=0.7)
     axes.set_axisbelow(True)
     axes.locator_params(nbins=5)

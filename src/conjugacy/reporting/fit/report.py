@@ -2,13 +2,14 @@
 
 import xarray as xr
 
+from conjugacy.reporting.blocks import Block, Bullets, Heading, Picture, Table, Text
 from conjugacy.reporting.chains_section import chains_section
 from conjugacy.reporting.figures import fit as figures
 from conjugacy.reporting.fit.comparisons import comparison_table
 from conjugacy.reporting.fit.findings import findings, group_table
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.fit.unknown_sd import noise_table
-from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
+from conjugacy.reporting.page import Page
 from conjugacy.reporting.provenance import provenance
 
 _MOST_ROWS = 100

@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from conjugacy.reporting.blocks import Block, Bullets, Heading, Picture, Table, Text
 from conjugacy.reporting.model_sweep import choosing, failures, marks, tables
 from conjugacy.reporting.model_sweep.findings import findings_of
 from conjugacy.reporting.model_sweep.plot_quantities import MOST_BARS, plot_quantities
@@ -14,7 +15,7 @@ from conjugacy.reporting.model_sweep.plot_trends import (
 )
 from conjugacy.reporting.model_sweep.view import SweepView
 from conjugacy.reporting.numbers import level
-from conjugacy.reporting.page import Block, Bullets, Heading, Page, Picture, Table, Text
+from conjugacy.reporting.page import Page
 from conjugacy.reporting.provenance import provenance
 
 _TABLE_ROWS = 24

@@ -120,12 +120,14 @@ class ScalarInference(Inference):
             numbers |= rule.exact_figures(exact)
         return numbers | {_of_posterior("shrinkage"): shrinkage}
 
-    def exact_curves(self, process: Process, thetas: Array) -> dict[FigureName, Array]:
+    def exact_curves(self, process: Process, thetas: Array, prob: float) -> dict[FigureName, Array]:
         if not isinstance(process, DrawnTheta):
             return {}
         likelihood = process.source.likelihood
         curves = self._risks_at(process.n, thetas, likelihood)
         sizes = np.array([float(process.n)])
+        coverage = intervals.coverage_at(self.model, sizes, thetas, prob, likelihood)
+        curves[_of_posterior("coverage")] = np.ravel(coverage)
         for rule in self.extra_rules:
             if rule.estimator:
                 with contextlib.suppress(TooManyOutcomes):

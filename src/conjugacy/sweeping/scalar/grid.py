@@ -23,7 +23,7 @@ from conjugacy_models.model import Model
 from conjugacy_models.options import option
 
 _MOST_CURVES = 1000
-_CURVE_POINTS = 41
+_CURVE_STEPS = 60  # at most
 
 
 class NamedModel(NamedTuple):
@@ -91,7 +91,7 @@ def make_plan(
             curves.append(Curve(drawn, curve_thetas[family]))
 
     arguments = {
-        "models": [_describe(name, model) for name, model in named],
+        "models": [_describe(name, model, priors) for name, model in named],
         "n": sizes,
         "strength": strengths,
         "theta": thetas,
@@ -271,25 +271,43 @@ def _curve_thetas_by_family(
         family = prior.model.family
         if family not in points:
             points[family] = _curve_thetas(prior.model, thetas[family])
-    return points
+    # The curves are saved as one array, so the shorter ones repeat their last point.
+    longest = max(map(len, points.values()))
+    return {family: own + own[-1:] * (longest - len(own)) for family, own in points.items()}
 
 
 def _curve_thetas(model: Model, thetas: list[float]) -> tuple[float, ...]:
-    """Points along θ that reach a little beyond the grid's own and the prior's median."""
+    """The grid's own θ, among round steps that reach beyond them and the prior's median."""
     landmarks = [*thetas, float(model.prior.median())]
     low, high = min(landmarks), max(landmarks)
     margin = (high - low) / 2 or float(_typical_prior(model).width())
     domain = model.likelihood.domain
     first = max(low - margin, domain.lower)
     last = min(high + margin, domain.upper)
-    return tuple(np.linspace(first, last, _CURVE_POINTS).tolist())
+    step = _round_step((last - first) / _CURVE_STEPS)
+    multiples = np.arange(np.ceil(first / step - 1e-9), np.floor(last / step + 1e-9) + 1)
+    decimals = 1 - int(np.floor(np.log10(step)))
+    steps = np.clip(np.round(multiples * step, decimals), domain.lower, domain.upper)
+    is_apart = np.abs(steps[:, None] - thetas).min(axis=1) > 1e-6 * step
+    return tuple(np.unique(np.r_[steps[is_apart] + 0.0, thetas]).tolist())
 
 
-def _describe(name: str, model: Model) -> dict[str, object]:
+def _round_step(at_least: float) -> float:
+    """1, 2 or 5 times a power of ten."""
+    power = 10.0 ** np.floor(np.log10(at_least))
+    return float(next(k * power for k in (1, 2, 5, 10) if k * power >= at_least * (1 - 1e-9)))
+
+
+def _describe(name: str, model: Model, priors: list[_Prior]) -> dict[str, object]:
     return {
         "prior": name,
         "family": model.family,
         "model": repr(model),
+        "names": [
+            prior.model.prior_name
+            for prior in priors
+            if (prior.name, prior.model.family) == (name, model.family)
+        ],
         "reference": model.reference,
         "likelihood": vars(model.likelihood),
     }

@@ -87,10 +87,14 @@ class UnknownSdInference(Inference):
         }
         return figures | _named(PosteriorMean.name, of_posterior)
 
-    def exact_curves(self, process: Process, thetas: Array) -> dict[FigureName, Array]:
+    def exact_curves(self, process: Process, thetas: Array, prob: float) -> dict[FigureName, Array]:
         if not isinstance(process, UnknownSdProcess):
             return {}
-        points = [self._risks(Truth.fixed(theta, self.noise_sd), process.n) for theta in thetas]
+        points = []
+        for theta in thetas:
+            truth = Truth.fixed(theta, self.noise_sd)
+            coverage = {"coverage": unknown_sd.coverage(self.model, truth, float(process.n), prob)}
+            points.append(self._risks(truth, process.n) | _named(PosteriorMean.name, coverage))
         return {name: np.array([point[name] for point in points]) for name in points[0]}
 
     def _risks(self, truth: Truth, n: float) -> dict[FigureName, float]:

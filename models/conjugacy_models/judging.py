@@ -24,6 +24,8 @@ from conjugacy_models.model_core import ESTIMATORS, ModelCore
 if TYPE_CHECKING:
     import xarray as xr
 
+    from conjugacy_models.model import Model
+
 type Estimators = Iterable[str | EstimatorFunction] | Mapping[str, str | EstimatorFunction]
 
 
@@ -33,7 +35,7 @@ def risk(
     *,
     n: Numbers,
     theta: Numbers | None = None,
-    truth: ModelCore | None = None,
+    truth: "Model | None" = None,
 ) -> "xr.Dataset":
     """The exact bias, variance and mean squared error of estimators.
 
@@ -93,7 +95,7 @@ def _risk_of_one(
     given: str | EstimatorFunction,
     n: Numbers,
     theta: Numbers | None,
-    truth: ModelCore | None,
+    truth: "Model | None",
 ) -> "xr.Dataset":
     estimator = _checked_estimator(model, given, n)
     axes = Axes.checked(n, theta, model.likelihood.domain)
@@ -115,7 +117,7 @@ def variance_terms(
     estimator: str | EstimatorFunction,
     *,
     n: Numbers,
-    truth: ModelCore | None = None,
+    truth: "Model | None" = None,
 ) -> "xr.Dataset":
     """The two parts of the error's variance when θ is drawn from the prior.
 
@@ -155,7 +157,7 @@ def coverage(
     *,
     n: Numbers,
     theta: Numbers | None = None,
-    truth: ModelCore | None = None,
+    truth: "Model | None" = None,
     prob: float = DEFAULT_PROB,
     interval: Literal["eti", "hdi"] | IntervalFunction = "eti",
 ) -> "xr.DataArray":
@@ -200,7 +202,7 @@ def width(
     *,
     n: Numbers,
     theta: Numbers | None = None,
-    truth: ModelCore | None = None,
+    truth: "Model | None" = None,
     prob: float = DEFAULT_PROB,
     interval: Literal["eti", "hdi"] | IntervalFunction = "eti",
 ) -> "xr.DataArray":

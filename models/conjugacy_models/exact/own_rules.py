@@ -81,7 +81,9 @@ class OwnRule:
                     f"{self.label} must return one value for each data set: it was given {size}, "
                     f"and returned the shape {part.shape}"
                 )
-            parts.append(np.where(np.ma.getmask(returned), np.nan, part))
+            if isinstance(returned, np.ma.MaskedArray):
+                part = np.where(returned.mask, np.nan, part)
+            parts.append(part.astype(float))
         return parts
 
     def _check_is_constant(self, summary: Summary, index: int, value: Array) -> None:

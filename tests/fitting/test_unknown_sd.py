@@ -176,3 +176,8 @@ def test_many_groups_together_reveal_what_none_does_alone(shift, factor, directi
     data = Sample(n, 10 + factor**0.5 * (mean - 10) + shift, factor * scatter)
     together = check_unknown_sd_prior(MODEL, data, list(map(str, range(100))))["together"]
     assert (together["direction"] if together["conflict"] else None) == direction
+
+
+def test_groups_with_one_mean_are_not_said_to_span_a_range():
+    result = exact_fit({"a": [1, 3], "b": [0, 4], "c": [1, 2, 3]}, flat_prior=True)
+    assert findings(result)[0].startswith("All 3 groups have the same posterior mean. For a it is")

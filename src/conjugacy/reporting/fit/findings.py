@@ -47,6 +47,11 @@ def _estimates(fit: FitRecord) -> list[str]:
         return [f"The posterior mean for {fit.name(i)} is {_estimate(fit, i)}." for i in (0, 1)]
     lowest = table["posterior_mean"].argmin()
     highest = table["posterior_mean"].argmax()
+    if lowest == highest:
+        return [
+            f"All {len(table):,} groups have the same posterior mean. For {fit.name(0)} it is "
+            f"{_estimate(fit, 0)}."
+        ]
     return [
         f"Across {len(table):,} groups, the posterior mean runs from {_estimate(fit, lowest)} for "
         f"group {table['group'][lowest]} to {_estimate(fit, highest)} for group "

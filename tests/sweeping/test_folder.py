@@ -129,7 +129,7 @@ def test_damaged_newer_and_foreign_results(tmp_path):
             load(tmp_path)
     result.attrs["format_version"] = 3
     result.to_netcdf(file)
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
         load(tmp_path)
     xr.DataTree().to_netcdf(file)
     with pytest.raises(ValueError, match="not a conjugacy result"):

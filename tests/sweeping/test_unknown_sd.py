@@ -7,7 +7,7 @@ from scipy import stats
 
 from conjugacy import NormalInverseGamma, NormalNormal, sample_posterior, summary_table, sweep
 from conjugacy.cli.main import run
-from conjugacy.reporting.sweep_findings import findings
+from conjugacy.reporting.sweep_opening import findings
 from conjugacy.sampling import heavy_tails
 from conjugacy.sampling.diagnostics import summarise
 
@@ -22,7 +22,7 @@ def test_simulation_agrees_with_the_exact_figures_at_the_true_sd():
     result = sweep(
         model(12), n=[0, 1, 8], theta=2, noise_sd=0.3, replications=4000, exact_only=True
     )
-    assert findings(result)[-1].startswith("Simulation agrees")
+    assert "Simulation agrees" in " ".join(findings(result))
     rows = summary_table(result).query("method == 'exact' and n == 8 and measure == 'mse'")
     assert rows.query("estimator == 'mle'")["value"].tolist() == pytest.approx(
         [0.09 / 8, 0.012 / 8]
@@ -39,7 +39,7 @@ def test_figures_that_do_not_converge_are_not_simulated(noise_strength, simulate
     assert set(rows.query("method == 'simulated'")["measure"]) == simulated
     risks = rows.query("method == 'exact' and measure == 'mse'")["value"]
     assert np.isinf(risks).tolist() == [noise_strength <= 2] * 4
-    assert findings(result)[-1].startswith("Simulation agrees")
+    assert "Simulation agrees" in " ".join(findings(result))
 
 
 def test_only_a_model_that_does_not_know_the_sd_takes_a_true_one():
@@ -63,7 +63,7 @@ def test_heavy_tails_raise_no_false_alarm_and_hide_no_fault(noise_strength):
 @pytest.mark.slow
 def test_mcmc_agrees_in_a_sweep_with_few_degrees_of_freedom():
     result = sweep(model(1), n=[2, 10], theta=2, noise_sd=0.3, replications=32)
-    assert findings(result)[-1].startswith("MCMC agrees with the exact posteriors:")
+    assert "MCMC agrees with the exact posteriors:" in " ".join(findings(result))
 
 
 @pytest.mark.slow

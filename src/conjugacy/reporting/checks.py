@@ -20,9 +20,12 @@ def failed_checks(checks: Iterable[Check]) -> list[Block]:
 
 
 def other_checks(checks: Sequence[Check]) -> list[Block]:
-    others = [check.sentence for check in checks if check.passed is not False]
-    if not others:
-        return []
-    passed = [check.in_short for check in checks if check.passed]
-    line = f"Checks passed: {'; '.join(passed)}." if passed else "More about the checks"
-    return [Folded(line, [Bullets(others, answer=True, look="plain")])]
+    """A sentence without a verdict stays in view, since it may be a caution."""
+    blocks: list[Block] = []
+    if unjudged := [check.sentence for check in checks if check.passed is None]:
+        blocks.append(Bullets(unjudged, answer=True, look="plain"))
+    passed = dict.fromkeys(check.in_short for check in checks if check.passed)
+    if passed:
+        detail = Bullets([c.sentence for c in checks if c.passed], answer=True, look="plain")
+        blocks.append(Folded(f"Checks passed: {'; '.join(passed)}.", [detail]))
+    return blocks

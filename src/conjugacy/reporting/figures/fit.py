@@ -9,13 +9,14 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from conjugacy.arguments import explains_wrong_calls
+from conjugacy.fitting.batches import select
 from conjugacy.reporting.figures import style
 from conjugacy.reporting.figures.grid import GivenAxes, add_legend, make_grid
 from conjugacy.reporting.figures.kinds import require_kind
 from conjugacy.reporting.figures.log_scale import use_log_scale
 from conjugacy.reporting.figures.names import short_names
 from conjugacy.reporting.figures.panels import Line, panels, posterior_panel
-from conjugacy.reporting.fit.influence import influence
+from conjugacy.reporting.fit.influence import flat_prior, influence
 from conjugacy.reporting.fit.population import median_and_interval
 from conjugacy.reporting.fit.record import FitRecord, worth_of
 from conjugacy.reporting.numbers import level, number
@@ -24,6 +25,7 @@ from conjugacy_models.checks import Array
 MOST_ROWS = 40
 
 _MOST_POOLING_LINES = 300
+_MOST_POOLING_NAMES = 16
 _TITLE_LENGTH = 50
 _MEAN = style.ESTIMATOR_COLOURS["posterior_mean"]
 _MLE = style.ESTIMATOR_COLOURS["mle"]
@@ -147,14 +149,38 @@ def plot_pooling(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
     axes.add_collection(LineCollection(segments, color=style.GREY, linewidth=0.6, alpha=0.7))
     axes.plot(mles, np.ones(len(table)), "x", color=_MLE, markersize=5)
     axes.plot(means, np.zeros(len(table)), "o", color=_MEAN, markersize=4)
-    axes.set_yticks([0, 1], ["posterior mean", "MLE"])
+    axes.set_yticks([0, 1], ["posterior\nmean", "MLE"])
+    _name_groups(axes, table)
     style.label_axes(axes, "", "θ", "estimate")
     return grid.figure
 
 
+def _name_groups(axes: Axes, table: pd.DataFrame) -> None:
+    """Above their MLEs, as many as have room, starting with those that the prior moves most."""
+    mles = table["mle"].to_numpy()
+    least_gap = np.ptp(axes.get_xlim()) / _MOST_POOLING_NAMES
+    moves = np.abs(table["posterior_mean"].to_numpy() - mles)
+    named: list[int] = []
+    for group in np.argsort(-moves, kind="stable"):
+        if np.all(np.abs(mles[named] - mles[group]) >= least_gap):
+            named.append(group)
+    names = short_names(table["group"].iloc[named], 18)
+    for group, name in zip(named, names, strict=True):
+        axes.annotate(
+            style.plain(name, width=18, lines=1),
+            (mles[group], 1),
+            xytext=(0, 9),
+            textcoords="offset points",
+            rotation=90,
+            ha="center",
+            va="bottom",
+            size=9,
+        )
+
+
 @explains_wrong_calls
 def plot_densities(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
-    """Draw the first groups' exact posteriors, with a given prior and any MCMC draws.
+    """Draw the first groups' exact posteriors, with the likelihood, a given prior and any draws.
 
     Parameters
     ----------
@@ -177,6 +203,7 @@ def plot_densities(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figur
     ['new', 'old']
     """
     require_kind(result, "fit")
+    fit = FitRecord(result)
     curves = result["densities"].to_dataset()
     names = result["summary"].to_dataset()["group"].values[: curves.sizes["plotted"]]
     specs = []
@@ -185,9 +212,24 @@ def plot_densities(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figur
         draws = None
         if "posterior" in result:
             draws = result["posterior"].to_dataset()["theta"].values[:, :, group]
-        others = _lines_beside_posterior(result, group)
+        others = _lines_beside_posterior(result, group) + _likelihood(fit, group, at["x"].values)
         specs.append(posterior_panel(name, at["x"].values, at["posterior"].values, draws, others))
     return panels(specs, columns=2 if len(specs) in (2, 4) else 3, ax=ax)
+
+
+def _likelihood(fit: FitRecord, group: int, x: Array) -> list[Line]:
+    """Scaled to an area of 1, it is the posterior under a flat prior."""
+    if fit.table["n"][group] < (2 if fit.likelihood.has_unknown_noise else 1e-12):
+        return []
+    flat = flat_prior(fit).update(select(fit.data, np.array([group])))
+    lower, upper = (float(end[0]) for end in flat.interval(0.95))
+    if not lower < upper:
+        return []
+    # It is followed to where it lies, but not so far that the posterior would become a spike.
+    reach = 4 * np.ptp(x)
+    theta = np.linspace(*np.clip([lower, upper], x[0] - reach, x[-1] + reach), x.size)
+    theta = np.union1d(x, theta)
+    return [Line("likelihood, scaled", theta, flat.pdf(theta[:, None])[:, 0])]
 
 
 def _lines_beside_posterior(result: xr.DataTree, group: int) -> list[Line]:

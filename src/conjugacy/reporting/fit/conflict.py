@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from conjugacy.fitting.notes import AllGroupsCheck, GroupCheck, OwnPriorNotes, WeightCheck
+from conjugacy.reporting.checks import Check
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, rough_chance
 
@@ -12,7 +13,19 @@ MOST_PRIORS_NAMED = 4
 _BORDERLINE = 0.05
 
 
-def conflict(fit: FitRecord) -> list[str]:
+def conflict(fit: FitRecord) -> list[Check]:
+    sentences = _sentences(fit)
+    if not sentences:
+        return []
+    if any(map(_is_conflict, fit.priors)):
+        return [Check(sentence, passed=False) for sentence in sentences]
+    if not any(each["conflict"] for each in fit.priors):
+        return [Check(sentence, passed=None) for sentence in sentences]
+    in_short = "no clear conflict between prior and data"
+    return [Check(sentence, True, in_short) for sentence in sentences]
+
+
+def _sentences(fit: FitRecord) -> list[str]:
     if len(fit.priors) == 1:
         return _with_prior(fit, fit.priors[0]) or _tail_alone(fit.table)
     checked = [each for each in fit.priors if each["conflict"]]

@@ -5,6 +5,8 @@ import pandas as pd
 import xarray as xr
 
 from conjugacy.fitting.notes import OwnPriorNotes
+from conjugacy.reporting.blocks import Block, Bullets
+from conjugacy.reporting.checks import failed_checks, other_checks
 from conjugacy.reporting.fit import scatter, unknown_sd
 from conjugacy.reporting.fit.comparisons import comparisons
 from conjugacy.reporting.fit.conflict import MOST_PRIORS_NAMED, conflict
@@ -21,6 +23,7 @@ from conjugacy.reporting.numbers import (
     to_scale,
     with_error,
 )
+from conjugacy.reporting.page import printed
 
 _WORTH_METHODS: dict[str | None, str] = {
     "strength": "",
@@ -136,9 +139,18 @@ def _learned_prior(fit: FitRecord) -> str:
 
 
 def findings(result: xr.DataTree) -> list[str]:
-    fit = FitRecord(result)
-    return [
+    return list(printed(opening(FitRecord(result))))
+
+
+def opening(fit: FitRecord) -> list[Block]:
+    checks = [
         *scatter.excess_scatter(fit),
+        *conflict(fit),
+        *scatter.scatter_of_counts(fit),
+        *scatter.noise(fit),
+        *mcmc_agreement(fit),
+    ]
+    answers = [
         *_estimates(fit),
         *unknown_sd.noise_estimates(fit),
         *unknown_sd.missing_moments(fit),
@@ -146,11 +158,13 @@ def findings(result: xr.DataTree) -> list[str]:
         *population(fit),
         *_priors(fit),
         *prior_matters(fit),
-        *conflict(fit),
-        *scatter.scatter_of_counts(fit),
-        *scatter.noise(fit),
-        *mcmc_agreement(fit),
-        " ".join([f"Used {plural(result.attrs['rows'], 'row')}.", *fit.notes["reading"]]),
+    ]
+    used = " ".join([f"Used {plural(fit.result.attrs['rows'], 'row')}.", *fit.notes["reading"]])
+    return [
+        *failed_checks(checks),
+        Bullets(answers, answer=True),
+        *other_checks(checks),
+        Bullets([used], answer=True, look="plain"),
     ]
 
 
@@ -163,13 +177,13 @@ def group_table(result: xr.DataTree, most: int) -> pd.DataFrame:
 
     table = {
         "group": rows["group"],
+        "mean": rounded("posterior_mean"),
+        "lower": rounded("lower"),
+        "upper": rounded("upper"),
+        "sd": rounded("posterior_sd"),
         "n": rows["n"],
         "MLE": rounded("mle"),
         "MAP": rounded("map"),
-        "mean": rounded("posterior_mean"),
-        "sd": rounded("posterior_sd"),
-        "lower": rounded("lower"),
-        "upper": rounded("upper"),
         "shrinkage": rows["shrinkage"],
     }
     if fit.is_improper:  # the MAP is then the MLE

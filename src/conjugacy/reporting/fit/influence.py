@@ -47,7 +47,7 @@ class _Comparison(NamedTuple):
     sentence: str
 
 
-def _flat_prior(fit: FitRecord) -> Model:
+def flat_prior(fit: FitRecord) -> Model:
     """As `fit`'s own, but as the limit of a proper prior, which also serves an empty group."""
     if fit.likelihood.has_unknown_noise:
         return FlatMeanAndSd(NO_NOISE_PRIOR)
@@ -60,11 +60,11 @@ def _flat_prior(fit: FitRecord) -> Model:
 
 def _is_comparable(fit: FitRecord) -> Array:
     """Whether each group's data could stand without the prior."""
-    flat = _flat_prior(fit)
+    flat = flat_prior(fit)
     return flat.has_posterior(fit.data) if isinstance(flat, FlatMeanAndSd) else fit.data.n > 0
 
 
-def _data_for_flat_prior(fit: FitRecord) -> Data:
+def _data_forflat_prior(fit: FitRecord) -> Data:
     """NaN for a group that has no posterior under it."""
     if not fit.likelihood.has_unknown_noise:
         return fit.data
@@ -84,7 +84,7 @@ def _centre(fit: FitRecord, posterior: Distribution) -> Array:
 
 def influence(fit: FitRecord) -> Influence:
     table = fit.table
-    flat = _flat_prior(fit).update(_data_for_flat_prior(fit))
+    flat = flat_prior(fit).update(_data_forflat_prior(fit))
     sd = np.where(_is_comparable(fit), _sd(flat), np.nan)
     flat_lower, flat_upper = flat.interval(fit.prob)
     mean, lower, upper = table[["posterior_mean", "lower", "upper"]].to_numpy().T
@@ -177,7 +177,7 @@ def _comparison_under_flat(fit: FitRecord) -> _Comparison:
     stated = fit.notes.get("difference")
     if not stated or not _is_comparable(fit).all():
         return _Comparison(move=0.0, sentence="")
-    model = _flat_prior(fit)
+    model = flat_prior(fit)
     posteriors = model.update(fit.data)
     parts = [Part(GivenPrior(model), np.arange(2))]
     flat = difference_of_two(parts, fit.data, _centre(fit, posteriors), fit.pair, fit.prob)

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 
 from conjugacy.fitting.notes import McmcNotes
+from conjugacy.reporting.checks import Check
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import number, percent, plural, to_scale
 
 _QUANTITY_NAMES = {"mean": "mean", "sd": "sd", "lower": "lower end", "upper": "upper end"}
 
 
-def mcmc_agreement(fit: FitRecord) -> list[str]:
+def mcmc_agreement(fit: FitRecord) -> list[Check]:
     table = fit.table
     if "mcmc_mean" not in table:
         return []
@@ -18,19 +19,20 @@ def mcmc_agreement(fit: FitRecord) -> list[str]:
     found = fit.notes.get("mcmc")
     sound = table.dropna(subset="mcmc_mean")
     unconverged = found["unconverged"] if found else len(table) - len(sound)
-    sentences = []
+    checks = []
     if unconverged:
         rest = "The exact figures stand."
         if not closed_form:
             rest = "So nothing confirms the quadrature there."
-        sentences.append(
+        failure = (
             f"MCMC FAILED for {plural(unconverged, 'group')}, whose MCMC figures are left empty. "
             f"{rest}"
         )
+        checks.append(Check(failure, passed=False))
     if found and found["disagreeing"]:
-        return [*sentences, _disagreement(found, len(table), closed_form)]
+        return [*checks, Check(_disagreement(found, len(table), closed_form), passed=False)]
     if sound.empty:
-        return sentences
+        return checks
 
     reference = "the exact posterior" if closed_form else "the quadrature"
     if fit.is_adjusted:
@@ -47,9 +49,8 @@ def mcmc_agreement(fit: FitRecord) -> list[str]:
             f"MCMC agrees with {reference}: its {compared} are within "
             f"{found['largest_gap_in_mcse']:.1f} Monte Carlo standard errors"
         )
-    else:
-        verdict = f"Against {reference}, {_gaps_alone(sound)}"
-    return [*sentences, f"{verdict} ({health})."]
+        return [*checks, Check(f"{verdict} ({health}).", True, f"MCMC agrees with {reference}")]
+    return [*checks, Check(f"Against {reference}, {_gaps_alone(sound)} ({health}).", passed=None)]
 
 
 def _gaps_alone(sound: pd.DataFrame) -> str:

@@ -2,11 +2,11 @@
 
 import xarray as xr
 
-from conjugacy.reporting.blocks import Block, Bullets, Heading, Picture, Table, Text
+from conjugacy.reporting.blocks import Block, Heading, Picture, Table, Text
 from conjugacy.reporting.chains_section import chains_section
 from conjugacy.reporting.figures import fit as figures
 from conjugacy.reporting.fit.comparisons import comparison_table
-from conjugacy.reporting.fit.findings import findings, group_table
+from conjugacy.reporting.fit.findings import group_table, opening
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.fit.unknown_sd import noise_table
 from conjugacy.reporting.page import Page
@@ -18,7 +18,7 @@ _MOST_ROWS = 100
 def fit_page(result: xr.DataTree) -> Page:
     fit = FitRecord(result)
     blocks: list[Block] = [
-        Bullets(findings(result), answer=True),
+        *opening(fit),
         *_estimates_section(fit),
         *_noise_section(fit),
         *_comparisons_section(fit),
@@ -46,7 +46,10 @@ def _estimates_section(fit: FitRecord) -> list[Block]:
             )
         blocks.append(Picture.of(figures.plot_estimates(fit.result), caption))
     if count > 2:
-        caption = "Shrinkage: each line joins a group's MLE to its posterior mean."
+        caption = (
+            "Shrinkage: each line joins a group's MLE to its posterior mean. Groups are named "
+            "where there is room, those that move most first."
+        )
         blocks.append(Picture.of(figures.plot_pooling(fit.result), caption))
     if count > _MOST_ROWS:
         blocks.append(
@@ -55,7 +58,8 @@ def _estimates_section(fit: FitRecord) -> list[Block]:
     blocks.append(Table.of(group_table(fit.result, _MOST_ROWS), digits=3))
 
     which = " for the first groups" if count > fit.result["densities"].sizes["plotted"] else ""
-    caption = f"The exact posterior density{which}, with any given prior and MCMC draws."
+    caption = f"The exact posterior density{which}, with the likelihood, any given prior "
+    caption += "and any MCMC draws."
     blocks.append(Picture.of(figures.plot_densities(fit.result), caption))
     return blocks
 

@@ -1,11 +1,15 @@
 """Sentences on whether a group's rows scatter as much as the model says."""
 
 from conjugacy.fitting.scatter import FEWEST_FOR_TOO_LITTLE_NOISE, LEVEL, MATERIAL
+from conjugacy.reporting.checks import Check
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, rough_chance
 
 
-def excess_scatter(fit: FitRecord) -> list[str]:
+_NOISE_FITS = "the noise sd fits the data"
+
+
+def excess_scatter(fit: FitRecord) -> list[Check]:
     found = fit.notes.get("scatter")
     if not found or not fit.is_adjusted:
         return []
@@ -27,21 +31,23 @@ def excess_scatter(fit: FitRecord) -> list[str]:
             f"{which} intervals and comparisons here are widened for this overdispersion, by "
             f"dividing n by up to {discount}."
         )
-    return [
+    sentence = (
         f"{problem} their variance is {number(found['dispersion'])} times what one shared θ would "
         f"give (the chance of so much is {rough_chance(found['p'])}). {remedy} In the summary, "
         "read adjusted_lower and adjusted_upper."
-    ]
+    )
+    return [Check(sentence, passed=False)]
 
 
-def scatter_of_counts(fit: FitRecord) -> list[str]:
+def scatter_of_counts(fit: FitRecord) -> list[Check]:
     if fit.is_adjusted or fit.likelihood.has_stated_noise:
         return []
     if "scatter" not in fit.notes:
         pooled = fit.result.attrs["rows"] > len(fit.table)
         outcomes = "column" in fit.settings["columns"] and all(fit.likelihood.domain.bounded)
         if pooled and not outcomes:
-            return ["The intervals assume that a group's rows share one θ, which was not checked."]
+            caution = "The intervals assume that a group's rows share one θ, which was not checked."
+            return [Check(caution, passed=None)]
         return []
     if not (found := fit.notes["scatter"]):
         return []
@@ -50,13 +56,14 @@ def scatter_of_counts(fit: FitRecord) -> list[str]:
         reason = "would widen an interval by under 5%"
     elif found["dispersion"] <= 1:
         reason = "calls for no wider interval"
-    return [
+    sentence = (
         f"The rows vary by {number(found['dispersion'], 2)} times the variance that the model "
         f"expects, which {reason}."
-    ]
+    )
+    return [Check(sentence, True, "the rows show no excess scatter")]
 
 
-def noise(fit: FitRecord) -> list[str]:
+def noise(fit: FitRecord) -> list[Check]:
     if not (found := fit.notes.get("noise")):
         return []
     table = fit.table
@@ -80,7 +87,7 @@ def noise(fit: FitRecord) -> list[str]:
         f"{number(found['sample_sd'], 4)}"
     )
     if found["p"] < level and not misfits:
-        return [f"{sentence}, which is within 5% of it."]
+        return [Check(f"{sentence}, which is within 5% of it.", True, _NOISE_FITS)]
     sentence += f", and the chance of so large a mismatch is {chance(found['p'])}"
     if in_a_group and not overall:
         sentence += f" overall, but {chance(each.min())} in group {table['group'][each.idxmin()]}"
@@ -88,4 +95,4 @@ def noise(fit: FitRecord) -> list[str]:
         sentence += f" overall, and group {scatter['group']} scatters most"
     if misfits and not fit.is_adjusted:
         sentence += ". The intervals above rest on the stated value"
-    return [sentence + "."]
+    return [Check(f"{sentence}.", not misfits, _NOISE_FITS)]

@@ -1,6 +1,20 @@
+import os
+import tempfile
+
 import matplotlib
 from hypothesis import settings
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The workers and the commands that they start compile each sampler once between them."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    # Two workers already fill two cores, and a thread that spins while it waits slows both.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -48,6 +48,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", prose):
+        if target.startswith("https://"):
+            continue
         path = page.parent / target
         assert path.exists(), target
         if anchor:

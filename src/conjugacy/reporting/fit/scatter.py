@@ -5,7 +5,6 @@ from conjugacy.reporting.checks import Check
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, rough_chance
 
-
 _NOISE_FITS = "the noise sd fits the data"
 
 

@@ -132,7 +132,7 @@ def show_bias(study, summary):
         "The prior pulls the estimates toward zero, and the pull fades as n or s grows. Where "
         "predictors are correlated, what one coefficient loses can pass to the others, so even a "
         "coefficient that is truly zero can be biased.",
-        r"V = \left(X^\top X/\sigma^2 + I/s^2\right)^{-1}, \qquad \mathrm{bias} = -V\beta/s^2",
+        r"V = \left(X^{T}X/\sigma^2 + I/s^2\right)^{-1}, \qquad \mathrm{bias} = -V\beta/s^2",
     )
     rows = rows_of(summary, "bias")
     panels = against_scale(rows, "bias", "bias", references=[np.zeros(BETA.size)])
@@ -148,7 +148,7 @@ def show_risk(study, summary):
         "A narrower prior gives up bias for variance. Once s² is over half the sum of the squared "
         f"coefficients, which here means s > {safe_scale:.2f}, the posterior mean has a lower risk "
         "than least squares for every coefficient and at every n.",
-        r"\mathrm{MSE} = \mathrm{bias}^2 + \mathrm{diag}\left(V X^\top X V\right)/\sigma^2",
+        r"\mathrm{MSE} = \mathrm{bias}^2 + \mathrm{diag}\left(V X^{T}X V\right)/\sigma^2",
     )
     rows = rows_of(summary, "mse")
     unshrunk = [exact(n, np.inf).mse for n in SIZES]
@@ -213,8 +213,8 @@ def main():
     study.setting("Simulated data sets for each point", REPLICATIONS)
     study.symbols(
         "n",
-        "MCMC",
         "MCSE",
+        MCMC="Markov chain Monte Carlo, which draws values of β from the posterior",
         X="the predictors, with a row for each observation",
         V="the posterior covariance of β",
         bias="the mean of estimate − true coefficient",

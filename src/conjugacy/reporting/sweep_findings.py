@@ -50,8 +50,9 @@ class _Rival(NamedTuple):
 
 def _own_exact(result: xr.DataTree, measure: str) -> dict[str, pd.Series]:
     """By cell, for the user's first few estimators or intervals that have this measure."""
-    exact = result["summary"].to_dataset()["exact"].sel(measure=measure).to_pandas()
-    own = exact.drop(columns=list(ESTIMATORS)).dropna(axis="columns", how="all")
+    exact = result["summary"].to_dataset()["exact"].sel(measure=measure)
+    table = pd.DataFrame(exact.values, columns=exact["estimator"].values)
+    own = table.drop(columns=list(ESTIMATORS)).dropna(axis="columns", how="all")
     return {name: own[name] for name in own.columns[:_MOST_OWN_ESTIMATORS]}
 
 

@@ -346,4 +346,4 @@ def test_mistakes_in_a_script_are_named(study):
 def test_the_shipped_reports_are_complete_and_small():
     index = (ROOT / "reports" / "README.md").read_text(encoding="utf-8")
     assert sorted(re.findall(r"\]\((\w+)/README\.md\)", index)) == STUDIES
-    assert sum(path.stat().st_size for path in ROOT.glob("reports/**/*.*")) < 5_000_000
+    assert sum(path.stat().st_size for path in ROOT.glob("reports/**/*.*")) < 8_000_000

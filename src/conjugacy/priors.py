@@ -47,8 +47,9 @@ def build_model(family: type[Conjugate], parameters: Parameters) -> Conjugate:
         lower, upper = _two_ends(parameters["prior_range"])
         return family.from_range(lower, upper, **noise)
     ways = [prior_parameters(family), ["prior_mean", "strength"], ["prior_range"]]
+    distinct_ways = dict.fromkeys(map(option_list, ways))
     raise ValueError(
-        f"state the {family.name} prior in one way: {'; or '.join(map(option_list, ways))}. "
+        f"state the {family.name} prior in one way: {'; or '.join(distinct_ways)}. "
         f"Got {option_list(sorted(stated)) or 'none of them'}"
     )
 

@@ -4,17 +4,17 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
 from conjugacy.sampling import pymc_reused
 from conjugacy.sampling.compiled import using_pytensor
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
 from conjugacy_models.checks import Array
 
-type Fit = Callable[[Run, int], Any]
+type Fit = Callable[[Run, int], xr.DataTree]
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def read_trace(trace: Any, problem: Problem, run: Run) -> tuple[Array, Array | None]:
+def read_trace(trace: xr.DataTree, problem: Problem, run: Run) -> tuple[Array, Array | None]:
     columns = [
         trace["posterior"][name].values.reshape(run.chains, run.draws, -1)
         for name in problem.variables
@@ -53,7 +53,7 @@ def _one_at_a_time(fit: Fit) -> Sample:
     return sample
 
 
-def _mcmc(run: Run, seed: int, **method: Any) -> Any:
+def _mcmc(run: Run, seed: int, **method: object) -> xr.DataTree:
     # One process: forking is unsafe once JAX has loaded, and workers are spread over fits.
     return pm.sample(
         run.draws,
@@ -87,7 +87,7 @@ def _stepping(step: Callable[[], pymc_reused.Step], tune_factor: int = 1) -> Sam
     )
 
 
-def _smc(run: Run, seed: int) -> Any:
+def _smc(run: Run, seed: int) -> xr.DataTree:
     """Each chain is an independent run, and its draws are that run's particles."""
     try:
         return pm.sample_smc(
@@ -106,7 +106,7 @@ def _smc(run: Run, seed: int) -> Any:
         ) from error
 
 
-def _advi(run: Run, seed: int) -> Any:
+def _advi(run: Run, seed: int) -> xr.DataTree:
     approximation = pm.fit(random_seed=seed, progressbar=False)
     return approximation.sample(run.chains * run.draws, random_seed=seed + 1)
 

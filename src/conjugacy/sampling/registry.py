@@ -2,8 +2,6 @@
 
 import hashlib
 import inspect
-import os
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -12,10 +10,11 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, cast, runtime_checkable
+from typing import NamedTuple, Protocol, cast, runtime_checkable
 
 import numpy as np
 
+from conjugacy.importing import import_named
 from conjugacy.sampling.imports import load_jax
 from conjugacy.sampling.interrupts import stopping_at_ctrl_c
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
@@ -70,10 +69,10 @@ class Sampler:
     """A registered sampler, or a user's `function(target, *, chains, draws, seed)`."""
 
     name: str
-    function: Callable[..., Any] | None = None
+    function: Callable[..., object] | None = None
 
     @classmethod
-    def resolve(cls, sampler: Any) -> "Sampler":
+    def resolve(cls, sampler: object) -> "Sampler":
         """From a name, a "module:function" path or a callable."""
         if callable(sampler):
             named = sampler.func if isinstance(sampler, partial) else sampler
@@ -168,16 +167,8 @@ def _registered(entry: Entry) -> Sample:
     return getattr(import_module(f"conjugacy.sampling.{module}"), name)
 
 
-def _import_function(path: str) -> Callable[..., Any]:
-    module, _, name = path.partition(":")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    try:
-        function = getattr(import_module(module), name)
-    except Exception as error:  # the user's module can raise anything
-        raise ValueError(
-            f"cannot load sampler {path!r}: {type(error).__name__}: {error}"
-        ) from error
+def _import_function(path: str) -> Callable[..., object]:
+    function = import_named("sampler", path)
     if not callable(function):
         raise ValueError(f"sampler {path!r} is not a function")
     return function

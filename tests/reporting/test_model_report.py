@@ -8,7 +8,7 @@ from conjugacy import BetaBernoulli, plots, report, sweep
 from conjugacy.reporting.blocks import Heading, Picture, Table
 from synthetic_sweeps import put, synthetic
 
-AWKWARD = r"<b>$\nope$"
+AWKWARD = r"<u>$\nope$"
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +25,7 @@ def result():
 
 @pytest.fixture
 def unpainted(monkeypatch):
-    """Pictures keep their figures in place of pixels."""
-    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(figure, 1, alt))
+    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(alt, [], 1, [], b""))
 
 
 def headings(page):
@@ -59,15 +58,15 @@ def test_without_mcmc_the_page_is_about_the_users_estimators(unpainted):
 
 
 @pytest.mark.parametrize("pattern", ["beta[{}]", "beta{}"])
-def test_a_thousand_quantities_make_a_page_of_bounded_size(pattern, unpainted):
+def test_a_thousand_quantities_make_a_page_of_bounded_size(pattern):
     page = report(synthetic([pattern.format(index) for index in range(1000)], replications=20))
     assert len(repr(page)) < 1500
     for block in page.blocks:
         if isinstance(block, Table):
             assert len(block.rows) <= 24
         if isinstance(block, Picture):
-            assert len(block.png.axes) <= 9
-            assert block.png.get_figheight() < 20
+            assert len(block.panels) <= 9
+    assert len(page.html()) < 2_000_000
 
 
 def test_users_names_stay_text():
@@ -75,8 +74,8 @@ def test_users_names_stay_text():
         [AWKWARD], grid={AWKWARD: [AWKWARD, "b"]}, estimators=[AWKWARD], model=AWKWARD
     )
     html = report(result).html()  # Matplotlib would fail on the name as mathematics
-    assert "<b>" not in html
-    assert "&lt;b&gt;" in html
+    assert "<u>" not in html
+    assert "&lt;u&gt;" in html
 
 
 def test_trends_draw_the_summarys_figures(result):

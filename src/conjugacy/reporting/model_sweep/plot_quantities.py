@@ -26,6 +26,7 @@ _MOST_LINES = 100
 _SHARED_LINES = 16
 _LEAST_LINES_TO_NAME = 8
 _MOST_RATIOS = 2
+_MOST_VECTOR_POINTS = 500
 
 
 class _Column(NamedTuple):
@@ -118,6 +119,8 @@ def plot_quantities(
             ]
             own = own.assign(position=np.array(positions))
             handles |= marks.draw_figures(axes, own, look, value_on="x")
+        for artist in (*axes.lines, *axes.collections):  # so many marks make a vector file large
+            artist.set_rasterized(len(figures) > _MOST_VECTOR_POINTS)
     names = style.plain_names(layout.ticks.values(), 32, lines=1)
     grid.axes[0].set_yticks(list(layout.ticks), [names[name] for name in layout.ticks.values()])
     add_legend(grid, handles)

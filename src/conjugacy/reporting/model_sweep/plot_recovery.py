@@ -117,7 +117,7 @@ def _draw_panel(axes: Axes, fits: pd.DataFrame, prob: float) -> marks.Handles:
         return {}
     if fits["truth"].nunique() == 1:
         x = fits["estimate"].rank(method="first")
-        xlabel = "data sets, in order of their estimates"
+        xlabel = "data sets, sorted by estimate"
         axes.axhline(fits["truth"].iloc[0], color="black", linewidth=0.9, zorder=4)
     else:
         x = fits["truth"]

@@ -2,7 +2,8 @@
 
 import xarray as xr
 
-from conjugacy.reporting.blocks import Block, Bullets, Heading, Picture, Table, Text
+from conjugacy.reporting.blocks import Block, Bullets, Heading, PanelImage, Picture, Table, Text
+from conjugacy.reporting.figures.export import as_svg
 from conjugacy.reporting.model_sweep import choosing, failures, marks, tables
 from conjugacy.reporting.model_sweep.findings import findings_of
 from conjugacy.reporting.model_sweep.plot_quantities import MOST_BARS, plot_quantities
@@ -98,7 +99,9 @@ def _overview(view: SweepView) -> list[Block]:
         alt += f" A variable with over {MOST_BARS} elements has no error bars."
     if view.has_mcmc and view.user_estimators:
         alt += " A ratio of risks below 1 favours the posterior mean."
-    return [Heading("Every quantity"), Picture.of(plot_quantities(view.result), alt)]
+    # The panels share one column of names, so they stay together and do not reflow.
+    whole = PanelImage(as_svg(plot_quantities(view.result), salt=alt))
+    return [Heading("Every quantity"), Picture(alt, [whole], columns=1, key=[], png=b"")]
 
 
 def _meaning(view: SweepView, measure: str) -> str:

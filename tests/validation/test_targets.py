@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from conjugacy import suite
+from conjugacy import NormalInverseGamma, make_target, suite
 from conjugacy_models.targets import eight_schools
 
 TARGETS = {target.name: target for target in suite() + suite("hard")}
@@ -59,6 +59,12 @@ def test_the_margins_and_correlations_are_those_of_exact_draws(name):
     np.testing.assert_allclose(z.mean(axis=1), 0, atol=5e-4)
     np.testing.assert_allclose(np.cov(z), target.correlation, atol=1e-3)
     np.testing.assert_allclose(stats.kurtosis(z, axis=1), 0, atol=0.02)
+
+
+def test_a_model_with_two_unknowns_is_refused_as_a_target():
+    model = NormalInverseGamma(prior_mean=0, strength=1, prior_noise_sd=1, noise_strength=1)
+    with pytest.raises(ValueError, match="one unknown"):
+        make_target(model, [1.0, 2.5, 0.3])
 
 
 def test_the_eight_schools_tau_against_the_marginal_likelihood():

@@ -17,6 +17,8 @@ from conjugacy.sampling.registry import SAMPLERS
 from conjugacy.testing import assert_correct
 from conjugacy.validation.evidence import Estimates, Evidence
 from conjugacy.validation.features import Label
+from conjugacy.validation.measuring import measure
+from conjugacy.validation.scores import marginal_scores
 from conjugacy_models.targets.vector_normal import correlated_target
 from toy_samplers import exact
 
@@ -97,6 +99,15 @@ def test_a_hopeless_chain_is_soon_left_inconclusive(hopeless):
     assert result.verdict == "inconclusive", result.message
     assert asked.total() < 10_000_000
     assert result.budget_needed > 100_000_000
+
+
+def test_a_slow_chain_that_the_budget_can_settle_is_not_taken_for_a_hopeless_one():
+    """Its autocorrelation time is about 2,000 draws, a third of its second run's length."""
+    target = next(target for target in suite() if target.name == "correlated-10d")
+    for seed in range(5):
+        theta = exact(0.999)(target, chains=16, draws=6000, seed=seed)
+        scores = marginal_scores(theta, target, np.random.default_rng(0))
+        assert measure(theta, scores, target, "chains").creeping_time < 2 * 2000
 
 
 def test_no_run_outgrows_memory(monkeypatch):

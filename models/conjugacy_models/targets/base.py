@@ -115,6 +115,11 @@ class ScalarTarget(Target):
     def of(
         cls, model: "Model", x: Numbers | None = None, *, name: str | None = None, **summary: float
     ) -> Self:
+        if model.likelihood.has_unknown_noise:
+            raise ValueError(
+                f"a target needs a model with one unknown, and {model.family} has two. The default "
+                "suite has a target with an unknown sd, and check_draws tests draws of either one"
+            )
         data = model.read_one(x, summary)
         described = f"n = {data.n:g}, {model.likelihood.statistic_name} = {data.statistic:g}"
         return cls(name or f"{model.prior_name}, {described}", model, data)

@@ -178,11 +178,12 @@ def _times(z: Array, together: int) -> Times:
 
 
 def _creeping_time(z: Array) -> float:
-    """A chain's ends differ by 2(1 − ρ) in mean square, and ρ falls as exp(−2·lag/time)."""
-    travelled = np.mean((z[..., -1] - z[..., 0]) ** 2, axis=0).min()
-    if travelled > 1.2:
+    """Scores a lag apart differ by 2(1 − ρ) in mean square, and ρ falls as exp(−2·lag/time)."""
+    lag = max(1, z.shape[2] // 8)  # short enough that each chain has several such stretches
+    travelled = np.mean(np.diff(z[..., ::lag]) ** 2, axis=(0, 2)).min()
+    if travelled > 1:
         return 0.0
-    return float(-2 * z.shape[2] / np.log1p(-max(travelled, 1e-6) / 2))
+    return float(-2 * lag / np.log1p(-max(travelled, 1e-7) / 2))
 
 
 def _is_mirrored(z: Array) -> bool:

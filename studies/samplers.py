@@ -32,9 +32,9 @@ QUICK_SAMPLERS = ["batched", "blackjax"]
 QUICK_TARGETS = ["normal-small-n"]
 
 MEANINGS = {
-    "pass": f"Shown to be within {TOLERANCE:g} sd on every target",
-    "inconclusive": "No error found, but the budget gave too few effective draws to pass",
     "fail": "Shown to be wrong on some target",
+    "inconclusive": "No error found, but the budget gave too few effective draws to pass",
+    "pass": f"Shown to be within {TOLERANCE:g} sd on every target",
 }
 HARD_MEANINGS = {"fail": "Shown to be wrong on", "inconclusive": "Undecided on"}
 NOTES = {

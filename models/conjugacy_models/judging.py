@@ -24,8 +24,6 @@ from conjugacy_models.model_core import ESTIMATORS, ModelCore
 if TYPE_CHECKING:
     import xarray as xr
 
-    from conjugacy_models.model import Model
-
 type Estimators = Iterable[str | EstimatorFunction] | Mapping[str, str | EstimatorFunction]
 
 
@@ -35,7 +33,7 @@ def risk(
     *,
     n: Numbers,
     theta: Numbers | None = None,
-    truth: "Model | None" = None,
+    truth: ModelCore | None = None,
 ) -> "xr.Dataset":
     """The exact bias, variance and mean squared error of estimators.
 
@@ -95,7 +93,7 @@ def _risk_of_one(
     given: str | EstimatorFunction,
     n: Numbers,
     theta: Numbers | None,
-    truth: "Model | None",
+    truth: ModelCore | None,
 ) -> "xr.Dataset":
     estimator = _checked_estimator(model, given, n)
     axes = Axes.checked(n, theta, model.likelihood.domain)
@@ -117,7 +115,7 @@ def variance_terms(
     estimator: str | EstimatorFunction,
     *,
     n: Numbers,
-    truth: "Model | None" = None,
+    truth: ModelCore | None = None,
 ) -> "xr.Dataset":
     """The two parts of the error's variance when θ is drawn from the prior.
 
@@ -157,7 +155,7 @@ def coverage(
     *,
     n: Numbers,
     theta: Numbers | None = None,
-    truth: "Model | None" = None,
+    truth: ModelCore | None = None,
     prob: float = DEFAULT_PROB,
     interval: Literal["eti", "hdi"] | IntervalFunction = "eti",
 ) -> "xr.DataArray":
@@ -202,7 +200,7 @@ def width(
     *,
     n: Numbers,
     theta: Numbers | None = None,
-    truth: "Model | None" = None,
+    truth: ModelCore | None = None,
     prob: float = DEFAULT_PROB,
     interval: Literal["eti", "hdi"] | IntervalFunction = "eti",
 ) -> "xr.DataArray":

@@ -46,6 +46,11 @@ class Target(ABC):
 
     name: str
 
+    @property
+    def description(self) -> str:
+        """What the target is, in a line, for a report."""
+        return self.name
+
     def __repr__(self) -> str:
         return f"Target({self.name!r}, dim={self.dim})"
 
@@ -110,6 +115,14 @@ class ScalarTarget(Target):
 
     source: "Model"
     data: Data
+
+    @property
+    def description(self) -> str:
+        statistic = f"{self.source.likelihood.statistic_name} = {self.data.statistic:,.10g}"
+        return (
+            f"{self.source.family}, with the prior {self.source.prior_name}, "
+            f"n = {self.data.n:,.10g} and {statistic}"
+        )
 
     @classmethod
     def of(

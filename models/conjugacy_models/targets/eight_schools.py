@@ -84,6 +84,10 @@ def _split(point: Numbers) -> list[Array]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EightSchoolsTarget(Target):
+    @property
+    def description(self) -> str:
+        return "Rubin's eight schools, a hierarchical model in its centred form: a deep funnel"
+
     def build(self) -> "pm.Model":
         import pymc as pm
 

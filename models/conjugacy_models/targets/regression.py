@@ -20,6 +20,10 @@ class RegressionTarget(GaussianTarget):
     prior_sd: float
     noise_sd: float
 
+    @property
+    def description(self) -> str:
+        return f"a linear regression on {self.dim} correlated covariates, with a known noise sd"
+
     def build(self) -> "pm.Model":
         import pymc as pm
 

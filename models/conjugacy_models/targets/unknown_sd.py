@@ -34,6 +34,10 @@ class UnknownSdTarget(Target):
     prior: NormalInverseGamma
     y: Array
 
+    @property
+    def description(self) -> str:
+        return f"the variance and the mean of {self.y.size} Normal observations: a mild funnel"
+
     def build(self) -> "pm.Model":
         import pymc as pm
 

@@ -19,6 +19,10 @@ class VectorNormalTarget(GaussianTarget):
     se: Array
     mean: Array
 
+    @property
+    def description(self) -> str:
+        return f"a Normal mean in {self.dim} correlated dimensions"
+
     def build(self) -> "pm.Model":
         import pymc as pm
 

@@ -86,7 +86,7 @@ def _panels(figure: Figure, width: float, data_height: float, salt: str) -> list
 def _taken_apart(figure: Figure) -> Iterator[None]:
     """Without its layout and legend, which it gets back afterwards."""
     with ExitStack() as undo:
-        undo.callback(figure.set_size_inches, figure.get_size_inches().copy())
+        undo.callback(figure.set_size_inches, figure.get_figwidth(), figure.get_figheight())
         undo.callback(figure.set_layout_engine, figure.get_layout_engine())
         figure.set_layout_engine(None)
         for artist in (*figure.legends, *figure.axes):

@@ -85,6 +85,7 @@ class Study:
         self.seed: int = options.seed
         self.overwrite: bool = options.overwrite
         self._index: str | None = options.index
+        self._validations = 0
         self._answers: list[str] = []
         self._settings: dict[str, str] = {}
         self._symbols: dict[str, str] = {}
@@ -174,8 +175,10 @@ class Study:
 
     def validation(self, result: xr.DataTree) -> None:
         """Add the verdicts and tables of `validate`, with figures for what did not pass."""
-        self._blocks.append(Bullets(validation_report.findings(result)))
-        self._blocks.extend(validation_report.validation_blocks(result, pictures=False))
+        self._validations += 1
+        suffix = f", test {self._validations}" if self._validations > 1 else ""
+        self._blocks.extend(validation_report.findings(result, suffix))
+        self._blocks.extend(validation_report.validation_blocks(result, False, suffix))
 
     def claim(
         self,

@@ -3,16 +3,27 @@
 import pandas as pd
 import xarray as xr
 
-from conjugacy.reporting.blocks import Block, Bullets, Heading, Picture, Table, Text
+from conjugacy.reporting.blocks import (
+    Block,
+    Bullets,
+    Folded,
+    Heading,
+    Jump,
+    Jumps,
+    Picture,
+    Table,
+    Text,
+)
 from conjugacy.reporting.numbers import number
 from conjugacy.reporting.page import Page
 from conjugacy.reporting.provenance import provenance
-from conjugacy.storage.results import summary_table
+from conjugacy.storage.results import settings_of, summary_table
 from conjugacy.validation.wording import decimal_places
 
 _ERRORS = {"mean": "mean, in sd", "sd": "sd", "cdf": "CDF", "correlation": "correlation"}
 _IN_PERCENT = ("sd", "cdf")
 _NOTHING = "–"
+_WORST_FIRST = ("fail", "inconclusive", "pass")
 
 _LEGEND = (
     "Fail is a demonstrated error, however small. Pass means that none was found, and that the "
@@ -33,14 +44,27 @@ _DRAWS_CAPTION = (
 )
 
 
-def findings(result: xr.DataTree) -> list[str]:
-    samplers = result["samplers"].to_dataset()
-    lines = []
-    for name, message in zip(samplers["name"].values, samplers["message"].values, strict=True):
-        first, *rest = message.splitlines()
+def _samplers(result: xr.DataTree, suffix: str) -> pd.DataFrame:
+    """The worst verdicts first, each with the heading of its section."""
+    samplers = result["samplers"].to_dataset().to_dataframe()
+    samplers["heading"] = samplers.index + suffix + ": " + samplers["verdict"]
+    return samplers.sort_values("verdict", key=lambda v: v.map(_WORST_FIRST.index), kind="stable")
+
+
+def findings(result: xr.DataTree, suffix: str = "") -> list[Block]:
+    """A line a sampler, linked to its evidence. `suffix` tells apart two validations on a page."""
+    failed = []
+    others = []
+    for name, own in _samplers(result, suffix).iterrows():
+        first, *rest = own["message"].splitlines()
         more = f" (and {len(rest)} more below)" if rest else ""
-        lines.append(f"{name}: {first}{more}")
-    return lines
+        jump = Jump(own["heading"], str(name), f"{first}{more}")
+        if own["verdict"] == "fail":
+            failed.append(jump)
+        else:
+            others.append(jump)
+    lists = [Jumps(failed, look="alarm"), Jumps(others, look="boxed")]
+    return [jumps for jumps in lists if jumps.items]
 
 
 def _has_standard_errors(rows: pd.DataFrame) -> bool:
@@ -74,36 +98,48 @@ def error_table(rows: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _verdict_grid(table: pd.DataFrame) -> Table:
+def _verdict_grid(table: pd.DataFrame, samplers: pd.Index) -> Table:
     grid = table.pivot(index="sampler", columns="target", values="verdict")
-    as_given = grid.loc[table["sampler"].unique(), table["target"].unique()]
-    return Table.of(as_given.reset_index())
+    in_order = grid.loc[samplers, table["target"].unique()].rename_axis("sampler")
+    return Table.of(in_order.reset_index(), verdicts=list(grid.columns))
 
 
-def validation_blocks(result: xr.DataTree, pictures: bool = True) -> list[Block]:
-    """Without `pictures`, only the samplers that did not pass are drawn."""
+def _targets(result: xr.DataTree) -> list[Block]:
+    settings = settings_of(result)
+    if "descriptions" not in settings:  # draws made elsewhere, or a result of release 0.1.0
+        return []
+    described = {"target": settings["targets"], "what it is": settings["descriptions"]}
+    return [Table.of(pd.DataFrame(described))]
+
+
+def validation_blocks(result: xr.DataTree, pictures: bool = True, suffix: str = "") -> list[Block]:
+    """Without `pictures`, the samplers that passed are not drawn, and their tables are folded."""
     from conjugacy.reporting.figures import validation as figures
 
     table = summary_table(result)
-    samplers = result["samplers"].to_dataset().to_dataframe()
+    samplers = _samplers(result, suffix)
     errors = _WITH_STANDARD_ERRORS if _has_standard_errors(table) else _WITH_INTERVALS
     blocks: list[Block] = [Text(f"{_LEGEND} {errors}")]
     if len(samplers) > 1:
-        blocks.append(_verdict_grid(table))
-    for name, rows in table.groupby("sampler", sort=False):
-        own = samplers.loc[name]
-        blocks.append(Heading(f"{name}: {own['verdict']}"))
+        blocks.append(_verdict_grid(table, samplers.index))
+    blocks += _targets(result)
+    for name, own in samplers.iterrows():
+        rows = table[table["sampler"] == name]
+        blocks.append(Heading(own["heading"], level=2 if pictures else 3))
+        if own["verdict"] == "pass" and not pictures:
+            blocks.append(Folded(own["message"], [Table.of(error_table(rows))]))
+            continue
         blocks.append(Bullets(own["message"].splitlines()))
         blocks.append(Table.of(error_table(rows)))
-        if rows["draws"].notna().any() and (pictures or own["verdict"] != "pass"):
-            blocks.append(Picture.of(figures.plot_ecdf(result, name), _ECDF_CAPTION))
-            blocks.append(Picture.of(figures.plot_draws(result, name), _DRAWS_CAPTION))
+        if rows["draws"].notna().any():
+            blocks.append(Picture.of(figures.plot_ecdf(result, str(name)), _ECDF_CAPTION))
+            blocks.append(Picture.of(figures.plot_draws(result, str(name)), _DRAWS_CAPTION))
     return blocks
 
 
 def validation_page(result: xr.DataTree) -> Page:
     blocks = [
-        Bullets(findings(result), answer=True),
+        *findings(result),
         *validation_blocks(result),
         *provenance(result),
     ]

@@ -1,6 +1,7 @@
 """What the JAX samplers need of JAX: double precision, and a cache that mends itself."""
 
 from pathlib import Path
+from typing import Any
 
 import jax
 import pytensor.link.jax.dispatch  # noqa: F401  (loading it sets JAX's precision from floatX)
@@ -9,7 +10,7 @@ from jax._src import compilation_cache
 _read_entry = compilation_cache.get_executable_and_time
 
 
-def _read_or_remove_entry(cache_key: str, *args: object, **kwargs: object) -> object:
+def _read_or_remove_entry(cache_key: str, *args: Any, **kwargs: Any) -> Any:
     """JAX writes an entry in place and never over another, so one that was cut off would stay."""
     try:
         return _read_entry(cache_key, *args, **kwargs)

@@ -32,11 +32,11 @@ def _quietly() -> Iterator[None]:
 
 
 def read_trace(trace: xr.DataTree, problem: Problem, run: Run) -> tuple[Array, Array | None]:
+    posterior = trace["posterior"].to_dataset()
     columns = [
-        trace["posterior"][name].values.reshape(run.chains, run.draws, -1)
-        for name in problem.variables
+        posterior[name].values.reshape(run.chains, run.draws, -1) for name in problem.variables
     ]
-    stats = trace.get("sample_stats", {})
+    stats = trace["sample_stats"].to_dataset() if "sample_stats" in trace else xr.Dataset()
     diverging = stats["diverging"].values if "diverging" in stats else None
     return np.concatenate(columns, axis=-1), diverging
 

@@ -99,6 +99,7 @@ class Validation:
         settings = {
             "samplers": [sampler.name for sampler in self.samplers],
             "targets": [target.name for target in self.targets],
+            "descriptions": [target.description for target in self.targets],
             "chains": rules.first_run.chains,
             "tune": rules.first_run.tune,
             "draws": rules.first_run.draws,

@@ -227,8 +227,8 @@ def _likelihood(fit: FitRecord, group: int, x: Array) -> list[Line]:
         return []
     # It is followed to where it lies, but not so far that the posterior would become a spike.
     reach = 4 * np.ptp(x)
-    theta = np.linspace(*np.clip([lower, upper], x[0] - reach, x[-1] + reach), x.size)
-    theta = np.union1d(x, theta)
+    first, last = np.clip([lower, upper], x[0] - reach, x[-1] + reach)
+    theta = np.union1d(x, np.linspace(first, last, x.size))
     return [Line("likelihood, scaled", theta, flat.pdf(theta[:, None])[:, 0])]
 
 

@@ -88,7 +88,8 @@ def test_a_wrong_formula_fails_a_study(run_copy, monkeypatch, tmp_path):
     with pytest.raises(SystemExit, match="1"):
         run_copy("bayes_risk", N=2)
     rows = (tmp_path / "out" / "README.md").read_text(encoding="utf-8").splitlines()
-    assert {row[2:8] for row in rows if "DISAGREES" in row} == {"Beta–B"}
+    assert {row[2:8] for row in rows if "| DISAGREES" in row} == {"Beta–B"}
+    assert rows[2].startswith("> - This claim DISAGREES: Beta–B")
 
 
 def test_bias_variance(run_copy):

@@ -110,6 +110,7 @@ def test_risk_with_theta_drawn(estimator, prior, truth):
 
 
 @pytest.mark.parametrize("truth", [(0.5, 0.5), (3e8, 7e8)])
+@pytest.mark.slow
 def test_map_at_ten_thousand(truth):
     found = BetaBernoulli(alpha=0.5, beta=0.5).risk(
         "map", n=10_000, truth=BetaBernoulli(alpha=truth[0], beta=truth[1])

@@ -57,7 +57,7 @@ def test_close_thetas_have_a_panel_and_a_curve_each():
     for axes, theta in zip(figure.axes, thetas, strict=False):
         np.testing.assert_allclose(axes.lines[-1].get_ydata(), (250 - theta) / (1 + sizes))
     assert list(risk_table(result, 16)["θ"][:3]) == ["250", "250.2", "250.4"]
-    assert "(θ = 250.4, n = 5, strength = 1)" in findings(result)[0]
+    assert "(θ = 250.4, n = 5, strength = 1)" in findings(result)[-1]
 
 
 def test_close_strengths_and_sizes_differ_in_tables_legends_and_the_explorer():
@@ -66,9 +66,9 @@ def test_close_strengths_and_sizes_differ_in_tables_legends_and_the_explorer():
     result = sweep(model, n=sizes, strength=[100.1, 100.2], theta=1e6, replications=0)
     assert not risk_table(result, 16)[["n", "m", "θ"]].duplicated().any()
     assert {"strength = 100.1", "strength = 100.2"} < set(legend(plots.plot_shrinkage(result)))
-    scripts = explorer(result).scripts
-    assert '["100.1","100.2"]' in scripts
-    (thetas,) = re.findall(r'"theta_labels",\[(\[.*?\])', scripts)
+    scripts = explorer(result).html
+    assert '["100.1", "100.2"]' in scripts
+    (thetas,) = re.findall(r'"theta_labels": (\[.*?\])', scripts)
     assert len(set(json.loads(thetas))) == result["curves"].sizes["point"]
 
 

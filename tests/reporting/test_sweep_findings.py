@@ -49,7 +49,7 @@ def test_both_noise_sds_are_stated_when_they_differ():
     noisy = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=3)
     found = text(sweep(NORMAL, n=10, theta=0, truth=noisy, replications=0))
     assert "The data have noise sd 3, but the model assumes 1." in found
-    assert "noise sd" not in text(sweep(NORMAL, n=10, theta=0, truth=NORMAL, replications=0))
+    assert "data have noise sd" not in text(sweep(NORMAL, n=10, theta=0, truth=NORMAL, replications=0))
 
 
 @pytest.mark.parametrize(
@@ -91,8 +91,8 @@ def test_users_estimators_and_intervals_get_sentences_under_their_own_names():
 def test_rounding_noise_is_no_miss():
     """At θ = 0 and 1 the data cannot vary, so those cells add no figure to the count."""
     grid = {"n": [2, 5, 10, 20, 50, 200], "strength": [1, 4, 16, 64], "exact_only": True}
-    with_ends = findings(sweep(BETA, theta=[0, 0.3, 1], **grid))[-1]
-    assert with_ends == findings(sweep(BETA, theta=0.3, **grid))[-1]
+    with_ends = findings(sweep(BETA, theta=[0, 0.3, 1], **grid))[-2]
+    assert with_ends == findings(sweep(BETA, theta=0.3, **grid))[-2]
     share = re.match(r"Simulation agrees with the exact values: ([\d.]+)% of 576 ", with_ends)
     assert float(share[1]) > 100 * (0.95 - 4 * (0.95 * 0.05 / 48) ** 0.5)  # 48 independent cells
 

@@ -32,8 +32,12 @@ def test_drift_constant_draws_and_nan_do_not_converge():
     assert summarise(draws, 0.95).converged.tolist() == [True, False, False, False]
 
 
-def test_the_batched_sampler_passes_the_suites():
+def test_the_batched_sampler_passes_the_default_suite():
     assert validate("batched").verdict == "pass"
+
+
+@pytest.mark.slow
+def test_the_batched_sampler_passes_the_hard_suite():
     # No sampler with one step size explores the centred funnel.
     hard = [target for target in suite("hard") if target.name != "eight-schools-centred"]
     result = validate("batched", targets=hard)

@@ -118,6 +118,7 @@ def test_an_earlier_result_outlives_a_full_disk(tmp_path, blank_report):
     assert set(pd.read_csv(tmp_path / "summary.csv")["n"]) == {5, 20, 40}
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_survives_the_loss_of_a_worker(unbroken, tmp_path):
     options = {
         "n_workers": 2,
@@ -136,6 +137,7 @@ def test_a_dask_cluster_survives_the_loss_of_a_worker(unbroken, tmp_path):
     assert (tmp_path / "summary.csv").read_bytes() == unbroken
 
 
+@pytest.mark.slow
 def test_a_custom_prior_travels_to_workers():
     model = CustomPrior(
         build=lambda: pm.LogitNormal("theta", 0, 1), likelihood=BetaBernoulli(alpha=1, beta=1)

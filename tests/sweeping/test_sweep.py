@@ -164,6 +164,7 @@ def test_theta_by_family_must_name_each_family():
         sweep(BETA, theta={"normal-normal": [0.5]})
 
 
+@pytest.mark.slow
 def test_other_priors_and_families_in_one_sweep():
     priors = {
         "robust": BetaBernoulli(alpha=20, beta=80).robustify(0.2),
@@ -185,6 +186,7 @@ def test_other_priors_and_families_in_one_sweep():
 
 
 @pytest.mark.parametrize("sampler", ["pymc-nuts", "nutpie"])
+@pytest.mark.slow
 def test_other_samplers_see_the_same_data(sampler):
     grid = {"n": 10, "strength": [4, 40], "theta": 0.7, "replications": 3}
     ours, theirs = (sweep(BETA, **grid, sampler=name) for name in ("batched", sampler))

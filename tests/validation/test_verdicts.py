@@ -259,7 +259,16 @@ def test_a_missing_extra_names_its_install_command(monkeypatch, capsys):
     assert 'pip install ".[emcee]"' in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", SAMPLERS)
+SLOW_TO_COMPILE = ("numpyro", "nutpie", "blackjax")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] if name in SLOW_TO_COMPILE else [])
+        for name in SAMPLERS
+    ],
+)
 def test_every_named_sampler(name):
     """One round, which shows only gross errors. The study of samplers looks closely."""
     chains = 16 if name == "pymc-advi" else 4

@@ -62,7 +62,13 @@ def _what_was_studied(result: xr.DataTree) -> str:
     if len(names) > _MOST_NAMED:
         described.append(plural(len(names) - _MOST_NAMED, "more prior"))
     sizes = [CellNames(result).value("n", n) for n in np.unique(result["summary"]["n"])]
-    return f"Studied at n = {_span(sizes)}: {'; '.join(described)}."
+    studied = f"Studied at n = {_span(sizes)}: {'; '.join(described)}."
+    if settings["truth"]:
+        studied += f" Where θ is drawn, it comes from {settings['truth']}."
+    true_sd = (settings.get("truth_likelihood") or {}).get("noise_sd")
+    if true_sd and any(own.get("noise_sd") != true_sd for own in likelihoods.values()):
+        studied += f" The data's true noise sd is {number(true_sd, 6)}."
+    return studied
 
 
 def _examples(result: xr.DataTree) -> list[pd.DataFrame]:

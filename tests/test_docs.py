@@ -29,7 +29,9 @@ SLOW_PAGES = ("README.md", "sweeps.md", "fit.md", "validation.md")
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] if page.name in SLOW_PAGES else [])
+        pytest.param(
+            page, id=page.name, marks=[pytest.mark.slow] if page.name in SLOW_PAGES else []
+        )
         for page in PAGES
         if examples(page)
     ],

@@ -49,7 +49,9 @@ def test_both_noise_sds_are_stated_when_they_differ():
     noisy = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=3)
     found = text(sweep(NORMAL, n=10, theta=0, truth=noisy, replications=0))
     assert "The data have noise sd 3, but the model assumes 1." in found
-    assert "data have noise sd" not in text(sweep(NORMAL, n=10, theta=0, truth=NORMAL, replications=0))
+    assert "data have noise sd" not in text(
+        sweep(NORMAL, n=10, theta=0, truth=NORMAL, replications=0)
+    )
 
 
 @pytest.mark.parametrize(

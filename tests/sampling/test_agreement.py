@@ -49,11 +49,13 @@ def test_right_draws_do_not_fail(a, b, successes):
 def said_of(monkeypatch, model, distort):
     """The findings when the sampler's draws are the posterior's, distorted."""
 
-    def sample(self, data, mcmc, rng, prob):
+    def sample(self, data, mcmc, rng, keep, prob):
         posterior = self.posterior(data)
         z = distort(rng.standard_normal((1, 4, 1000)))
         draws = posterior.quantile_at(z)
-        return Sampled(summarise(draws, prob), rank_rhat(draws), 0, draws, {})
+        return Sampled(
+            summarise(draws, prob), rank_rhat(draws), 0, draws, np.zeros((4, 1000), bool), {}
+        )
 
     monkeypatch.setattr(GivenPrior, "sample", sample)
     return " ".join(findings(fit(pd.DataFrame({"y": [1.0]}), model, column="y")))

@@ -28,7 +28,10 @@ _COLUMNS = {
     "divergences": int,
     "attempts": int,
 }
-_BATCHES_A_PIECE = 2  # the reruns of a piece's fits are made together
+# The reruns of a piece's fits are made together, which favours long pieces.
+_BATCHES_A_PIECE = 4
+_SHORTEST_PIECE = 96
+_LONGEST_PIECE = 512
 
 
 class _Found(NamedTuple):
@@ -94,17 +97,19 @@ def _fit_in_pieces(problem: Problem, columns: Array, mcmc: Mcmc, seed: int, core
     """Each piece has its own stream, so the result is the same on any number of cores."""
     shape = (problem.fits, mcmc.chains, mcmc.draws)
     found = _Found(
-        values=np.empty((*shape, columns.size)),
+        # Each value's draws lie together, as the sampler leaves them, so copying is quick.
+        values=np.moveaxis(np.empty((problem.fits, columns.size, *shape[1:])), 1, -1),
         diverging=np.empty(shape, dtype=bool),
         columns={name: np.empty(problem.fits, kind) for name, kind in _COLUMNS.items()},
     )
-    length = _BATCHES_A_PIECE * fits_at_once(problem.size, Run(mcmc.chains, mcmc.tune, mcmc.draws))
+    length = _piece_length(problem, mcmc)
 
     def fit_piece(first: int) -> None:
         place = slice(first, first + length)
         index = np.arange(problem.fits)[place]
         fits = fit_all(problem.take(index), mcmc, fast_generator(seed, first), keep=index.size)
-        np.take(fits.kept, columns, axis=-1, out=found.values[place], mode="clip")  # unbuffered
+        for kept_column, column in enumerate(columns):
+            found.values[place, :, :, kept_column] = fits.kept[..., column]
         found.diverging[place] = fits.kept_diverging
         effort = {"divergences": fits.divergences, "attempts": fits.attempts}
         for name, values in (fits.verdict._asdict() | effort).items():
@@ -118,6 +123,14 @@ def _fit_in_pieces(problem: Problem, columns: Array, mcmc: Mcmc, seed: int, core
         for first in firsts:
             fit_piece(first)
     return found
+
+
+def _piece_length(problem: Problem, mcmc: Mcmc) -> int:
+    """A few hundred fits still make two pieces, so that they use two cores."""
+    batch = fits_at_once(problem.size, Run(mcmc.chains, mcmc.tune, mcmc.draws))
+    batches = _BATCHES_A_PIECE if batch >= _SHORTEST_PIECE else 2  # a large model's take memory
+    half = max(_SHORTEST_PIECE, -(-problem.fits // 2))
+    return min(half, batches * batch, _LONGEST_PIECE)
 
 
 def _warn_of_failures(converged: Array) -> None:

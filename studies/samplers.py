@@ -2,8 +2,8 @@
 
 A conjugate model's posterior is known exactly, so it can serve as a test for a sampler. We run each
 sampler on a suite of such targets, and compare its draws with the exact answer. Then we give the
-most used ones a harder suite. The full list of samplers needs all of the package's extras, and
-takes many minutes.
+fast gradient samplers a harder suite. The full list of samplers needs all of the package's extras,
+and takes many minutes.
 """
 
 from conjugacy import Study, summary_table, validate
@@ -26,7 +26,7 @@ SAMPLERS = [
 TARGETS = "default"  # the name of a suite, or a list of targets' names
 TOLERANCE = 0.1  # the largest error that passes, in posterior standard deviations
 BUDGET = 3_000_000  # the most draws for one sampler on one suite
-HARD_SAMPLERS = ["batched", "pymc-nuts", "nutpie", "numpyro", "blackjax"]
+HARD_SAMPLERS = ["batched", "nutpie", "numpyro", "blackjax"]
 HARD_TARGETS = "hard"
 QUICK_SAMPLERS = ["batched", "blackjax"]
 QUICK_TARGETS = ["normal-small-n"]

@@ -133,8 +133,9 @@ def main():
     mean = table["mean coverage"]
     least = table["least coverage"]
     study.answer(
-        f"None does at every rate. With n = {N}, the {least.idxmax()} interval has the best worst "
-        f"case, {least.max():.1%} for a promise of {PROB:.0%}. The Wald interval covers "
+        f"None does at every rate. With n = {N} and rates from {RATES[0]:g} to {RATES[-1]:g}, the "
+        f"{least.idxmax()} interval has the best worst case, {least.max():.1%} for a promise of "
+        f"{PROB:.0%}. The Wald interval covers "
         f"{mean['Wald']:.1%} on average, and {least['Wald']:.1%} at worst."
     )
     study.answer(

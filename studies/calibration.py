@@ -135,6 +135,10 @@ def main():
         rank="the share of a fit's draws that lie below the true value",
     )
 
+    study.answer(
+        "It can. The posterior is the same either way, but chains can explore it well in one set "
+        "of coordinates and miss part of it in another."
+    )
     for protocol in QUICK_PROTOCOLS if study.quick else PROTOCOLS:
         for form in FORMS:
             result = calibrate(

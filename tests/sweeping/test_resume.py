@@ -71,6 +71,7 @@ def unbroken(tmp_path_factory):
     return (out / "summary.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_interruptions_lose_nothing_and_change_nothing(unbroken, tmp_path):
     with running(tmp_path) as process:
         wait_for(lambda: len(saved(tmp_path)) >= 3)

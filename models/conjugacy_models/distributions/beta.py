@@ -61,7 +61,12 @@ class Beta(Parametric):
         return np.select([only_falls, only_rises], [0, 1], peak)[()]
 
     def logpdf(self, x: Numbers) -> Array:
-        return scipy.stats.beta.logpdf(x, self.alpha, self.beta)
+        # Written out, because importing scipy.stats takes longer than most exact answers.
+        x = np.asarray(x, dtype=float)
+        rising = scipy.special.xlogy(self.alpha - 1, x)
+        falling = scipy.special.xlog1py(self.beta - 1, -x)
+        inside = falling + rising - scipy.special.betaln(self.alpha, self.beta)
+        return np.where((x < 0) | (x > 1), -np.inf, inside)[()]
 
     def rvs(self, size: Size = None, random_state: Seed = None) -> Array:
         draws = np.random.default_rng(random_state).beta(self.alpha, self.beta, size)

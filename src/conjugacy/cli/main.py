@@ -1,6 +1,7 @@
 """Run a command, and turn what can go wrong into one message and an exit status."""
 
 import errno
+import gc
 import os
 import shlex
 import sys
@@ -14,6 +15,7 @@ from conjugacy.reporting.streams import spell_out_missing_symbols
 from conjugacy_models.options import spelled_by
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def _keep_compiled_code() -> None:
@@ -58,4 +60,8 @@ def _stop(message: str, status: int) -> int:
 
 def main() -> NoReturn:
     _keep_compiled_code()
-    sys.exit(run(sys.argv[1:]))
+    # The libraries' objects live until the end, and searching them for garbage slows a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

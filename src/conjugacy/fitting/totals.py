@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from conjugacy.reading.records import matching
 from conjugacy.reading.table import Table
@@ -21,7 +22,8 @@ def _labelled(table: Table, values: Mapping[str, Array], label: str) -> Array:
     numeric = {table.matches(name)[0] for name in values}
     for position in set(range(len(table.header))) - numeric:
         cells = table.fetch(position).cells
-        if cells.type in (pa.string(), pa.large_string()):
+        is_text = cells.type in (pa.string(), pa.large_string())
+        if is_text and not pc.all(pc.ascii_is_decimal(cells)).as_py():  # digits name nothing
             labelled |= matching(cells, label)
     return labelled
 

@@ -50,15 +50,19 @@ def _misfits(text: pa.ChunkedArray, decimal: str, digit: str = r"\d") -> Array:
     return ~fits.fill_null(True).to_numpy()
 
 
+def _has(text: pa.ChunkedArray, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(text, mark)).as_py())
+
+
 def _decimal_mark(
     table: Table, texts: Mapping[str, pa.ChunkedArray], kinds: Mapping[str, str]
 ) -> str:
     """The one convention under which all the numbers make sense."""
-    commas = [name for name, text in texts.items() if matching(text, ",").any()]
+    commas = [name for name, text in texts.items() if _has(text, ",")]
     semicolons = table.delimiter == ";"
     if not commas and not semicolons:
         return "."
-    points = [name for name, text in texts.items() if matching(text, "[.]").any()]
+    points = [name for name, text in texts.items() if _has(text, ".")]
     digits = {name: "0" if kind == "count" else r"\d" for name, kind in kinds.items()}
     misfits = {
         mark: sum(_misfits(text, mark, digits[name]).sum() for name, text in texts.items())

@@ -7,10 +7,12 @@ import pymc as pm
 import pytest
 from scipy import stats
 
+import model_zoo
 from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.jax_density import jax_density, why_not_jax
 from conjugacy.sampling.problem import Draws, Problem
 from conjugacy.sampling.registry import Sampler
+from conjugacy.user_models import Fitting, UserModel
 
 
 def test_the_density_is_pymcs_also_where_a_parameter_is_out_of_range():
@@ -35,6 +37,18 @@ def test_the_density_is_pymcs_also_where_a_parameter_is_out_of_range():
     assert float(density.log_density(point, ())) == pytest.approx(expected)
     np.testing.assert_array_equal(density.constrain(point, ()), point)
     assert density.log_density(np.r_[point[:4], 1.5], ()) == -np.inf
+
+
+def test_a_mixture_survives_one_component_out_of_range_as_in_pymc():
+    def build():
+        with pm.Model() as model:
+            parts = [pm.Normal.dist(0, pm.Normal("theta")), pm.Normal.dist(0, 1)]
+            pm.Mixture("y", [0.5, 0.5], parts, observed=0.3)
+        return model
+
+    density = jax_density(Problem(build, general=True))
+    expected = stats.norm.logpdf([-1, 0.3]).sum() + np.log(0.5)
+    assert float(density.log_density(np.array([-1.0]), ())) == pytest.approx(expected)
 
 
 def test_a_density_that_overflows_traps_no_chain():
@@ -112,3 +126,14 @@ def test_heavy_tails_and_constants_converge_but_stuck_or_diverging_chains_do_not
 
     fits, _ = fit_with(monkeypatch, 3, draw)
     assert fits.converged.tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("fill", [model_zoo.regression, model_zoo.matrix, model_zoo.series])
+def test_rewritten_sums_leave_the_density_as_pymc_has_it(fill):
+    model = model_zoo.built(fill)
+    density = jax_density(Fitting(UserModel(model)).problem())
+    rng = np.random.default_rng(0)
+    point = {name: rng.normal(size=like.shape) for name, like in model.initial_point().items()}
+    flat = np.concatenate([point[value.name].ravel() for value in model.value_vars])
+    found = density.log_density(flat, density.prepare(density.own_inputs))
+    assert float(found) == pytest.approx(model.compile_logp(mode="FAST_COMPILE")(point), rel=1e-12)

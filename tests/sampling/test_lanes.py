@@ -5,8 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import model_zoo
 from conjugacy.sampling.batched.lanes import in_single_precision, narrowed, over_last_axis
+from conjugacy.sampling.jax_density import jax_density
 from conjugacy.sampling.jax_setup import set_up_jax
+from conjugacy.user_models import Fitting, UserModel
 
 MATRIX = np.random.default_rng(0).normal(size=(12, 6))
 GROUPS = np.arange(12) % 3
@@ -46,3 +49,18 @@ def test_values_and_gradients_are_those_of_vmap(density):
         np.testing.assert_allclose(double, expected, rtol=1e-11)
         assert single.dtype == np.float32
         np.testing.assert_allclose(single, expected, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("fill", [model_zoo.categories, model_zoo.covariance, model_zoo.mixture])
+def test_single_precision_keeps_the_force_of_variables_with_exact_constraints(fill):
+    density = jax_density(Fitting(UserModel(model_zoo.built(fill))).problem())
+    terms = density.prepare(density.own_inputs)
+
+    def force(u):
+        return [jax.grad(density.log_density)(u, terms)]
+
+    single = in_single_precision(force, [jax.ShapeDtypeStruct((density.size,), float)])
+    both = jax.jit(lambda u: (force(u)[0], single(narrowed(u))[0]))
+    for point in np.random.default_rng(2).normal(size=(10, density.size)):
+        expected, found = both(point)
+        np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())

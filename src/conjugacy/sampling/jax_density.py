@@ -27,7 +27,13 @@ from pytensor.link.jax.dispatch import jax_funcify
 from conjugacy.sampling.compiled import once_per_structure
 from conjugacy.sampling.jax_setup import set_up_jax
 from conjugacy.sampling.problem import Problem
-from conjugacy.sampling.rewrites import one_softplus, shared_softplus, true_by_range
+from conjugacy.sampling.rewrites import (
+    check_as_penalty,
+    one_softplus,
+    scalars_out_of_sums,
+    shared_softplus,
+    true_by_range,
+)
 
 
 class JaxDensity(NamedTuple):
@@ -39,6 +45,8 @@ class JaxDensity(NamedTuple):
     """The size of the largest array that the log density computes."""
     origin: np.ndarray
     """The position around which chains start."""
+    own_inputs: dict[str, np.ndarray]
+    """The data that the model was built with."""
     prepare: Callable[[Mapping[str, ArrayLike]], Sequence[Array]]
     """From one fit's inputs, the terms that stay the same at every position."""
     log_density: Callable[[Array, Sequence[Array]], Array]
@@ -71,8 +79,9 @@ def jax_density(problem: Problem) -> JaxDensity:
         raise NotJaxError(f"{', '.join(discrete)} is discrete")
     graph = _rewritten_graph(model, problem)
     origin = _origin(model, problem)
+    own_inputs = {name: model[name].get_value() for name in problem.inputs}
     try:
-        return _translated(graph, problem, origin)
+        return _translated(graph, own_inputs, origin, general=problem.general)
     except (NotImplementedError, TypeError, ValueError, IndexError) as error:
         raise NotJaxError(str(error).partition("\n")[0]) from error
 
@@ -96,26 +105,33 @@ def _rewritten_graph(model: pm.Model, problem: Problem) -> FunctionGraph:
     graph = FunctionGraph([*model.value_vars, *swaps.values()], outputs, clone=True)
     # JAX cannot raise from compiled code. A family's parameters were checked when it was made.
     if problem.general:
+        in2out(check_as_penalty).rewrite(graph)
         in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
     in2out(local_remove_check_parameter).rewrite(graph)
     in2out(true_by_range).rewrite(graph)
     mode.JAX.excluding("cxx_only").optimizer.rewrite(graph)  # or one looks for BLAS with g++
     in2out(one_softplus).rewrite(graph)
     in2out(shared_softplus).rewrite(graph)
+    in2out(scalars_out_of_sums, ignore_newtrees=True).rewrite(graph)
     return graph
 
 
-def _translated(graph: FunctionGraph, problem: Problem, origin: list[np.ndarray]) -> JaxDensity:
+def _translated(
+    graph: FunctionGraph,
+    own_inputs: dict[str, np.ndarray],
+    origin: list[np.ndarray],
+    *,
+    general: bool,
+) -> JaxDensity:
     unknowns = graph.inputs[: len(origin)]
     inputs = graph.inputs[len(origin) :]
     fixed = _fixed_terms(graph, unknowns, inputs)
     from_inputs = jax_funcify(FunctionGraph(inputs, fixed, clone=True)) if fixed else None
     evaluate = jax_funcify(FunctionGraph([*unknowns, *fixed], graph.outputs, clone=True))
-    names = list(problem.inputs)
     cuts = np.cumsum([part.size for part in origin])
 
     def prepare(row: Mapping[str, ArrayLike]) -> Sequence[Array]:
-        return from_inputs(*(row[name] for name in names)) if from_inputs else ()
+        return from_inputs(*(row[name] for name in own_inputs)) if from_inputs else ()
 
     def at(position: Array, terms: Sequence[Array]) -> Sequence[Array]:
         parts = zip(jnp.split(position, cuts[:-1]), origin, strict=True)
@@ -124,14 +140,14 @@ def _translated(graph: FunctionGraph, problem: Problem, origin: list[np.ndarray]
     def log_density(position: Array, terms: Sequence[Array]) -> Array:
         value = at(position, terms)[0]
         # Rounding can give +inf far out, as when a correlation reaches 1. No chain could leave it.
-        return jnp.where(value < jnp.inf, value, -jnp.inf) if problem.general else value
+        return jnp.where(value < jnp.inf, value, -jnp.inf) if general else value
 
     def constrain(position: Array, terms: Sequence[Array]) -> Array:
         return jnp.concatenate([jnp.ravel(v).astype(float) for v in at(position, terms)[1:]])
 
     # Tracing once finds the sizes, and any operation that JAX cannot run or differentiate.
     start = np.concatenate([part.ravel() for part in origin])
-    terms = jax.eval_shape(prepare, {name: problem.inputs[name][0] for name in names})
+    terms = jax.eval_shape(prepare, own_inputs)
     traced = jax.make_jaxpr(jax.grad(log_density))(start, terms)
     arrays = [value for operation in traced.eqns for value in operation.outvars]
     return JaxDensity(
@@ -139,6 +155,7 @@ def _translated(graph: FunctionGraph, problem: Problem, origin: list[np.ndarray]
         outputs=jax.eval_shape(constrain, start, terms).size,
         largest_array=max([1, *(math.prod(getattr(value.aval, "shape", ())) for value in arrays)]),
         origin=start,
+        own_inputs=own_inputs,
         prepare=prepare,
         log_density=log_density,
         constrain=constrain,

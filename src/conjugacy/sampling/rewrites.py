@@ -1,17 +1,51 @@
-"""Graph rewrites that save exponentials and logarithms, which cost ten times other arithmetic."""
+"""Rewrites of a log density's graph.
 
+Most save exponentials and logarithms, which cost ten times other arithmetic.
+"""
+
+import math
+
+import numpy as np
+import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.fg import FunctionGraph, Output
 from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import node_rewriter
-from pytensor.tensor.basic import get_underlying_scalar_constant_value
+from pytensor.tensor.basic import Alloc, MakeVector, get_underlying_scalar_constant_value
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.math import Sum
+from pytensor.tensor.shape import Shape, SpecifyShape
 
 
 def _argument_of(op: Op, variable: Variable | None) -> Variable | None:
     if variable is not None and variable.owner and variable.owner.op == op:
         return variable.owner.inputs[0]
     return None
+
+
+@node_rewriter([CheckParameterValue])
+def check_as_penalty(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """A failed check adds −∞, so the gradient does not depend on the check.
+
+    Some checks hold only in double precision, such as that a ZeroSumNormal sums to zero.
+    """
+    if not node.op.can_be_replaced_by_ninf or not _only_added(graph, node.outputs[0]):
+        return None
+    log_density, *conditions = node.inputs
+    penalty = pt.switch(pt.all(conditions), 0, -np.inf)
+    return [log_density + penalty.astype(log_density.dtype)]
+
+
+def _only_added(graph: FunctionGraph, term: Variable) -> bool:
+    """If so, a NaN in it rejects a point just as −∞ does. In a mixture's component it would not."""
+    users = [node for node, _ in graph.clients[term] if not isinstance(node.op, Output | Shape)]
+    adding = (Sum, Alloc, SpecifyShape, MakeVector, DimShuffle, CheckParameterValue)
+    return all(
+        (node.op == pt.add or isinstance(node.op, adding)) and _only_added(graph, node.outputs[0])
+        for node in users
+    )
 
 
 @node_rewriter([pt.switch])
@@ -55,3 +89,40 @@ def true_by_range(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
         return None
     always = pt.ones_like(argument, dtype=bool)
     return [always] if node.outputs[0].type.is_super(always.type) else None
+
+
+@node_rewriter([Sum])
+def scalars_out_of_sums(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """Σ (r / σ)² + log σ becomes (Σ r²) / σ² + n log σ, so σ's gradient needs one pass over r."""
+    terms = node.inputs[0]
+    total = node.outputs[0]
+    # A length that is unknown or zero leaves the sum as it is.
+    if total.ndim or terms.dtype != "float64" or not all(terms.type.shape):
+        return None
+    return [_total(terms, math.prod(terms.type.shape))]
+
+
+def _is_scalar(variable: Variable) -> bool:
+    return all(variable.type.broadcastable)
+
+
+def _total(terms: Variable, count: int) -> Variable:
+    """The sum of the terms, when they are broadcast to `count` values."""
+    if _is_scalar(terms):
+        return count * terms.squeeze()
+    scalar_op = getattr(terms.owner.op, "scalar_op", None) if terms.owner else None
+    operands = [each.astype("float64") for each in terms.owner.inputs] if scalar_op else []
+    scalars = [operand.squeeze() for operand in operands if _is_scalar(operand)]
+    arrays = [operand for operand in operands if not _is_scalar(operand)]
+    if scalars and len(arrays) == 1:
+        if scalar_op == ps.add:
+            return pt.add(_total(arrays[0], count), *(count * each for each in scalars))
+        if scalar_op == ps.sub:
+            return _total(operands[0], count) - _total(operands[1], count)
+        if scalar_op == ps.mul:
+            return pt.mul(_total(arrays[0], count), *scalars)
+    if scalar_op == ps.sqr and _argument_of(pt.true_div, operands[0]) is not None:
+        residuals, sd = (each.astype("float64") for each in operands[0].owner.inputs)
+        if _is_scalar(sd):
+            return pt.sum(pt.sqr(residuals)) * pt.sqr(1 / sd.squeeze())
+    return pt.sum(terms)

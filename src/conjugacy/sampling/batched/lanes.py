@@ -20,6 +20,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 type Function = Callable[..., Sequence[Array]]
 
 _SHORT_SUM = 8
+_SHORT_WALK = 256  # up to this length, a triangular matrix makes running totals the fastest
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 _ELEMENTWISE = frozenset(
     "abs add add_any and cos digamma div eq erf erfc exp expm1 ge gt integer_pow le lgamma log "
@@ -27,8 +28,8 @@ _ELEMENTWISE = frozenset(
     "tanh".split()
 )
 _REARRANGING = frozenset(
-    "broadcast_in_dim concatenate gather pad reduce_max reduce_sum reshape slice split squeeze "
-    "transpose".split()
+    "broadcast_in_dim concatenate cumsum gather pad reduce_max reduce_sum reshape slice split "
+    "squeeze transpose".split()
 )
 
 
@@ -149,6 +150,11 @@ def _batched(operation: JaxprEqn, operands: list[_Value], width: int) -> list[Ar
         # XLA's matrix products are faster than its sums.
         terms = arrays[0].reshape(-1, width)
         return [jnp.ones(len(terms), terms.dtype) @ terms]
+    if name == "cumsum" and is_float and shape[parameters["axis"]] <= _SHORT_WALK:
+        axis = parameters["axis"]
+        before = np.tri(shape[axis], dtype=arrays[0].dtype)
+        sums = jnp.tensordot(before.T if parameters["reverse"] else before, arrays[0], (1, axis))
+        return [jnp.moveaxis(sums, 0, axis)]
     if name in _ELEMENTWISE:
         return _apply(operation, *(_spread(operand, width, shape) for operand in operands))
     if name == "concatenate":

@@ -20,7 +20,7 @@ from conjugacy.sampling.batched.lanes import (
 )
 from conjugacy.sampling.jax_density import JaxDensity
 
-_MOST_UNROLLED = 28  # beyond this many unknowns, XLA's batched product is the faster
+_MOST_UNROLLED = 32  # beyond this many unknowns, XLA's batched product is the faster
 
 
 class Posteriors(NamedTuple):
@@ -31,11 +31,18 @@ class Posteriors(NamedTuple):
     scale: Array  # (dim, dim, fit), or (dim, fit) for a diagonal
 
 
+def _laid_out(scale: Array) -> Array:
+    """As `_times` wants it. XLA would otherwise move a large one's axes at every step."""
+    if scale.ndim == 3 and len(scale) > _MOST_UNROLLED:
+        return barrier(jnp.moveaxis(scale, -1, 0))
+    return scale
+
+
 def _times(scale: Array, points: Array) -> Array:
     if scale.ndim == 2:
         return scale[:, None] * points
-    if len(scale) > _MOST_UNROLLED:
-        return jnp.einsum("ijf,jcf->icf", scale, points)
+    if len(points) > _MOST_UNROLLED:
+        return jnp.einsum("fij,jcf->icf", scale, points)
     product = scale[:, 0, None] * points[0]
     for column in range(1, len(scale)):
         product += scale[:, column, None] * points[column]
@@ -54,8 +61,9 @@ class Whitened:
     def __init__(self, density: JaxDensity, posteriors: Posteriors, chains: int) -> None:
         self._density = density
         self._centre = posteriors.centre[:, None]
-        self._scale = posteriors.scale
-        self._transposed = self._scale.swapaxes(0, 1) if self._scale.ndim == 3 else self._scale
+        scale = posteriors.scale
+        self._scale = _laid_out(scale)
+        self._transposed = _laid_out(scale.swapaxes(0, 1) if scale.ndim == 3 else scale)
         self._terms = barrier([jnp.tile(term, chains) for term in posteriors.terms])
         self._single = barrier(
             jax.tree.map(narrowed, (self._centre, self._scale, self._transposed, self._terms))

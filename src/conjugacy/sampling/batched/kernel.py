@@ -18,6 +18,8 @@ from blackjax.mcmc.integrators import IntegratorState
 from jax import Array
 from jax.typing import ArrayLike
 
+from conjugacy.sampling.batched.centring import centred
+from conjugacy.sampling.batched.offsets import Offsets, find_offsets
 from conjugacy.sampling.batched.whitened import Posteriors, Whitened
 from conjugacy.sampling.compiled import once_per_structure
 from conjugacy.sampling.jax_density import JaxDensity, jax_density
@@ -66,6 +68,8 @@ class Trace(NamedTuple):
 
 class Kernel(NamedTuple):
     density: JaxDensity
+    offsets: Offsets | None
+    """Those that the density centres."""
     prepare: Callable[[Mapping[str, ArrayLike], ArrayLike], list[Array]]
     start: Callable[..., Progress]
     advance: Callable[..., tuple[Progress, Trace]]
@@ -192,13 +196,32 @@ def _values(density: JaxDensity, positions: Array, posteriors: Posteriors, every
     return jax.lax.map(target.values, positions[every - 1 :: every])
 
 
+def hmc_kernel(problem: Problem, attempt: int) -> Kernel:
+    # Centring makes a step dearer, so where the data say little it waits for a fit to fail.
+    offsets = find_offsets(problem)
+    if offsets and (offsets.informed or attempt):
+        return _centring_kernel(problem)
+    return _plain_kernel(problem)
+
+
 @once_per_structure
-def hmc_kernel(problem: Problem) -> Kernel:
-    density = jax_density(problem)
+def _plain_kernel(problem: Problem) -> Kernel:
+    return _kernel(jax_density(problem), offsets=None)
+
+
+@once_per_structure
+def _centring_kernel(problem: Problem) -> Kernel:
+    return _kernel(jax_density(problem), find_offsets(problem))
+
+
+def _kernel(density: JaxDensity, offsets: Offsets | None) -> Kernel:
+    if offsets:
+        density = centred(density, offsets)
     options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
     compile_ = partial(jax.jit, compiler_options=options)
     return Kernel(
         density,
+        offsets,
         # The second argument gives the number of fits, for a model without inputs.
         prepare=jax.jit(jax.vmap(lambda row, _: list(density.prepare(row)))),
         start=compile_(partial(_start, density), static_argnames="precise"),

@@ -18,7 +18,7 @@ _MOST_VALUES_A_STEP = 2**22
 
 def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     set_up_jax()
-    kernel = hmc_kernel(problem)
+    kernel = hmc_kernel(problem, run.attempt)
     # Single precision gains nothing for one unknown, and may be why two attempts have failed.
     precise = kernel.density.size == 1 or run.attempt > 1
     runner = Runner(kernel, rng, unimodal=problem.unimodal, precise=precise)

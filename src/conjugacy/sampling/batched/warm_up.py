@@ -6,6 +6,7 @@ from conjugacy.sampling.batched.chains import Chains, Runner, Window
 from conjugacy.sampling.batched.effort import FEWEST_STEPS, effort_of, size_to_turn, steps_needed
 from conjugacy.sampling.batched.kernel import Steps
 from conjugacy.sampling.batched.metric import QUARTER_TURN, rewhiten
+from conjugacy.sampling.batched.recentring import measured_information, recentred
 from conjugacy.sampling.problem import Problem, Run
 
 # Where each window ends, as a share of the warm-up. Short windows follow the chains on their way
@@ -21,6 +22,7 @@ _START_SPREADS = (0.2, 4, 0.02, 10, 2, 30, 0.001) * 5
 
 def warm_up(runner: Runner, problem: Problem, run: Run) -> Chains:
     effort = effort_of(run.attempt)
+    offsets = runner.kernel.offsets
     chains = _starting_points(runner, problem, run)
     done = 0
     if runner.kernel.density.size > 1:
@@ -46,7 +48,10 @@ def warm_up(runner: Runner, problem: Problem, run: Run) -> Chains:
         window = runner.adapt(chains, plain, length, kept=length - length // 2)
         if runner.kernel.density.size > 1:
             window = window._replace(chains=_without_stragglers(window))
-        chains = rewhiten(window, dense=share == _APPROACH_ENDS[-1])
+        is_last = share == _APPROACH_ENDS[-1]
+        chains = rewhiten(window, dense=is_last)
+        if offsets and not is_last:
+            chains = recentred(offsets, chains, measured_information(offsets, window))
         done += length
 
     def adapt(chains: Chains, length: int, kept: int) -> Window:

@@ -8,9 +8,13 @@ import pytest
 from scipy import stats
 
 import model_zoo
+from conjugacy.sampling.batched.chains import Runner
+from conjugacy.sampling.batched.effort import steps_needed
+from conjugacy.sampling.batched.kernel import hmc_kernel
+from conjugacy.sampling.batched.warm_up import warm_up
 from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.jax_density import jax_density, why_not_jax
-from conjugacy.sampling.problem import Draws, Problem
+from conjugacy.sampling.problem import Draws, Problem, Run
 from conjugacy.sampling.registry import Sampler
 from conjugacy.user_models import Fitting, UserModel
 
@@ -137,3 +141,21 @@ def test_rewritten_sums_leave_the_density_as_pymc_has_it(fill):
     flat = np.concatenate([point[value.name].ravel() for value in model.value_vars])
     found = density.log_density(flat, density.prepare(density.own_inputs))
     assert float(found) == pytest.approx(model.compile_logp(mode="FAST_COMPILE")(point), rel=1e-12)
+
+
+def test_warm_up_finishes_the_long_climb_to_many_precise_observations():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(10_000, 4))
+    with pm.Model() as model:
+        line = x @ pm.Normal("slope", shape=4)
+        pm.Normal("y", line, pm.HalfNormal("sigma"), observed=np.zeros(len(x)))
+    data = rng.normal(x @ [1, -2, 3, 0], 0.002, (4, len(x)))
+    problem = Fitting(UserModel(model)).problem({"y": data})
+    runner = Runner(hmc_kernel(problem, attempt=0), rng, unimodal=True, precise=False)
+    chains = warm_up(runner, problem, Run(chains=4, tune=500, draws=1000))
+
+    # The prior is worth a tiny part of one observation, so least squares gives the posterior.
+    standard_error = 0.002 / np.sqrt(len(x))
+    gaps = chains.centre[:, :4] - np.linalg.lstsq(x, data.T)[0].T
+    assert (abs(gaps) < standard_error).all()
+    assert (steps_needed(chains) < 3).all()

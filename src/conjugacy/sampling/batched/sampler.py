@@ -13,6 +13,7 @@ from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once
 from conjugacy_models.checks import Array
 
 _SMALL_MODEL = 64  # values in its largest array
+_LARGE_MODEL = 2000
 _MOST_VALUES_A_STEP = 2**22
 
 
@@ -51,6 +52,8 @@ def _steps(chains: Chains, run: Run) -> Steps:
     """The count suits three fits in four. The easier ones take smaller steps."""
     effort = effort_of(run.attempt)
     needed = effort.duration * np.quantile(steps_needed(chains), 0.75)
+    if chains.centre.shape[1] == 1 and not run.attempt:
+        needed *= 1.5  # a step then costs little beside its draw, and smaller ones save reruns
     count = int(np.clip(np.round(needed), FEWEST_STEPS, effort.most_steps))
     size = np.minimum(chains.step_size, size_to_turn(effort.duration * chains.duration / count))
     return Steps(size, count, effort.jitter, near_normal=True)
@@ -62,7 +65,9 @@ def _width(problem: Problem, density: JaxDensity, run: Run) -> int:
         return 1
     if density.size == 1 and density.largest_array <= _SMALL_MODEL:
         return 16 if run.attempt or problem.fits <= 64 else 256
-    if run.attempt > 1:
+    if density.largest_array > _LARGE_MODEL and problem.fits <= 4:
+        efficient = 1 if problem.fits == 1 else 4  # padding would cost more than compiling
+    elif run.attempt > 1:
         efficient = 8
     elif density.largest_array <= _SMALL_MODEL and not run.attempt and problem.fits > 64:
         efficient = 32

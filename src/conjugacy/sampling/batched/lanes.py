@@ -7,6 +7,7 @@ rule for is left to JAX, so they change the speed of any function and never its 
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
@@ -20,8 +21,10 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 type Function = Callable[..., Sequence[Array]]
 
 _SHORT_SUM = 8
+_SHORT_ARRAY = 32
 _SHORT_WALK = 256  # up to this length, a triangular matrix makes running totals the fastest
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
+_CHEAP = frozenset({"add", "sub", "mul", "neg"})
 _ELEMENTWISE = frozenset(
     "abs add add_any and cos digamma div eq erf erfc exp expm1 ge gt integer_pow le lgamma log "
     "log1p logistic lt max min mul ne neg not or pow rsqrt select_n sign sin sqrt square sub "
@@ -119,16 +122,26 @@ def over_last_axis(function: Function, batched: Sequence[bool]) -> Function:
         width = next(value.array.shape[-1] for value in inputs if value.batched)
         one = [value.array[..., 0] if value.batched else value.array for value in inputs]
         traced = jax.make_jaxpr(function)(*one)
+        shared = _long_and_shared(traced.jaxpr)
 
         def rule(operation: JaxprEqn, operands: list[_Value]) -> list[_Value]:
-            if any(operand.batched for operand in operands):
-                return [_Value(result, True) for result in _batched(operation, operands, width)]
-            results = _apply(operation, *(operand.array for operand in operands))
-            return [_Value(result, False) for result in results]
+            if not any(operand.batched for operand in operands):
+                results = _apply(operation, *(operand.array for operand in operands))
+                return [_Value(result, False) for result in results]
+            results = _batched(operation, operands, width)
+            if operation.primitive.name in _CHEAP and operation.outvars[0] in shared:
+                results = lax.optimization_barrier(results)
+            return [_Value(result, True) for result in results]
 
         return [_spread(v, width) for v in _replay(traced.jaxpr, traced.consts, inputs, rule)]
 
     return transformed
+
+
+def _long_and_shared(jaxpr: Jaxpr) -> set[Var]:
+    """Such as residuals, which XLA would compute afresh for each operation that uses them."""
+    uses = Counter(v for operation in jaxpr.eqns for v in operation.invars if isinstance(v, Var))
+    return {v for v, count in uses.items() if count > 1 and _type(v).size > _SHORT_ARRAY}
 
 
 def _spread(value: _Value, width: int, shape: tuple[int, ...] | None = None) -> Array:

@@ -20,7 +20,7 @@ from conjugacy.sampling.batched.lanes import (
 )
 from conjugacy.sampling.jax_density import JaxDensity
 
-_MOST_UNROLLED = 32  # beyond this many unknowns, XLA's batched product is the faster
+_MOST_UNROLLED = 48  # beyond this many unknowns, XLA's batched product is the faster
 
 
 class Posteriors(NamedTuple):

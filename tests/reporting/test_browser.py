@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import toy_samplers
 from conjugacy import BetaBernoulli, fit, sweep, validate, write_report
+from synthetic_sweeps import synthetic
 
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -32,6 +33,13 @@ def pages(tmp_path_factory):
             strength=[2, 30],
             theta=[0.1, 0.6],
             replications=16,
+        ),
+        "model sweep": synthetic(
+            [HOSTILE, *(f"beta[{index}]" for index in range(99))],
+            n=[10, 40],
+            theta=[{"beta": 0.5}],
+            estimators=["ols"],
+            fails=lambda truth, rng: truth > 2,
         ),
         "fit": fit(
             pd.DataFrame({"g": [HOSTILE, "東京", "pass"], "won": [1, 0, 1]}),

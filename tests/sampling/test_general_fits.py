@@ -130,6 +130,9 @@ def test_heavy_tails_and_constants_converge_but_stuck_or_diverging_chains_do_not
 
     fits, _ = fit_with(monkeypatch, 3, draw)
     assert fits.converged.tolist() == [True, False, False]
+    # A report shows the figures that decided, which for independent draws are near 1 and 4,000.
+    assert fits.verdict.rhat[0, 0] == fits.verdict.max_rhat[0] < 1.01
+    assert fits.verdict.ess[0, 0] == fits.verdict.min_ess[0] > 3000
 
 
 @pytest.mark.parametrize("fill", [model_zoo.regression, model_zoo.matrix, model_zoo.series])

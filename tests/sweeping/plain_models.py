@@ -15,6 +15,14 @@ def means(n=8, scale=1.0):
     return model
 
 
+def groups():
+    """Non-centred effects, which the data pin down."""
+    with pm.Model() as model:
+        effects = pm.LogNormal("tau", 0, 0.5) * pm.Normal("z", shape=4)
+        pm.Normal("y", effects, 0.1, observed=np.zeros(4))
+    return model
+
+
 def average(y):
     return {"effect": y.mean(axis=0)}
 

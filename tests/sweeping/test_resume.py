@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -18,10 +19,16 @@ from conjugacy.sweeping.pools import local_workers
 
 # Enough tasks that there is time to interrupt them.
 FLAGS = "sweep --model beta-bernoulli --n 5,20 --strength 8 --theta 0.4 --replications 3000"
+CLUSTER = {
+    "n_workers": 2,
+    "threads_per_worker": 1,
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+}
 
 
 @contextmanager
-def running(out, *extra, setup="pass"):
+def running(out, *extra, setup="pass", flags=FLAGS):
     # A test runner may ignore Ctrl-C, and a child would inherit that.
     script = f"""import resource, signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -30,9 +37,9 @@ from conjugacy.cli.main import main
 from conjugacy.reporting import page, reports
 reports.report = lambda result: page.Page("", [])
 main()"""
-    command = [sys.executable, "-c", script, *FLAGS.split(), "--out", str(out), *extra]
+    command = [sys.executable, "-c", script, *flags.split(), "--out", str(out), *extra]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes) as process:
+    with subprocess.Popen(command, cwd=Path(__file__).parents[1], **pipes) as process:
         try:
             yield process
         finally:
@@ -121,13 +128,7 @@ def test_an_earlier_result_outlives_a_full_disk(tmp_path, blank_report):
 
 @pytest.mark.slow
 def test_a_dask_cluster_survives_the_loss_of_a_worker(unbroken, tmp_path):
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
+    with LocalCluster(**CLUSTER) as cluster, Client(cluster) as client:
         victim = next(iter(cluster.workers.values())).pid
         with running(tmp_path, "--scheduler", client.scheduler.address) as process:
             wait_for(lambda: len(saved(tmp_path)) >= 10)
@@ -136,6 +137,30 @@ def test_a_dask_cluster_survives_the_loss_of_a_worker(unbroken, tmp_path):
             errors = process.communicate(timeout=200)[1]
             assert process.returncode == 0, errors
     assert (tmp_path / "summary.csv").read_bytes() == unbroken
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["sweep --model", "calibrate"])
+def test_a_killed_study_of_a_users_model_carries_on_with_workers_and_dask(command, tmp_path):
+    flags = f"{command} sweeping.plain_models:groups --replications 4000"
+    whole = tmp_path / "whole"
+    broken = tmp_path / "broken"
+    assert finish(whole, flags=flags)[0] == 0
+
+    with running(broken, flags=flags) as process:
+        wait_for(lambda: len(saved(broken)) >= 2)
+    so_far = len(saved(broken))
+    with running(broken, "--workers", "2", flags=flags) as process:
+        wait_for(lambda: len(saved(broken)) > so_far)
+        process.send_signal(signal.SIGINT)
+        assert "run the same command" in process.communicate(timeout=60)[1]
+
+    before = saved(broken)
+    with LocalCluster(**CLUSTER) as cluster:
+        status, errors = finish(broken, "--scheduler", cluster.scheduler_address, flags=flags)
+    assert status == 0, errors
+    assert before.items() < saved(broken).items()
+    assert (broken / "summary.csv").read_bytes() == (whole / "summary.csv").read_bytes()
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 
+import bambi
 import cloudpickle
 import numpy as np
 import pandas as pd
@@ -86,6 +87,7 @@ def test_the_fingerprint_changes_with_any_constant():
 
 _WORKER = """
 import pickle, sys
+import bambi
 import numpy as np
 sys.path.insert(0, sys.argv[1])
 import model_zoo as zoo
@@ -133,7 +135,6 @@ def test_deterministics_of_one_expression_keep_their_own_names():
 
 @pytest.mark.filterwarnings("ignore:For backward compatibility")  # pandas, to Bambi
 def test_bambis_intercept_is_the_one_that_bambi_reports():
-    bambi = pytest.importorskip("bambi")
     table = pd.DataFrame({"x": zoo.X + 10, "y": zoo.X**2, "g": list("abcabc")})
     model = bambi.Model("y ~ x + g", table)
     user = UserModel(model)

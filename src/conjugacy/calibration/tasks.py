@@ -56,7 +56,7 @@ class RanksTask:
         ranks = rank(fits.reduced, draws_a_fit, fits.verdict.min_ess, self._stream(_BREAKING_TIES))
         return {
             **ranks._asdict(),
-            **fits.verdict._asdict(),
+            **fits.verdict.by_fit(),
             "attempts": fits.attempts,
             "divergences": fits.divergences,
             "true_value": truth,

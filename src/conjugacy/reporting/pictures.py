@@ -13,12 +13,11 @@ from matplotlib.lines import Line2D
 
 from conjugacy.reporting.blocks import KeyEntry, PanelImage, Picture
 from conjugacy.reporting.figures.export import any_script, as_png, as_svg
-from conjugacy.reporting.figures.grid import NotebookFigure
+from conjugacy.reporting.figures.grid import PHONE_WIDTH, NotebookFigure
 
 # A panel's width in inches, by the number of columns. At these widths 9-point text has at least
 # 11 px, both in a row on a desk and alone on a phone.
 _PANEL_WIDTHS = {1: 7.0, 2: 3.95, 3: 3.4, 4: 2.65}
-_PHONE_WIDTH = 3.95
 _LEAST_FONT_SIZE = 9
 _LETTERS_AN_INCH = 12.5
 _PADDING = 0.06  # inches
@@ -42,7 +41,7 @@ def picture(figure: Figure, alt: str, with_png: bool) -> Picture:
     height = (figure.get_figheight() - 0.55) / rows - 0.85
     if columns == 1:
         desk = _panels(figure, _PANEL_WIDTHS[1], height + 0.2, alt)
-        phone = _panels(figure, _PHONE_WIDTH, height + 0.2, alt)
+        phone = _panels(figure, PHONE_WIDTH, height + 0.2, alt)
         images = [PanelImage(*versions) for versions in zip(desk, phone, strict=True)]
     else:
         width = _PANEL_WIDTHS[min(columns, 4)]

@@ -1,6 +1,6 @@
 """Fit many data sets, running longer those that have not converged."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from conjugacy import defaults
 from conjugacy.sampling.diagnostics import Summary, rank_rhat, summarise
-from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once
+from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once, in_pieces
 from conjugacy.sampling.registry import LAST_RESORT, Sampler
 from conjugacy.sampling.verdict import Verdict, general_verdict, strict_verdict
 from conjugacy_models import checks
@@ -88,7 +88,7 @@ def fit_all(
     """
     record = _Record(problem, mcmc, min(keep, problem.fits), prob, with_r_hat, reduce)
     first = Run(mcmc.chains, mcmc.tune, mcmc.draws)
-    for index in _pieces(np.arange(problem.fits), fits_at_once(problem.size, first)):
+    for index in in_pieces(np.arange(problem.fits), fits_at_once(problem.size, first)):
         record.add(index, mcmc.sampler.sample(problem.take(index), first, rng))
 
     for attempt, rung in enumerate(_ladder(problem, mcmc), start=1):
@@ -97,7 +97,7 @@ def fit_all(
             break
         pending = _worth_another_attempt(problem, record.fits, attempt)[: rung.most_fits]
         tried = 0
-        for index in _pieces(pending, min(rung.at_once, fits_at_once(problem.size, run))):
+        for index in in_pieces(pending, min(rung.at_once, fits_at_once(problem.size, run))):
             record.add(index, rung.sampler.sample(problem.take(index), run, rng))
             tried += index.size
             rescued = np.count_nonzero(record.fits.converged[pending[:tried]])
@@ -140,11 +140,6 @@ def _worth_another_attempt(problem: Problem, fits: Fits, attempt: int) -> Array:
     reruns_for_divergences = 2 if fits.summary.mean.shape[1] > 1 else 1
     diverged = (fits.divergences > 0) & (attempt <= reruns_for_divergences)
     return np.flatnonzero(~fits.converged | diverged)
-
-
-def _pieces(index: Array, size: int) -> Iterator[Array]:
-    for first in range(0, index.size, size):
-        yield index[first : first + size]
 
 
 @dataclass

@@ -117,6 +117,10 @@ def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
 
 
+def in_pieces(index: Array, size: int) -> list[Array]:
+    return [index[first : first + size] for first in range(0, index.size, size)]
+
+
 def fits_at_once(size: int, run: Run) -> int:
     """How many fits' draws to hold at a time. It is a power of two, as batches' widths are."""
     room = _VALUES_AT_ONCE // (size * run.chains * run.draws)

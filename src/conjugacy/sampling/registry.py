@@ -23,8 +23,9 @@ from conjugacy_models.targets.base import Target
 
 
 class Entry(NamedTuple):
+    module: str
+    """Within this package. It is imported when first used."""
     function: str
-    """As module:name within this package. It is imported when first used."""
     batch: int = 4
     """Fits a task: enough to be efficient, few enough that little is lost with it."""
     extra: str | None = None
@@ -34,23 +35,23 @@ class Entry(NamedTuple):
 
 
 SAMPLERS = {
-    "batched": Entry("batched.sampler:sample", batch=512, threads=True, needs_jax=True),
-    "pymc-nuts": Entry("pymc_samplers:nuts"),
-    "nutpie": Entry("nutpie_sampler:sample", batch=32, extra="nutpie"),
-    "numpyro": Entry("jax_nuts:numpyro_nuts", batch=32, extra="numpyro", needs_jax=True),
-    "blackjax": Entry("jax_nuts:blackjax_nuts", batch=32, needs_jax=True),
-    "pymc-hmc": Entry("pymc_samplers:hmc"),
-    "pymc-metropolis": Entry("pymc_samplers:metropolis"),
-    "pymc-slice": Entry("pymc_samplers:slice_sampler"),
-    "pymc-demetropolisz": Entry("pymc_samplers:de_metropolis_z"),
-    "pymc-smc": Entry("pymc_samplers:smc"),
-    "pymc-advi": Entry("pymc_samplers:advi"),
-    "emcee": Entry("emcee_sampler:sample", extra="emcee"),
+    "batched": Entry("batched.sampler", "sample", batch=512, threads=True, needs_jax=True),
+    "pymc-nuts": Entry("pymc_samplers", "nuts"),
+    "nutpie": Entry("nutpie_sampler", "sample", batch=32, extra="nutpie"),
+    "numpyro": Entry("jax_nuts", "numpyro_nuts", batch=32, extra="numpyro", needs_jax=True),
+    "blackjax": Entry("jax_nuts", "blackjax_nuts", batch=32, needs_jax=True),
+    "pymc-hmc": Entry("pymc_samplers", "hmc"),
+    "pymc-metropolis": Entry("pymc_samplers", "metropolis"),
+    "pymc-slice": Entry("pymc_samplers", "slice_sampler"),
+    "pymc-demetropolisz": Entry("pymc_samplers", "de_metropolis_z"),
+    "pymc-smc": Entry("pymc_samplers", "smc"),
+    "pymc-advi": Entry("pymc_samplers", "advi"),
+    "emcee": Entry("emcee_sampler", "sample", extra="emcee"),
 }
 
 _UNLISTED = {
-    "last-resort": Entry("jax_nuts:careful_nuts", threads=True, needs_jax=True),
-    "pymc": Entry("pymc_samplers:nuts"),
+    "last-resort": Entry("jax_nuts", "careful_nuts", threads=True, needs_jax=True),
+    "pymc": Entry("pymc_samplers", "nuts"),
 }
 
 _ONE_AT_A_TIME = threading.RLock()
@@ -90,7 +91,7 @@ class Sampler:
 
     @property
     def entry(self) -> Entry:
-        return Entry("") if self.function else (SAMPLERS | _UNLISTED)[self.name]
+        return Entry("", "") if self.function else (SAMPLERS | _UNLISTED)[self.name]
 
     def fingerprint(self) -> str:
         """Changes when a user's function, its bound values or its file are edited."""
@@ -162,9 +163,8 @@ class WrongShapeError(ValueError):
 
 
 def _registered(entry: Entry) -> Sample:
-    module, name = entry.function.split(":")
     load_jax()
-    return getattr(import_module(f"conjugacy.sampling.{module}"), name)
+    return getattr(import_module(f"conjugacy.sampling.{entry.module}"), entry.function)
 
 
 def _import_function(path: str) -> Callable[..., object]:

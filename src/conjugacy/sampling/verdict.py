@@ -18,16 +18,22 @@ MAX_DIVERGING = 0.0025
 
 
 class Verdict(NamedTuple):
-    """One value a fit, over all of its variables."""
-
     converged: Array
     max_rhat: Array
     min_ess: Array
+    rhat: Array
+    """With shape (fit, value), as is `ess`. The fields above have one value a fit."""
+    ess: Array
+
+    def by_fit(self) -> dict[str, Array]:
+        return {"converged": self.converged, "max_rhat": self.max_rhat, "min_ess": self.min_ess}
 
 
 def strict_verdict(summary: Summary) -> Verdict:
     """For a family, whose posteriors have all their moments. The summary is (fit, value)."""
-    return Verdict(summary.converged.all(axis=1), summary.rhat.max(axis=1), summary.ess.min(axis=1))
+    converged = summary.converged.all(axis=1)
+    ess = summary.ess
+    return Verdict(converged, summary.rhat.max(axis=1), ess.min(axis=1), summary.rhat, ess)
 
 
 def general_verdict(summary: Summary, series: Array, diverging: Array) -> Verdict:
@@ -49,4 +55,5 @@ def general_verdict(summary: Summary, series: Array, diverging: Array) -> Verdic
     min_ess = np.where(stuck, np.nan, ess.min(axis=1, where=~constant, initial=np.inf))
     # Chains that keep diverging are missing part of the posterior, however well they agree.
     explored = diverging.mean(axis=(1, 2)) <= MAX_DIVERGING
-    return Verdict((max_rhat <= MAX_RHAT) & (min_ess >= MIN_ESS) & explored, max_rhat, min_ess)
+    converged = (max_rhat <= MAX_RHAT) & (min_ess >= MIN_ESS) & explored
+    return Verdict(converged, max_rhat, min_ess, rhat, ess)

@@ -112,7 +112,7 @@ def _fit_in_pieces(problem: Problem, columns: Array, mcmc: Mcmc, seed: int, core
             found.values[place, :, :, kept_column] = fits.kept[..., column]
         found.diverging[place] = fits.kept_diverging
         effort = {"divergences": fits.divergences, "attempts": fits.attempts}
-        for name, values in (fits.verdict._asdict() | effort).items():
+        for name, values in (fits.verdict.by_fit() | effort).items():
             found.columns[name][place] = values
 
     firsts = range(0, problem.fits, length)

@@ -16,6 +16,7 @@ from conjugacy.reporting.figures.style import ESTIMATOR_NAMES, plain_names, styl
 type GivenAxes = Axes | Sequence[Axes] | NDArray[np.object_]
 
 ROW_HEIGHT = 2.9  # inches
+PHONE_WIDTH = 3.95
 
 _WIDTHS = {1: 6.5, 2: 9, 3: 10}  # inches, by the number of columns
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from conjugacy.arguments import explains_wrong_calls
 from conjugacy.reporting.figures import style
-from conjugacy.reporting.figures.grid import GivenAxes, add_legend, make_grid
+from conjugacy.reporting.figures.grid import PHONE_WIDTH, GivenAxes, add_legend, make_grid
 from conjugacy.reporting.figures.log_scale import use_log_scale
 from conjugacy.reporting.model_sweep import choosing, marks
 from conjugacy.reporting.model_sweep.view import POSTERIOR_MEAN, SweepView
@@ -88,6 +88,17 @@ def plot_quantities(
         raise ValueError(
             f"this figure holds at most {len(marks.COLOURS)} cells, and where leaves {len(cells):,}"
         )
+    return _draw(view, rows, cells, ax, is_narrow=False)
+
+
+def draw_for_a_phone(view: SweepView) -> Figure:
+    """What `plot_quantities` draws by default, with the panels one below another."""
+    return _draw(view, view.rows, _usual_cells(view, view.rows), ax=None, is_narrow=True)
+
+
+def _draw(
+    view: SweepView, rows: pd.DataFrame, cells: list[int], ax: GivenAxes | None, *, is_narrow: bool
+) -> Figure:
     rows = rows[rows["cell"].isin(cells)]
     layout = _lay_out(rows)
     columns = [column for column in _columns(view) if column.figures.index.isin(rows.index).any()]
@@ -97,7 +108,10 @@ def plot_quantities(
     is_crowded = len(layout.positions) > layout.lines
     line_height = 0.17 if layout.lines > _USUAL_LINES else max(0.2, 0.1 * len(cells))
     height = max(1.6, layout.lines * line_height + 0.6)
-    grid = make_grid(len(columns), ax=ax, columns=len(columns), row_height=height)
+    if is_narrow:
+        grid = make_grid(len(columns), ax=ax, row_height=height + 0.4, width=PHONE_WIDTH)
+    else:
+        grid = make_grid(len(columns), ax=ax, columns=len(columns), row_height=height)
     looks = {
         cell: marks.Look(colour, marker, dashes="", size=2.5 if is_crowded else 4.5)
         for cell, colour, marker in zip(cells, marks.COLOURS, "osD^vP", strict=False)
@@ -121,8 +135,9 @@ def plot_quantities(
             handles |= marks.draw_figures(axes, own, look, value_on="x")
         for artist in (*axes.lines, *axes.collections):  # so many marks make a vector file large
             artist.set_rasterized(len(figures) > _MOST_VECTOR_POINTS)
-    names = style.plain_names(layout.ticks.values(), 32, lines=1)
-    grid.axes[0].set_yticks(list(layout.ticks), [names[name] for name in layout.ticks.values()])
+    names = style.plain_names(layout.ticks.values(), 24 if is_narrow else 32, lines=1)
+    for axes in grid.axes if is_narrow else grid.axes[:1]:
+        axes.set_yticks(list(layout.ticks), [names[name] for name in layout.ticks.values()])
     add_legend(grid, handles)
     return grid.figure
 
@@ -184,7 +199,8 @@ def _lay_out(rows: pd.DataFrame) -> _Layout:
         if lines == len(names):
             ticks.update(zip(own, names, strict=True))
         elif lines >= _LEAST_LINES_TO_NAME:
-            some = choosing.evenly(range(len(names)), lines // 2)[:-1]
+            # The first and last would crowd the names above and below.
+            some = choosing.evenly(range(len(names)), lines // 2 + 1)[1:-1]
             ticks.update(zip(own[some], names[some], strict=True))
         else:
             ticks[top + lines / 2] = f"{variable} ({len(names):,} elements)"

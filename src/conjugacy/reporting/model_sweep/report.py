@@ -6,7 +6,11 @@ from conjugacy.reporting.blocks import Block, Bullets, Heading, PanelImage, Pict
 from conjugacy.reporting.figures.export import as_svg
 from conjugacy.reporting.model_sweep import choosing, failures, marks, tables
 from conjugacy.reporting.model_sweep.findings import findings_of
-from conjugacy.reporting.model_sweep.plot_quantities import MOST_BARS, plot_quantities
+from conjugacy.reporting.model_sweep.plot_quantities import (
+    MOST_BARS,
+    draw_for_a_phone,
+    plot_quantities,
+)
 from conjugacy.reporting.model_sweep.plot_recovery import plot_recovery
 from conjugacy.reporting.model_sweep.plot_trends import (
     draw_trends,
@@ -99,8 +103,9 @@ def _overview(view: SweepView) -> list[Block]:
         alt += f" A variable with over {MOST_BARS} elements has no error bars."
     if view.has_mcmc and view.user_estimators:
         alt += " A ratio of risks below 1 favours the posterior mean."
-    # The panels share one column of names, so they stay together and do not reflow.
-    whole = PanelImage(as_svg(plot_quantities(view.result), salt=alt))
+    # The panels share one column of names, so they cannot reflow, and a phone gets its own.
+    desk = as_svg(plot_quantities(view.result), salt=alt)
+    whole = PanelImage(desk, phone_svg=as_svg(draw_for_a_phone(view), salt=f"{alt} phone"))
     return [Heading("Every quantity"), Picture(alt, [whole], columns=1, key=[], png=b"")]
 
 

@@ -9,7 +9,7 @@ from conjugacy.sampling.batched.kernel import Steps, hmc_kernel
 from conjugacy.sampling.batched.warm_up import warm_up
 from conjugacy.sampling.jax_density import JaxDensity
 from conjugacy.sampling.jax_setup import set_up_jax
-from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once
+from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once, in_pieces
 from conjugacy_models.checks import Array
 
 _SMALL_MODEL = 64  # values in its largest array
@@ -28,10 +28,9 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     def padded(rows: Array) -> Array:
         return np.resize(rows, width)
 
-    cuts = np.arange(width, problem.fits, width)
     batches = [
         warm_up(runner, problem.take(padded(rows)), run)
-        for rows in np.split(np.arange(problem.fits), cuts)
+        for rows in in_pieces(np.arange(problem.fits), width)
     ]
     chains = jax.tree.map(lambda *parts: np.concatenate(parts)[: problem.fits], *batches)
 
@@ -39,7 +38,7 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     values = np.empty((problem.fits, kernel.density.outputs, run.chains, run.draws))
     diverging = np.empty((problem.fits, run.chains, run.draws), dtype=bool)
     draws = Draws(np.moveaxis(values, 1, -1), diverging)
-    for rows in np.split(np.argsort(steps_needed(chains), kind="stable"), cuts):
+    for rows in in_pieces(np.argsort(steps_needed(chains), kind="stable"), width):
         batch = chains.take(padded(rows))
         steps = _steps(batch, run)
         # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.

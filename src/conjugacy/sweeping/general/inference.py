@@ -85,7 +85,10 @@ class ModelInference(Inference):
 
         fits = fit_all(problem, mcmc, rng, keep, prob, reduce=test)
         summary = Summary(*(field[:, columns] for field in fits.summary))
-        return fits._replace(summary=summary, kept=fits.kept[..., columns])
+        verdict = fits.verdict._replace(
+            rhat=fits.verdict.rhat[:, columns], ess=fits.verdict.ess[:, columns]
+        )
+        return fits._replace(summary=summary, verdict=verdict, kept=fits.kept[..., columns])
 
     def further_series(self, fits: Fits, series: Mapping[Series, Array]) -> dict[Series, Array]:
         def of_mean(quantity: str, kind: str) -> Series:

@@ -134,9 +134,7 @@ def _groups(rows, names):
     estimates["converged"] = ~failed
     groups = {
         "summary": xr.Dataset(summary, coords | {"estimator": names, "measure": MEASURES}),
-        "diagnostics": xr.Dataset(
-            {name: ("cell", each) for name, each in diagnostics.items()}, coords
-        ),
+        "diagnostics": xr.Dataset({name: ("cell", each) for name, each in diagnostics.items()}),
         "estimates": xr.Dataset(
             {name: (("cell", "replication"), each[:, :KEPT]) for name, each in estimates.items()}
         ),

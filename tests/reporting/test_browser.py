@@ -4,13 +4,14 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from playwright.sync_api import sync_playwright
 
 import toy_samplers
 from conjugacy import BetaBernoulli, fit, sweep, validate, write_report
-from synthetic_sweeps import synthetic
 
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -24,6 +25,12 @@ HOSTILE = "</script><img src=x onerror=console.error(1)> $$a$$"
 SHIPPED = sorted((Path(__file__).parents[2] / "reports").rglob("report.html"))
 
 
+def hundred_means():
+    with pm.Model(coords={"place": [HOSTILE, *map(str, range(99))]}) as model:
+        pm.Normal("y", pm.Normal("means", dims="place"), 1, observed=np.zeros(100))
+    return model
+
+
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
     results = {
@@ -34,12 +41,8 @@ def pages(tmp_path_factory):
             theta=[0.1, 0.6],
             replications=16,
         ),
-        "model sweep": synthetic(
-            [HOSTILE, *(f"beta[{index}]" for index in range(99))],
-            n=[10, 40],
-            theta=[{"beta": 0.5}],
-            estimators=["ols"],
-            fails=lambda truth, rng: truth > 2,
+        "model sweep": sweep(
+            hundred_means(), estimators={"raw": lambda y: {"means": y}}, replications=8
         ),
         "fit": fit(
             pd.DataFrame({"g": [HOSTILE, "東京", "pass"], "won": [1, 0, 1]}),

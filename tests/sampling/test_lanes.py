@@ -3,12 +3,15 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pymc as pm
 import pytest
 
 import model_zoo
 from conjugacy.sampling.batched.lanes import in_single_precision, narrowed, over_last_axis
+from conjugacy.sampling.batched.whitened import Posteriors, Whitened
 from conjugacy.sampling.jax_density import jax_density
 from conjugacy.sampling.jax_setup import set_up_jax
+from conjugacy.sampling.problem import Problem
 from conjugacy.user_models import Fitting, UserModel
 
 MATRIX = np.random.default_rng(0).normal(size=(12, 6))
@@ -64,3 +67,27 @@ def test_single_precision_keeps_the_force_of_variables_with_exact_constraints(fi
     for point in np.random.default_rng(2).normal(size=(10, density.size)):
         expected, found = both(point)
         np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("dim", [3, 60])  # a large metric is laid out differently
+def test_a_whitened_force_follows_the_chain_rule(dim):
+    def build():
+        with pm.Model() as model:
+            pm.Normal("theta", shape=dim)
+        return model
+
+    density = jax_density(Problem(build, general=True))
+    rng = np.random.default_rng(dim)
+    centre = rng.normal(size=(dim, 2))
+    scale = rng.normal(size=(dim, dim, 2))
+    z = rng.normal(size=(dim, 4, 2))
+
+    @jax.jit
+    def values_and_force(z):
+        target = Whitened(density, Posteriors([], centre, scale), chains=4)
+        return target.values(z), target.force(z, precise=True)
+
+    values, force = values_and_force(z)
+    theta = centre[:, None] + np.einsum("ijf,jcf->icf", scale, z)
+    np.testing.assert_allclose(values, theta)
+    np.testing.assert_allclose(force, np.einsum("ijf,icf->jcf", scale, -theta))

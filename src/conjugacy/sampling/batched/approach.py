@@ -1,5 +1,7 @@
 """The first part of the warm-up, which brings chains from random starts to their posteriors."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from conjugacy.sampling.batched.chains import Chains, Runner, Window
@@ -34,7 +36,7 @@ def approach(runner: Runner, problem: Problem, run: Run) -> Chains:
         length = max(1, round(share * run.tune) - done)
         window = _window(runner, chains, run, length)
         chains = _rescaled(runner, window)
-        heights.append(_middle_height(window))
+        heights.append(_standing(window).middle_height)
         done += length
 
     # With many observations the climb is long, and a rerun would cost far more than finishing it.
@@ -43,7 +45,7 @@ def approach(runner: Runner, problem: Problem, run: Run) -> Chains:
             break
         window = _window(runner, chains, run, max(1, round(_EXTRA_WINDOW * run.tune)))
         chains = _rescaled(runner, window)
-        heights.append(_middle_height(window))
+        heights.append(_standing(window).middle_height)
 
     length = max(1, round(APPROACH_END * run.tune) - done)
     return rewhiten(_window(runner, chains, run, length), dense=True)
@@ -84,9 +86,19 @@ def _far(dim: int) -> int:
     return 10 + dim
 
 
-def _middle_height(window: Window) -> Array:
-    heights = np.sort(np.nan_to_num(window.log_density, nan=-np.inf), axis=1)
-    return heights[:, heights.shape[1] // 2]
+class _Standing(NamedTuple):
+    """How high each fit's chains have climbed by the end of a window."""
+
+    heights: Array  # (fit, chain)
+    middle_chain: Array
+    middle_height: Array
+
+
+def _standing(window: Window) -> _Standing:
+    heights = np.nan_to_num(window.log_density, nan=-np.inf)
+    fits, chains = heights.shape
+    middle = np.argsort(heights, axis=1)[:, chains // 2]
+    return _Standing(heights, middle, heights[np.arange(fits), middle])
 
 
 def _starting_points(runner: Runner, problem: Problem, run: Run) -> Chains:
@@ -121,11 +133,9 @@ def _without_stragglers(window: Window) -> Window:
     It would otherwise spoil the metric and the step size that they share.
     """
     positions = window.chains.positions
-    fits, dim, chains = positions.shape
-    heights = np.nan_to_num(window.log_density, nan=-np.inf)
-    middle = np.argsort(heights, axis=1)[:, chains // 2]
-    each_fit = np.arange(fits)
-    behind = heights < heights[each_fit, middle, None] - _far(dim)
-    replacement = positions[each_fit, :, middle, None]
+    fits, dim, _ = positions.shape
+    standing = _standing(window)
+    behind = standing.heights < standing.middle_height[:, None] - _far(dim)
+    replacement = positions[np.arange(fits), :, standing.middle_chain, None]
     positions = np.where(behind[:, None], replacement, positions)
     return window._replace(chains=window.chains._replace(positions=positions))

@@ -27,8 +27,8 @@ def opening(result: xr.DataTree, with_picture: bool = True) -> list[Block]:
     checks = [*about_simulation(result, names), *about_mcmc(result, names)]
     return [
         *failed_checks(checks),
-        Bullets([_what_was_studied(result), *_lesson(result)], answer=True),
-        *(_lesson_picture(result) if with_picture else []),
+        Bullets([_what_was_studied(result, names), *_lesson(result, names)], answer=True),
+        *(_lesson_picture(result, names) if with_picture else []),
         *other_checks(checks),
     ]
 
@@ -48,7 +48,7 @@ def _span(values: Sequence[str]) -> str:
     return " and ".join(values)
 
 
-def _what_was_studied(result: xr.DataTree) -> str:
+def _what_was_studied(result: xr.DataTree, cell_names: CellNames) -> str:
     settings = settings_of(result)
     names = prior_names(result)
     likelihoods = {(m["family"], m["prior"]): m.get("likelihood", {}) for m in settings["models"]}
@@ -61,7 +61,7 @@ def _what_was_studied(result: xr.DataTree) -> str:
         described.append(text)
     if len(names) > _MOST_NAMED:
         described.append(plural(len(names) - _MOST_NAMED, "more prior"))
-    sizes = [CellNames(result).value("n", n) for n in np.unique(result["summary"]["n"])]
+    sizes = [cell_names.value("n", n) for n in np.unique(result["summary"]["n"])]
     studied = f"Studied at n = {_span(sizes)}: {'; '.join(described)}."
     if settings["truth"]:
         studied += f" Where θ is drawn, it comes from {settings['truth']}."
@@ -89,13 +89,12 @@ def _setting(cell: pd.Series, names: CellNames) -> str:
     return text
 
 
-def _lesson(result: xr.DataTree) -> list[str]:
+def _lesson(result: xr.DataTree, names: CellNames) -> list[str]:
     """Of the first prior, against the MLE. The moral is drawn only where its cells bear it out."""
     examples = _examples(result)
     if not examples:
         return []
     cells = examples[0]
-    names = CellNames(result)
     contest = sweep_verdicts.contest(cells["mse"].to_numpy(), cells["mle_mse"].to_numpy())
     distance = (cells["theta"] - cells["prior_mean"]).abs()
     if contest.wins.all():
@@ -126,10 +125,9 @@ def _lesson(result: xr.DataTree) -> list[str]:
     ]
 
 
-def _lesson_picture(result: xr.DataTree) -> list[Picture]:
+def _lesson_picture(result: xr.DataTree, names: CellNames) -> list[Picture]:
     from conjugacy.reporting.figures.panels import Line, Panel, Points, panels
 
-    names = CellNames(result)
     specs = []
     for cells in _examples(result)[:_MOST_PANELS]:
         first = cells.iloc[0]

@@ -64,7 +64,7 @@ def _is_comparable(fit: FitRecord) -> Array:
     return flat.has_posterior(fit.data) if isinstance(flat, FlatMeanAndSd) else fit.data.n > 0
 
 
-def _data_forflat_prior(fit: FitRecord) -> Data:
+def _data_for_flat_prior(fit: FitRecord) -> Data:
     """NaN for a group that has no posterior under it."""
     if not fit.likelihood.has_unknown_noise:
         return fit.data
@@ -84,7 +84,7 @@ def _centre(fit: FitRecord, posterior: Distribution) -> Array:
 
 def influence(fit: FitRecord) -> Influence:
     table = fit.table
-    flat = flat_prior(fit).update(_data_forflat_prior(fit))
+    flat = flat_prior(fit).update(_data_for_flat_prior(fit))
     sd = np.where(_is_comparable(fit), _sd(flat), np.nan)
     flat_lower, flat_upper = flat.interval(fit.prob)
     mean, lower, upper = table[["posterior_mean", "lower", "upper"]].to_numpy().T

@@ -8,9 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from PIL import Image
 from scipy import stats
 
-from conjugacy import BetaBernoulli, NormalNormal, Study
+import toy_samplers
+from conjugacy import BetaBernoulli, NormalNormal, Study, validate
 from conjugacy.reporting.blocks import Picture
 
 ROOT = Path(__file__).parents[1]
@@ -29,7 +32,7 @@ def with_settings(source, settings):
 @pytest.fixture
 def run_copy(tmp_path, monkeypatch):
     """Run a changed copy of a study, and return its page. Figures are built but not painted."""
-    monkeypatch.setattr(Picture, "of", lambda figure, alt, with_png: Picture(alt, [], 1, [], b""))
+    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(alt, [], 1, [], bytes))
     monkeypatch.chdir(tmp_path)
 
     def run(name, **settings):
@@ -333,6 +336,21 @@ def test_a_page_states_its_settings_and_symbols(study):
     assert "Sizes: 10; 2,000" in page
     assert "λ: the shrinkage" in page
     assert "w: a weight." in page
+
+
+def test_every_png_is_a_picture_of_the_figure_as_it_was_added(study):
+    figure = Figure()
+    figure.add_subplot().plot([0, 1])
+    study.figure(figure, "A line.")
+    figure.clear()
+    study.validation(validate(toy_samplers.shifted(0.5), targets=["beta-skewed"]))
+    study.write()
+    page = (study.out / "README.md").read_text(encoding="utf-8")
+    names = re.findall(r"\]\((figure-\d+\.png)\)", page)
+    assert len(names) > 1
+    for name in names:
+        with Image.open(study.out / name) as image:
+            assert len(image.getcolors()) > 10, name
 
 
 def test_mistakes_in_a_script_are_named(study):

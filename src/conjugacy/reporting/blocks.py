@@ -1,7 +1,7 @@
 """The pieces that a page is made of. All their text is plain text."""
 
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import pandas as pd
@@ -89,14 +89,14 @@ class Picture(NamedTuple):
     panels: Sequence[PanelImage]
     columns: int
     key: Sequence[KeyEntry]
-    png: bytes
-    """The whole figure, for Markdown. It is empty unless it was asked for."""
+    draw_png: Callable[[], bytes]
+    """The whole figure, which only Markdown needs."""
 
     @classmethod
-    def of(cls, figure: "Figure", alt: str, with_png: bool = False) -> "Picture":
+    def of(cls, figure: "Figure", alt: str) -> "Picture":
         from conjugacy.reporting.pictures import picture
 
-        return picture(figure, alt, with_png)
+        return picture(figure, alt)
 
 
 class Table(NamedTuple):

@@ -103,12 +103,15 @@ class Page:
     def files(self, markdown: bool = False) -> dict[str, Writer]:
         contents = {HTML_FILE: self.html().encode()}
         if markdown:
-            names: dict[int, str] = {}
-            for place, block in enumerate(self.blocks):
-                if isinstance(block, Picture):
-                    names[place] = f"figure-{len(names) + 1}.png"
-                    contents[names[place]] = block.png
-            contents[MARKDOWN_FILE] = self._render("page.md", picture_names=names).encode()
+            pngs: dict[str, bytes] = {}
+
+            def png_file(picture: Picture) -> str:
+                name = f"figure-{len(pngs) + 1}.png"
+                pngs[name] = picture.draw_png()
+                return name
+
+            contents[MARKDOWN_FILE] = self._render("page.md", png_file=png_file).encode()
+            contents |= pngs
         return {name: partial(_write, content) for name, content in contents.items()}
 
 

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,10 +34,11 @@ class _Margins(NamedTuple):
     top: float
 
 
-def picture(figure: Figure, alt: str, with_png: bool) -> Picture:
-    png = as_png(figure) if with_png else b""
+def picture(figure: Figure, alt: str) -> Picture:
+    draw_png = partial(as_png, figure)
     if not isinstance(figure, NotebookFigure):  # a user's own layout is kept as it is
-        return Picture(alt, [PanelImage(as_svg(figure, salt=alt))], columns=1, key=[], png=png)
+        whole = PanelImage(as_svg(figure, salt=alt))
+        return Picture(alt, [whole], columns=1, key=[], draw_png=draw_png)
     rows, columns = figure.axes[0].get_subplotspec().get_gridspec().get_geometry()  # type: ignore[union-attr]
     height = (figure.get_figheight() - 0.55) / rows - 0.85
     if columns == 1:
@@ -49,7 +51,7 @@ def picture(figure: Figure, alt: str, with_png: bool) -> Picture:
         drawn = _panels(figure, width, data_height, alt)
         places = [axes.get_subplotspec().colspan.start for axes in figure.axes]  # type: ignore[union-attr]
         images = [PanelImage(svg, column=place) for svg, place in zip(drawn, places, strict=True)]
-    return Picture(alt, images, columns, _key(figure, alt), png)
+    return Picture(alt, images, columns, _key(figure, alt), draw_png)
 
 
 def _panels(figure: Figure, width: float, data_height: float, salt: str) -> list[str]:

@@ -163,7 +163,9 @@ class Study:
         """
         if not isinstance(figure, Figure):
             figure = panels(figure, columns)
-        self._blocks.append(Picture.of(figure, alt, with_png=True))
+        picture = Picture.of(figure, alt)
+        png = picture.draw_png()  # now, since the script may go on to change its figure
+        self._blocks.append(picture._replace(draw_png=lambda: png))
 
     def table(self, table: pd.DataFrame, digits: int = 4) -> None:
         """Add a table's columns, with numbers rounded to `digits` significant digits."""

@@ -1,9 +1,11 @@
 """The page for a sweep of a user's model. A section appears where the result has its data."""
 
+from functools import partial
+
 import xarray as xr
 
 from conjugacy.reporting.blocks import Block, Bullets, Heading, PanelImage, Picture, Table, Text
-from conjugacy.reporting.figures.export import as_svg
+from conjugacy.reporting.figures.export import as_png, as_svg
 from conjugacy.reporting.model_sweep import choosing, failures, marks, tables
 from conjugacy.reporting.model_sweep.findings import findings_of
 from conjugacy.reporting.model_sweep.plot_quantities import (
@@ -104,9 +106,10 @@ def _overview(view: SweepView) -> list[Block]:
     if view.has_mcmc and view.user_estimators:
         alt += " A ratio of risks below 1 favours the posterior mean."
     # The panels share one column of names, so they cannot reflow, and a phone gets its own.
-    desk = as_svg(plot_quantities(view.result), salt=alt)
-    whole = PanelImage(desk, phone_svg=as_svg(draw_for_a_phone(view), salt=f"{alt} phone"))
-    return [Heading("Every quantity"), Picture(alt, [whole], columns=1, key=[], png=b"")]
+    figure = plot_quantities(view.result)
+    whole = PanelImage(as_svg(figure, alt), as_svg(draw_for_a_phone(view), f"{alt} phone"))
+    picture = Picture(alt, [whole], columns=1, key=[], draw_png=partial(as_png, figure))
+    return [Heading("Every quantity"), picture]
 
 
 def _meaning(view: SweepView, measure: str) -> str:

@@ -58,6 +58,11 @@ class Target(ABC):
     @abstractmethod
     def dim(self) -> int: ...
 
+    @property
+    def coordinate_names(self) -> Sequence[str]:
+        """What a report calls each coordinate of θ."""
+        return [f"θ[{index}]" for index in range(self.dim)] if self.dim > 1 else ["θ"]
+
     @cached_property
     def model(self) -> "pm.Model":
         return self.build()

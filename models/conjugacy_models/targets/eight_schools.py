@@ -88,6 +88,10 @@ class EightSchoolsTarget(Target):
     def description(self) -> str:
         return "Rubin's eight schools, a hierarchical model in its centred form: a deep funnel"
 
+    @property
+    def coordinate_names(self) -> Sequence[str]:
+        return ["τ", "μ", *(f"effect {school + 1}" for school in range(ESTIMATES.size))]
+
     def build(self) -> "pm.Model":
         import pymc as pm
 

@@ -38,6 +38,10 @@ class UnknownSdTarget(Target):
     def description(self) -> str:
         return f"the variance and the mean of {self.y.size} Normal observations: a mild funnel"
 
+    @property
+    def coordinate_names(self) -> Sequence[str]:
+        return ["σ²", "μ"]
+
     def build(self) -> "pm.Model":
         import pymc as pm
 

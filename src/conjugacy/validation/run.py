@@ -18,7 +18,7 @@ from conjugacy.validation.measuring import DEPENDENCE
 from conjugacy.validation.planning import Rules
 from conjugacy.validation.rounds import judge_sampler
 from conjugacy.validation.scores import ExactOnly
-from conjugacy.validation.suites import GivenTargets, resolve_targets
+from conjugacy.validation.suites import GivenTargets, resolve_targets, suite_of
 from conjugacy.validation.tabulating import MAX_BUDGET, tabulate
 from conjugacy_models import checks
 from conjugacy_models.checks import Numbers
@@ -98,6 +98,7 @@ class Validation:
         ]
         settings = {
             "samplers": [sampler.name for sampler in self.samplers],
+            "suite": suite_of(self.targets),
             "targets": [target.name for target in self.targets],
             "descriptions": [target.description for target in self.targets],
             "chains": rules.first_run.chains,

@@ -22,6 +22,9 @@ class Reference(Protocol):
     def name(self) -> str: ...
 
     @property
+    def coordinate_names(self) -> Sequence[str]: ...
+
+    @property
     def margins(self) -> Sequence[Margin]: ...
 
     @property
@@ -36,6 +39,10 @@ class ExactOnly(NamedTuple):
     name: str
     margins: Sequence[Margin]
     correlation: Array = np.eye(1)
+
+    @property
+    def coordinate_names(self) -> Sequence[str]:
+        return [self.name]
 
     def to_normal(self, theta: Array) -> Array:
         return score_at(theta, self.margins[0])

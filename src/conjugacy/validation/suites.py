@@ -45,6 +45,15 @@ def suite(name: SuiteName = "default") -> list[Target]:
     return [*of_families, *_joint_shapes(name)]
 
 
+def suite_of(targets: Sequence[Target]) -> SuiteName | None:
+    """The suite that consists of exactly these targets."""
+    described = {(target.name, target.description) for target in targets}
+    for name in SUITES:
+        if described == {(target.name, target.description) for target in suite(name)}:
+            return name
+    return None
+
+
 def _joint_shapes(name: SuiteName) -> list[Target]:
     """Models with several unknowns, on which real samplers go wrong."""
     if name == "hard":

@@ -55,11 +55,11 @@ def _next_budget(judgement: Judgement) -> int:
 
 def _errors(trial: Trial, bounds: Bounds) -> dict[str, float]:
     """Of each kind, the error that the finding names, or else the largest."""
-    named = wording.clearest_of_each_kind(trial.errors)
+    named = {error.label.kind: error for error in wording.named_errors(trial.errors)}
     columns = {}
     for kind, name in _ERROR_NAMES.items():
-        largest = max(bounds.statistics(kind), key=lambda own: abs(own.estimate), default=None)
-        if error := named.get(kind, largest):
+        if measured := bounds.statistics(kind):
+            error = named.get(kind) or wording.largest(measured)
             half = bounds.critical_value() * error.se
             columns[f"{name}_error"] = error.estimate
             columns[f"{name}_error_lower"] = error.estimate - half
@@ -96,15 +96,22 @@ class _Pictures(NamedTuple):
     exact: Array = np.full(_BINS, np.nan)
 
 
+def _worst_coordinate(trial: Trial) -> int:
+    """That of the largest error in the CDF, among the demonstrated ones if there are any."""
+    if trial.bounds is None or trial.defect:
+        return 0
+    shown = [error for error in trial.errors if error.label.kind == "cdf"]
+    return wording.largest(shown or trial.bounds.statistics("cdf")).label.coordinates[0]
+
+
 def _pictures(trial: Trial) -> _Pictures:
-    """For the coordinate that looks worst: the ECDF's difference and band, and a histogram."""
+    """For the worst coordinate: the ECDF's difference and band, and a histogram."""
     pictures = _Pictures()
     if trial.kept is None:
         return pictures
-    coordinate = 0
+    coordinate = _worst_coordinate(trial)
     if trial.bounds and not trial.defect:
         cdf = trial.bounds.statistics("cdf")
-        (coordinate,) = max(cdf, key=lambda own: abs(own.score)).label.coordinates
         own = [statistic for statistic in cdf if statistic.label.coordinates == (coordinate,)]
         simultaneous = trial.bounds.critical_value(0.01 / LEVELS.size)
         pictures = pictures._replace(
@@ -171,7 +178,8 @@ def _picture_group(trials: list[Trial]) -> xr.Dataset:
     for name in _Pictures._fields:
         axis = "level" if name in ("ecdf_difference", "band") else "bin"
         variables[name] = (("row", axis), np.array([getattr(own, name) for own in pictures]))
-    return xr.Dataset(variables, {"level": LEVELS})
+    names = [trial.target.coordinate_names[_worst_coordinate(trial)] for trial in trials]
+    return xr.Dataset(variables, {"level": LEVELS}).assign(coordinate=("row", names))
 
 
 def tabulate(

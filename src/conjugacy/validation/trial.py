@@ -86,7 +86,7 @@ class Trial:
 
     def finding(self) -> str:
         if self.errors and not self.defect:
-            return wording.describe(self.errors, len(self.target.margins))
+            return wording.describe(self.errors, self.target.coordinate_names)
         return self.defect or self.obstacle or ""
 
     def draws_to_pass(self, tolerance: float) -> float:

@@ -14,49 +14,65 @@ _TIERS = (
 _RESTATED = ("variance", "correlation")
 
 
-def clearest_of_each_kind(errors: Sequence[Statistic]) -> dict[str, Statistic]:
-    """Clearest first. A wrong mean alone also trips the tests of squares and products."""
-    clearest: dict[str, Statistic] = {}
-    ranked = sorted(errors, key=lambda error: -abs(error.score))
-    has_wrong_mean = any(error.label.kind == "mean" for error in errors)
-    for error in ranked:
-        is_an_echo = error.label.kind in _RESTATED and abs(error.estimate) < 4 * error.se
-        if not (has_wrong_mean and is_an_echo):
-            clearest.setdefault(error.label.kind, error)
-    return clearest
+def largest(errors: Sequence[Statistic]) -> Statistic:
+    return max(errors, key=lambda error: abs(error.estimate))
 
 
-def describe(errors: Sequence[Statistic], dim: int = 1) -> str:
-    clearest = clearest_of_each_kind(errors)
-    if len(clearest) > 1 and "start" in clearest and not _start_stands_out(clearest):
-        del clearest["start"]
-    tiers = ([clearest[kind] for kind in tier if kind in clearest] for tier in _TIERS)
-    chosen = next(filter(None, tiers), list(clearest.values())[:1])
-    extreme = clearest.get("extreme")
+def named_errors(errors: Sequence[Statistic]) -> list[Statistic]:
+    """The errors that a finding names, at most one of a kind."""
+    by_kind = _one_of_each_kind(errors)
+    if len(by_kind) > 1 and "start" in by_kind and not _start_stands_out(by_kind):
+        del by_kind["start"]
+    tiers = ([by_kind[kind] for kind in tier if kind in by_kind] for tier in _TIERS)
+    chosen = next(filter(None, tiers), list(by_kind.values())[:1])
+    extreme = by_kind.get("extreme")
     if extreme and extreme.estimate >= MAX_SCORE and extreme not in chosen:
         chosen.insert(0, extreme)  # such a draw alone can explain the rest
-    return "; ".join(_sentence(statistic, dim) for statistic in chosen)
+    return chosen
 
 
-def _start_stands_out(clearest: dict[str, Statistic]) -> bool:
+def describe(errors: Sequence[Statistic], coordinate_names: Sequence[str] = ()) -> str:
+    return "; ".join(_sentence(error, coordinate_names) for error in named_errors(errors))
+
+
+def _one_of_each_kind(errors: Sequence[Statistic]) -> dict[str, Statistic]:
+    """The clearest kind first. A wrong mean alone also trips the tests of squares and products."""
+    by_kind: dict[str, list[Statistic]] = {}
+    has_wrong_mean = any(error.label.kind == "mean" for error in errors)
+    for error in sorted(errors, key=lambda error: -abs(error.score)):
+        is_an_echo = error.label.kind in _RESTATED and abs(error.estimate) < 4 * error.se
+        if not (has_wrong_mean and is_an_echo):
+            by_kind.setdefault(error.label.kind, []).append(error)
+    return {kind: _representative(own) for kind, own in by_kind.items()}
+
+
+def _representative(errors: Sequence[Statistic]) -> Statistic:
+    """The largest, or the average over the coordinates if the largest is no different."""
+    worst = largest(errors)
+    average = next((error for error in errors if not error.label.coordinates), worst)
+    return average if abs(worst.estimate - average.estimate) < 3 * worst.se else worst
+
+
+def _start_stands_out(by_kind: dict[str, Statistic]) -> bool:
     """Draws that are wrong throughout are wrong at the start too, which is no sign of warm-up."""
 
     def error_in(*kinds: str) -> float:
-        return max((abs(clearest[kind].estimate) for kind in kinds if kind in clearest), default=0)
+        return max((abs(by_kind[kind].estimate) for kind in kinds if kind in by_kind), default=0)
 
     shift = error_in("mean", "conditional mean")
     spread = 1 + error_in("variance", "conditional variance")
     if shift == 0 and spread == 1:
         return True
-    return 1 + clearest["start"].estimate > 2.4 * (shift**2 + spread**2) ** 0.5
+    return 1 + by_kind["start"].estimate > 2.4 * (shift**2 + spread**2) ** 0.5
 
 
-def _sentence(statistic: Statistic, dim: int) -> str:
+def _sentence(statistic: Statistic, coordinate_names: Sequence[str]) -> str:
     label = statistic.label
     estimate = statistic.estimate
     se = statistic.se
-    names = [f"θ[{index}]" for index in label.coordinates]
-    of = f" of {_listed(names)}" if dim > 1 and names else ""
+    of = ""
+    if len(coordinate_names) > 1 and label.coordinates:
+        of = f" of {_listed([coordinate_names[index] for index in label.coordinates])}"
     in_sd = f"{abs(estimate):.{decimal_places(se)}f} ± {se:.{decimal_places(se)}f}"
     percent = f"{abs(estimate):.{decimal_places(se) - 2}%} ± {se:.{decimal_places(se) - 2}%}"
     signed = f"{estimate:+.{decimal_places(se)}f} ± {se:.{decimal_places(se)}f}"

@@ -1,4 +1,4 @@
-"""What release 0.1.0 saved still opens whole, and what it computed is still computed."""
+"""What each release saved still opens whole, and what it computed is still computed."""
 
 from pathlib import Path
 
@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from conjugacy import load, report, summary_table, write_report
+from conjugacy import load, report, summary_table, sweep, write_report
+from released.format2.record import averages, two_cities
 from released.record import sweep_figures
 
 HERE = Path(__file__).parent
 TABLED = ["fit", "fit-learned", "fit-robust", "validate", "check"]
+TABLED += [f"format2/{file.stem}" for file in sorted(HERE.glob("format2/*.nc"))]
 
 
 @pytest.mark.parametrize("name", [*TABLED, "sweep"])
@@ -47,3 +49,23 @@ def test_a_seeded_sweep_gives_the_figures_that_it_gave():
     recorded = pd.read_csv(HERE / "sweep-figures.csv")
     computed = sweep_figures()[recorded.columns]
     pd.testing.assert_frame_equal(computed, recorded, check_dtype=False, rtol=1e-8, atol=1e-12)
+
+
+def test_results_of_format_2_say_what_they_said():
+    assert load(HERE / "format2/calibration.nc").verdict == "pass"
+    assert load(HERE / "format2/validate.nc").verdict == "fail"
+    assert "level[Rome]" in repr(report(load(HERE / "format2/model-sweep.nc")))
+
+
+def test_a_seeded_sweep_of_a_users_model_simulates_the_data_that_it_did():
+    recorded = pd.read_csv(HERE / "format2/model-sweep.csv").query("method == 'simulated'")
+    result = sweep(
+        two_cities,
+        n=5,
+        theta={"level": [0, 2]},
+        protocol=["fixed", "prior"],
+        estimators={"average": averages},
+        replications=20,
+        exact_only=True,
+    )
+    np.testing.assert_allclose(summary_table(result)["value"], recorded["value"], rtol=1e-10)

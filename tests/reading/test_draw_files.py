@@ -77,3 +77,24 @@ def test_twelve_thousand_columns(tmp_path):
     rows = [f"0,{'-1.2345678e-05,' * 12_000}{value}" for value in CHAIN]
     (tmp_path / "wide.csv").write_text("\n".join(["# method = sample", header, *rows]))
     np.testing.assert_array_equal(read(tmp_path / "wide.csv"), [CHAIN])
+
+
+LAYOUTS = {
+    "long": "chain,theta\n" + "1,0.3\n" * 12 + "1,{}\n1,0.4\n",
+    "a column a chain": "chain 1,chain 2\n" + "0.3,0.2\n" * 12 + "0.3,{}\n0.1,0.4\n",
+    "no header": "0.3,0.2,\n" * 12 + "0.3,{},\n0.1,0.4,\n",
+    "one column": "theta\n" + "0.3\n" * 12 + "{}\n0.4\n",
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_missing_draw_is_the_files_fault_and_nan_the_samplers(layout, tmp_path):
+    path = tmp_path / "draws.csv"
+    for gap in ("", "NA"):
+        path.write_text(LAYOUTS[layout].format(gap))
+        with pytest.raises(ValueError, match=r"row 1[34].*missing draw|an empty cell"):
+            read(path)
+    for nan in ("NaN", "-nan"):
+        path.write_text(LAYOUTS[layout].format(nan))
+        result = check_draws(path, BetaBernoulli(alpha=2, beta=5).prior)
+        assert result.message.startswith("fail: 1 draws are NaN")

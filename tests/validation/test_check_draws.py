@@ -183,3 +183,20 @@ def test_a_tail_in_which_a_right_sampler_sticks_may_be_missing():
     assert check_draws(runs[in_top_percent.argmin()], target.exact).verdict != "fail"
     without_sticking = target.exact.ppf(np.random.default_rng(0).uniform(0, 0.993, (16, 2000)))
     assert check_draws(without_sticking, target.exact).verdict == "fail"
+
+
+@pytest.mark.parametrize(("centre", "sd"), [(2000, 0.02), (-1, 1e-6), (1e9, 0.5), (0.25, 1e-9)])
+def test_narrow_draws_near_a_round_number_are_not_taken_for_rounded_ones(centre, sd):
+    exact = stats.norm(centre, sd)
+    draws = exact.rvs((4, 1000), random_state=0)
+    assert check_draws(draws, exact).verdict == "pass"
+    assert "too high" in check_draws(draws + sd, exact).message
+
+
+def test_angles_are_judged_within_one_turn_and_refused_beyond_it():
+    exact = stats.vonmises(2, loc=3)
+    about_zero = stats.vonmises(2).rvs((4, 1000), random_state=0)
+    assert check_draws(3 + about_zero, exact).verdict == "pass"
+    assert check_draws(3 + about_zero / 2, exact).verdict == "fail"
+    with pytest.raises(ValueError, match=r"no probability.*wrap the draws"):
+        check_draws(exact.rvs((4, 1000), random_state=0), exact)

@@ -7,6 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import real_samplers
 import toy_samplers
@@ -276,3 +277,22 @@ def test_every_named_sampler(name):
     result = validate(name, targets="beta-skewed", tolerance=0.6, **one_round)
     assert result.verdict == ("fail" if name == "pymc-advi" else "pass"), result.message
     assert "raised" not in result.message
+
+
+def test_the_table_has_the_largest_errors_of_a_gross_shift():
+    targets = [target for target in suite() if target.name in ("beta-skewed", "correlated-10d")]
+    table = summary_table(validate(exact(distort=lambda z: z - 1), targets=targets))
+    for target, row in zip(targets, table.itertuples(), strict=True):
+        shift = np.abs(np.linalg.cholesky(target.correlation).sum(axis=1)).max()
+        assert abs(row.mean_error + shift) < 4 * row.mean_error_se
+        # Two Normal CDFs are farthest apart halfway between their centres.
+        assert abs(row.cdf_error - (2 * stats.norm.cdf(shift / 2) - 1)) < 4 * row.cdf_error_se
+
+
+def test_a_finding_calls_a_coordinate_by_its_name():
+    def wide_tau(z):
+        return z + 0.5 * (np.arange(z.shape[-1]) == 0)
+
+    result = validate(exact(distort=wide_tau), targets="eight-schools-centred")
+    assert result.message.startswith("fail: mean of τ 0.")
+    assert result["pictures"]["coordinate"].item() == "τ"

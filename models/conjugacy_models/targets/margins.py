@@ -1,5 +1,6 @@
 """The exact distribution of one coordinate, as a pair of maps to and from normal scores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +12,7 @@ from conjugacy_models.distributions.support import Support
 
 _TABULATED_SCORES = np.linspace(-6, 6, 1201)
 _SCORE_ACCURACY = 1e-9
+_CDF_ACCURACY = 1e-6  # SciPy finds some CDFs by quadrature, which can overshoot
 
 
 class Margin(Protocol):
@@ -83,6 +85,19 @@ class Frozen(Protocol):
     def support(self) -> tuple[float, float]: ...
 
 
+def _score_of(tail: Callable[[Array], Array], x: Array) -> Array:
+    chances = tail(x)
+    probabilities = np.clip(chances, 0, 1)
+    is_valid = np.abs(chances - probabilities) <= _CDF_ACCURACY
+    if not is_valid.all():
+        raise ValueError(
+            f"the posterior's {tail.__name__} is {chances[~is_valid][0]:.3g} at "
+            f"{x[~is_valid][0]:.6g}, which is no probability, so it cannot judge these draws. "
+            "If it is circular, as vonmises is, wrap the draws to within half a turn of its centre"
+        )
+    return scipy.special.ndtri(probabilities)
+
+
 @dataclass(frozen=True)
 class SciPyMargin:
     """Each tail is taken from its own side, where it is precise."""
@@ -96,9 +111,9 @@ class SciPyMargin:
 
     def to_normal(self, u: Array) -> Array:
         x = self.domain.constrain(u)
-        z = np.asarray(scipy.special.ndtri(self.frozen.cdf(x)))
+        z = np.asarray(_score_of(self.frozen.cdf, x))
         upper_half = z > 0
-        z[upper_half] = -scipy.special.ndtri(self.frozen.sf(np.asarray(x)[upper_half]))
+        z[upper_half] = -_score_of(self.frozen.sf, np.asarray(x)[upper_half])
         return z
 
     def from_normal(self, z: Array) -> Array:

@@ -14,7 +14,7 @@ from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.options import option
 
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "<na>"])
+_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "-nan", "null", "<na>"])
 _OUTCOMES = {
     **dict.fromkeys(["1,0", "1,00", "true", "t", "yes", "y"], 1.0),
     **dict.fromkeys(["0,0", "0,00", "false", "f", "no", "n"], 0.0),
@@ -103,6 +103,11 @@ def read_numbers(table: Table, kinds: Mapping[str, str], decimal: str | None) ->
             table.refuse(name, values < 1 / _LARGEST, "is not positive")
         numbers[name] = values
     return numbers
+
+
+def spells_nan(table: Table, name: str) -> Array:
+    """Which cells hold NaN in so many letters, as opposed to being empty or marked as missing."""
+    return matching(_trimmed(table.column(name).cells), r"(?i)^[+-]?nan$")
 
 
 def read_outcomes(table: Table, name: str, success: str | None) -> tuple[Array, list[str]]:

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from conjugacy.arguments import FilePath
-from conjugacy.reading.cells import read_names, read_numbers
+from conjugacy.reading.cells import read_names, read_numbers, spells_nan
 from conjugacy.reading.sources import Reading, existing_file, read_table
 from conjugacy.reading.table import Table
 from conjugacy.storage.results import read_netcdf
@@ -25,6 +25,7 @@ type GivenDraws = Numbers | pd.DataFrame | Labelled | FilePath | Sequence[FilePa
 MIN_DRAWS = 10
 MAX_VALUES = 10**8
 
+_FILL_IN = "Fill it in, or write NaN if that is what the sampler gave"
 _HDF5 = b"\x89HDF"
 _CHAIN_COLUMNS = ("chain__", ".chain", "chain")
 _DRAW_COLUMNS = ("draw__", ".draw", "iter__", ".iteration", "draw", "iteration", "iter")
@@ -107,7 +108,21 @@ def _from_file(path: Path, var: str, reading: Reading) -> FoundDraws:
     with path.open("rb") as file:
         if file.read(len(_HDF5)) == _HDF5:
             return _from_arviz(read_netcdf(path), var)
-    return FoundDraws(_from_table(read_table(path, [var], reading), var, reading.decimal))
+    table = read_table(path, [var], reading)
+    chains = _from_table(table, var, reading.decimal)
+    if len(table.header) == 1 and table.empty_rows:
+        raise ValueError(f"{path} has an empty cell among its draws. {_FILL_IN}")
+    if np.isnan(chains).any():
+        _refuse_missing_draws(table, var, reading.decimal)
+    return FoundDraws(chains)
+
+
+def _refuse_missing_draws(table: Table, var: str, decimal: str | None) -> None:
+    """A NaN that is written out is the sampler's fault. A gap is the file's."""
+    for name in [var] if table.matches(var) else _chain_columns(table, var):
+        is_missing = np.isnan(_numbers(table, name, decimal)) & ~spells_nan(table, name)
+        if not is_missing.all() or table.has_header:  # a delimiter may end each row
+            table.refuse(name, is_missing, f"is a missing draw. {_FILL_IN}")
 
 
 def _from_table(table: Table, var: str, decimal: str | None) -> Array:
@@ -148,14 +163,18 @@ def _long_form(table: Table, var: str, values: Array, decimal: str | None, skip:
     return values[None, skip:]
 
 
-def _column_a_chain(table: Table, var: str, decimal: str | None) -> Array:
+def _chain_columns(table: Table, var: str) -> list[str]:
     """Without a column for the variable, a table may have a column for each chain."""
     names = [name for name in table.header if name.strip()]
     if table.has_header and not _is_numbering(names):
         names = [name for name in names if _CHAIN_HEADING.fullmatch(name)]
     if not names:
         raise ValueError(f"{table.lacks(var)}. Choose one with {option('var', ...)}")
-    chains = np.array([_numbers(table, name, decimal) for name in names])
+    return names
+
+
+def _column_a_chain(table: Table, var: str, decimal: str | None) -> Array:
+    chains = np.array([_numbers(table, name, decimal) for name in _chain_columns(table, var)])
     if table.has_header:
         return chains
     chains = chains[~np.isnan(chains).all(axis=1)]  # a delimiter may end each row

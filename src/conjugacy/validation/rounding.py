@@ -17,7 +17,8 @@ from conjugacy_models.targets.margins import Margin
 USUAL_DIGITS = 6
 """What CmdStan and C's `%g` write."""
 
-_MOST_DIGITS = 10
+_MOST_DIGITS = 14
+_ARITHMETIC = 1e-15  # the relative error that parsing and dividing can leave
 _DECIMAL_STEPS = [10.0**-places for places in range(16)]
 _INSPECTED = 10_000
 _SMALLEST = 1e-290
@@ -46,7 +47,7 @@ def _last_place(values: Array, digits: int) -> Array:
 
 def _are_multiples(values: Array, step: Array | float) -> bool:
     multiples = values / step
-    return bool(np.all((np.abs(multiples - np.round(multiples)) < 1e-4) & (abs(multiples) < 1e11)))
+    return np.allclose(multiples, np.round(multiples), rtol=_ARITHMETIC, atol=0)
 
 
 def find_rounding(theta: Array, from_file: bool) -> Rounding | None:

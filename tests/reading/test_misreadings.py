@@ -309,3 +309,65 @@ def test_any_other_repeated_flag_is_refused(command, capsys):
     with pytest.raises(SystemExit, match="2"):
         run(command.split())
     assert "more than once" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "quote"), [(" ", '"'), ("\t", '"'), (",", '"'), (";", '"'), (" ", ""), ("\t", "")]
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_rs_write_table_with_named_rows(path, delimiter, quote, line_end):
+    text = "'k' 'n'\n'red' 12 40\n'blue' 19 42\n".replace(" ", delimiter).replace("'", quote)
+    found = read_text(path, text.replace("\n", line_end), by="column 1", **COUNTS)
+    assert found == {"red": (40, 12), "blue": (42, 19)}
+
+
+def test_rs_row_names_may_be_any_numbers_or_hold_spaces(path):
+    subset = '"arm" "k" "n"\n"3" "old" 12 40\n"7" "new" 19 42\n'
+    assert read_text(path, subset, by="arm", **COUNTS) == {"old": (40, 12), "new": (42, 19)}
+    cities = '"k" "n"\n"New York" 12 40\n"Oslo" 19 42\n'
+    assert list(read_text(path, cities, by="column 1", **COUNTS)) == ["New York", "Oslo"]
+    with pytest.raises(ValueError, match="its columns are 'column 1', 'k', 'n'"):
+        read(path, by="city", **COUNTS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["city k n\nNew York 12 40\nSan Jose 19 42\n", "city,k,n\nOslo,12,1,040\nRome,19,1,042\n"],
+)
+def test_a_delimiter_within_each_rows_value_is_not_taken_for_row_names(path, text):
+    with pytest.raises(ValueError, match=r"has no column|4 fields"):
+        read_text(path, text, by="city", **COUNTS)
+
+
+@pytest.mark.parametrize(
+    "unused",
+    [
+        pa.array([2**31 - 1, -(2**31)], pa.date32()),
+        pa.array([1, 2], pa.time64("ns")),
+        pa.array([2**62, 0], pa.timestamp("ms")),
+        pa.array([2**62, 0], pa.timestamp("us", tz="Europe/Oslo")),
+        pa.array([2**63 - 1, None], pa.duration("s")),
+        pa.array([[2**31 - 1], []], pa.list_(pa.date32())),
+        pa.array([{"at": 1}, None], pa.struct({"at": pa.time64("ns")})),
+        pa.array([b"\xff", b""]),
+    ],
+    ids=lambda unused: str(unused.type),
+)
+def test_an_unused_column_of_parquet_does_not_matter(path, unused):
+    table = pa.table({"y": [1.5, 2.5], "other": unused})
+    pq.write_table(table, path)
+    for source in (path, table.to_pandas(types_mapper=pd.ArrowDtype)):
+        assert list(read(source, column="y").values()) == [(2, 4)]
+
+
+@pytest.mark.parametrize("days", [1.5e9, 1e300, -1e12])
+def test_an_unused_huge_duration_in_a_workbook_does_not_matter(path, days):
+    book = openpyxl.Workbook()
+    for row in [["y", "took"], [1.5, days], [2e9, 0.5]]:
+        book.active.append(row)
+    for cell in ("B2", "B3"):
+        book.active[cell].number_format = "[h]:mm:ss"
+    book.save(path)
+    assert list(read(path, column="y").values()) == [(2, 2e9 + 1.5)]
+    with pytest.raises(ValueError, match=r"row 3.*is not a number"):
+        read(path, column="took")

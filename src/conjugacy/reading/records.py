@@ -49,10 +49,15 @@ def is_plain(record: list[str]) -> bool:
     return bool(filled(record)) and not re.match(_REMARK_AMONG_NUMBERS, record[0])
 
 
+def is_value(cell: str) -> bool:
+    """A number, an outcome or a missing value, as opposed to a name."""
+    return bool(_VALUE.fullmatch(cell))
+
+
 def _is_data(record: list[str]) -> bool:
     cells = filled(record)
     has_number = any(_NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in cells)
-    return has_number or all(map(_VALUE.fullmatch, cells))
+    return has_number or all(map(is_value, cells))
 
 
 def _may_be_labels(cells: list[str]) -> bool:
@@ -72,7 +77,7 @@ def find_header(head: list[list[str]], wanted: Sequence[str]) -> Header:
 
     names = {normal_form(name) for name in wanted}
     naming = [i for i, record in enumerate(head) if names and names <= {*map(normal_form, record)}]
-    if all(map(_VALUE.fullmatch, names)):  # such names also occur among the data
+    if all(map(is_value, names)):  # such names also occur among the data
         naming = [i for i in naming if i <= first_full and _may_be_labels(filled(head[i]))]
 
     def doubt(i: int) -> tuple[bool, bool, bool]:

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from conjugacy_models.checks import Array
 
+_FIRST_COLUMN = "column 1"
+
 
 class Column(NamedTuple):
     cells: pa.ChunkedArray
@@ -39,11 +41,18 @@ class Table(NamedTuple):
     delimiter: str = ""
     encoding: str = ""
 
+    @property
+    def names(self) -> list[str]:
+        """The header, with a name for the rows' names where R or pandas has left them none."""
+        if self.header and not self.header[0].strip() and _FIRST_COLUMN not in self.header:
+            return [_FIRST_COLUMN, *self.header[1:]]
+        return self.header
+
     def matches(self, name: str) -> list[int]:
         """Stan data often have both `n` and `N`, so an exact match comes first."""
         exact = [i for i, label in enumerate(self.header) if label.strip() == name.strip()]
         loose = normal_form(name)
-        return exact or [i for i, label in enumerate(self.header) if normal_form(label) == loose]
+        return exact or [i for i, label in enumerate(self.names) if normal_form(label) == loose]
 
     def column(self, name: str) -> Column:
         matches = self.matches(name)
@@ -59,7 +68,7 @@ class Table(NamedTuple):
         return column
 
     def lacks(self, name: str) -> str:
-        labels = listing([label.strip() for label in self.header if label.strip()], 40)
+        labels = listing([label.strip() for label in self.names if label.strip()], 40)
         why = "" if self.has_header else "it has no header row, so "
         return f"{self.source} has no column {name!r}; {why}its columns are {labels or 'none'}"
 

@@ -18,6 +18,7 @@ from conjugacy.reading.records import (
     filled,
     find_header,
     is_plain,
+    is_value,
     make_table,
     matching,
 )
@@ -83,7 +84,7 @@ def _try_delimiter(start: pa.LargeStringScalar, delimiter: str, wanted: Sequence
     labels = header.labels
     rows = list(filter(is_plain, head[header.number :])) or [labels]
     width = mode(map(len, rows))
-    if delimiter in " \t" and width == len(labels) + 1 and _has_row_names(rows):
+    if width == len(labels) + 1 and _has_row_names(rows, delimiter, start.as_py()):
         labels = ["", *labels]
     splits = len(labels) > 1 or delimiter == _ONE_COLUMN
     regular = splits and mode(len(filled(row)) for row in rows) <= len(labels)
@@ -95,10 +96,21 @@ def _try_delimiter(start: pa.LargeStringScalar, delimiter: str, wanted: Sequence
     return _Dialect(delimiter, header._replace(labels=labels), max(width, 1), merit)
 
 
-def _has_row_names(rows: list[list[str]]) -> bool:
-    """R and pandas print a number before each row, and give that column no name."""
+def _has_row_names(rows: list[list[str]], delimiter: str, text: str) -> bool:
+    """R and pandas put a name or a number before each row, and give that column no heading.
+
+    A delimiter within a value also adds a field, so the first one must look like a row's name.
+    """
+    names = [row[0] for row in rows]
+    if len(set(names)) < len(names) or not any(row[-1].strip() for row in rows):
+        return False
+    if all(f'\n"{name}"{delimiter}' in text for name in names):
+        return True
+    if delimiter not in " \t":
+        return False
     numberings = ([str(first + i) for i in range(len(rows))] for first in (0, 1))
-    return [row[0] for row in rows] in numberings and any(row[-1].strip() for row in rows)
+    may_be_one_name = delimiter == " " and not all(is_value(row[1]) for row in rows if row[1:])
+    return names in numberings or not (may_be_one_name or any(map(is_value, names)))
 
 
 def _swallowed_rows(records: Records, dialect: _Dialect) -> np.ndarray:

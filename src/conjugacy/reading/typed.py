@@ -1,9 +1,7 @@
 """DataFrames, Parquet, JSON and workbooks. A number in them stays a number."""
 
-import io
 import json
 import re
-import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -17,6 +15,7 @@ import pyarrow.parquet as pq
 import python_calamine as calamine
 
 from conjugacy.reading.records import Records, find_header, make_table
+from conjugacy.reading.sheets import Sheet, read_sheets
 from conjugacy.reading.table import Column, Table, normal_form
 from conjugacy_models.options import option
 
@@ -32,7 +31,14 @@ def _as_text(cell: object) -> str:
     return cell.value if isinstance(cell, calamine.CellError) else str(cell)
 
 
+def _may_not_fit_python(kind: pa.DataType) -> bool:
+    """Python's dates end in 9999, and its times have no nanoseconds. Lists may hold either."""
+    return pa.types.is_date(kind) or kind == pa.time64("ns") or pa.types.is_nested(kind)
+
+
 def _column(values: pd.Series) -> Column:
+    if isinstance(values.dtype, pd.ArrowDtype) and _may_not_fit_python(values.dtype.pyarrow_dtype):
+        return Column(pa.chunked_array(pa.array(values)))
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
     kind = pd.api.types.infer_dtype(values)
@@ -60,8 +66,12 @@ def read_frame(source: str, frame: pd.DataFrame) -> Table:
 
 
 def read_parquet(path: Path, content: bytes) -> Table:
+    def left_to_arrow(kind: pa.DataType) -> pd.ArrowDtype | None:
+        return pd.ArrowDtype(kind) if _may_not_fit_python(kind) else None
+
     try:
-        frame = pq.read_table(pa.BufferReader(content)).to_pandas(integer_object_nulls=True)
+        table = pq.read_table(pa.BufferReader(content))
+        frame = table.to_pandas(integer_object_nulls=True, types_mapper=left_to_arrow)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path} is a damaged Parquet file: {error}") from error
     return read_frame(str(path), frame)
@@ -113,20 +123,10 @@ def _stan_frame(path: Path, variables: dict[str, object], wanted: Sequence[str])
 def read_workbook(
     path: Path, content: bytes, wanted: Sequence[str], groups: Sequence[str], sheet: str | None
 ) -> Table:
-    knows_merges = b"opendocument" not in content[:200]
-    tables = {}
-    try:
-        book = calamine.load_workbook(io.BytesIO(content))
-        if sheet not in (None, *book.sheet_names):
-            raise ValueError(f"{path} has no sheet {sheet!r}; its sheets are {book.sheet_names}")
-        for name in book.sheet_names if sheet is None else [sheet]:
-            cells = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
-            merges = cells.merged_cell_ranges if knows_merges else []
-            if rows := cells.to_python(skip_empty_area=False, preserve_errors=True):
-                grid = np.array(rows, dtype=object)
-                tables[name] = _read_sheet(f"{path} (sheet {name})", grid, merges, wanted, groups)
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} is not a workbook that can be read: {error}") from error
+    tables = {
+        name: _read_sheet(f"{path} (sheet {name})", cells, wanted, groups)
+        for name, cells in read_sheets(path, content, sheet).items()
+    }
     having = [name for name, table in tables.items() if all(map(table.matches, wanted))]
     if len(having) > 1:
         choice = f"choose one with {option('sheet', ...)}"
@@ -137,14 +137,9 @@ def read_workbook(
     raise ValueError("; ".join(misses) or f"{path} is empty")
 
 
-def _read_sheet(
-    source: str,
-    grid: np.ndarray,
-    merges: Sequence[tuple[tuple[int, int], tuple[int, int]]],
-    wanted: Sequence[str],
-    groups: Sequence[str],
-) -> Table:
+def _read_sheet(source: str, sheet: Sheet, wanted: Sequence[str], groups: Sequence[str]) -> Table:
     """A name that is merged down belongs to each of its rows. A measurement counts once."""
+    grid, merges = sheet
     named = grid.copy()
     for (top, left), (bottom, _) in merges:
         if top < grid.shape[0] and left < grid.shape[1]:

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scipy import optimize, special, stats
+from scipy import interpolate, optimize, special, stats
 
 from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.problem import Problem
@@ -252,18 +252,66 @@ def test_a_count_of_zero_peaks_at_zero_only_if_the_groups_allow_it():
     np.testing.assert_array_equal(apart.modes(apart.data)[[0, 3]], [0, 1])
 
 
+LEVELS = np.array([0.025, 0.5, 0.975])
+
+
+def assert_normal_quantiles_match(y, se):
+    hierarchy, brute = normal_hierarchy(y, se), NormalByBruteForce(y, se)
+    log_tau = np.log(brute.tau)
+    density = brute.weights / (log_tau[1] - log_tau[0])
+    below_log_tau = interpolate.CubicSpline(log_tau, density).antiderivative()
+
+    def below(values, variance):
+        return stats.norm.cdf(values[:, None], brute.centre, variance**0.5) @ brute.weights
+
+    found = {
+        "mean": below(hierarchy.mean_quantiles(LEVELS), brute.variance),
+        "new group": below(hierarchy.new_group_quantiles(LEVELS), brute.variance + brute.tau**2),
+        "sd": below_log_tau(np.log(hierarchy.sd_quantiles(LEVELS))),
+        "strength": 1 - below_log_tau(np.log(hierarchy.strength_quantiles(LEVELS)) / -2),
+    }
+    for name, levels in found.items():
+        np.testing.assert_allclose(levels, LEVELS, atol=1e-4, rtol=0, err_msg=name)
+
+
 @pytest.mark.parametrize("make", [two_clusters, scattered_sizes])
 @pytest.mark.parametrize("seed", range(2))
 def test_the_hyperparameters_quantiles_match_brute_force(make, seed):
-    y, se = groups(make, seed)
-    hierarchy, brute = normal_hierarchy(y, se), NormalByBruteForce(y, se)
-    levels = np.array([0.025, 0.5, 0.975])
-    taus = hierarchy.strength_quantiles(levels) ** -0.5
-    above = 1 - np.interp(taus, brute.tau, np.cumsum(brute.weights) - brute.weights / 2)
-    np.testing.assert_allclose(above, levels, atol=0.005)
-    means = hierarchy.mean_quantiles(levels)[:, None]
-    below = stats.norm.cdf(means, brute.centre, brute.variance**0.5) @ brute.weights
-    np.testing.assert_allclose(below, levels, atol=0.005)
+    assert_normal_quantiles_match(*groups(make, seed))
+
+
+@pytest.mark.parametrize("studies", [3, 5, 13, 60])
+@pytest.mark.parametrize("tau", [0, 3])
+def test_a_meta_analysis_has_exact_tails(studies, tau):
+    rng = np.random.default_rng(studies)
+    se = rng.lognormal(0, 0.7, studies)
+    assert_normal_quantiles_match(rng.normal(0, np.hypot(se, tau)), se)
+
+
+@pytest.mark.parametrize("family", [BetaByBruteForce, GammaByBruteForce])
+@pytest.mark.parametrize("count", [5, 13])
+def test_the_hyperparameters_quantiles_for_counts(family, count):
+    rng = np.random.default_rng(count)
+    n = rng.integers(10, 60, count)
+    k = rng.binomial(n, rng.beta(4, 8, count))
+    # No two points of a Fibonacci lattice share a coordinate, so sums over it have no large steps.
+    index = np.arange(196_418) + 0.5
+    across = 12 * (index / index.size - 0.5)
+    along = 5 * (index * 121_393 / index.size % 1)
+    location = family.link(k.sum() / n.sum()) + 0.1 * np.sinh(across)
+    spread = 0.15 * np.sinh(along)
+    priors = family(location, spread)
+    log_cell = np.log(np.cosh(across) * np.cosh(along))
+    weights = special.softmax(log_likelihood(priors, k, n) + priors.log_hyperprior + log_cell)
+    strength = priors.rate if family is GammaByBruteForce else priors.a + priors.b
+
+    hierarchy = family.build(k, n)
+    for values, quantiles in [
+        (location, family.link(hierarchy.mean_quantiles(LEVELS))),
+        (priors.given(0, 0).std(), hierarchy.sd_quantiles(LEVELS)),
+        (strength, hierarchy.strength_quantiles(LEVELS)),
+    ]:
+        np.testing.assert_allclose((values <= quantiles[:, None]) @ weights, LEVELS, atol=1e-3)
 
 
 def sample(hierarchy, sampler="batched"):

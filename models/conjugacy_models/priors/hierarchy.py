@@ -266,7 +266,13 @@ class Hierarchy:
 
     def strength_quantiles(self, levels: Sequence[float]) -> Array:
         """Posterior quantiles of what the learned prior is worth in observations."""
-        return self._hyperposterior.quantiles(self.population.strength, levels)
+
+        def weakness(location: Array, spread: Array) -> Array:
+            """Unlike the strength, it is linear in the spread near 0."""
+            return self.population.strength(location, spread) ** -0.5
+
+        with np.errstate(over="ignore", divide="ignore"):  # far out in a rate's long tail
+            return self._hyperposterior.quantiles(weakness, [1 - level for level in levels]) ** -2
 
     def empirical_bayes(self) -> Hyperparameters:
         """The location and spread of greatest marginal likelihood. The spread may be 0."""

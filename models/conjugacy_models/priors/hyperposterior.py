@@ -18,6 +18,7 @@ import scipy
 
 from conjugacy_models.checks import Array, Floats
 from conjugacy_models.numerics.arithmetic import gauss_rule
+from conjugacy_models.numerics.roots import bisect
 
 _NEGLIGIBLE = 18.0  # a fall in log weight beyond which nodes are left out
 _NEGLIGIBLE_IF_COARSE = 11.0
@@ -32,8 +33,11 @@ _SCALE_ATTEMPTS = 60
 _SETTLED_LOG_CHANGE = 0.1
 
 # The finer grid from which quantiles are read.
-_SPREADS_A_ROW = 32
-_LOCATIONS_A_ROW = 400
+_CELLS_A_ROW = 24
+_NEAR_0 = 1e-7  # a position; at 0 itself the prior's strength is infinite
+_SCORES = np.linspace(-6, 6, 241)
+_STEPS_ALONG_A_ROW = 2000
+_WALL = 60.0  # a fall in log weight so steep that a spline through it would ripple
 
 
 class Grid(NamedTuple):
@@ -75,6 +79,14 @@ class _Ridge(NamedTuple):
 class _Nodes(NamedTuple):
     row: Array
     location: Array
+    log_weights: Array
+
+
+class _Cells(NamedTuple):
+    """Patches of the posterior, and the range of some quantity in each."""
+
+    least: Array
+    most: Array
     log_weights: Array
 
 
@@ -149,24 +161,29 @@ class Hyperposterior:
     def quantiles(
         self, quantity: Callable[[Array, Array], Array], levels: Sequence[float]
     ) -> Array:
-        """Of a function of the location and the spread, from a finer grid between the nodes."""
-        offsets = (np.arange(_SPREADS_A_ROW) + 0.5) / _SPREADS_A_ROW - 0.5
-        values = []
-        weights = []
-        for band in self._bands(self.rows):
-            positions = np.array([row.position for row in band.rows])
-            degree = min(3, positions.size - 1)
-            masses = _log_masses(band.rows)
-            log_mass = scipy.interpolate.make_interp_spline(positions, masses, degree)
-            for row in band.rows:
-                between = row.position + row.step * offsets
-                location, log_shares = _subdivided(row)
-                locations, spreads = np.meshgrid(location, self.spread_at(between))
-                values.append(quantity(locations, spreads).ravel())
-                weights.append(np.add.outer(log_mass(between), log_shares).ravel())
-        distinct, which = np.unique(np.concatenate(values), return_inverse=True)
-        shares = np.bincount(which, scipy.special.softmax(np.concatenate(weights)))
-        return np.interp(levels, np.cumsum(shares) - shares / 2, distinct)
+        """Of a function of the location and the spread, from small cells between the nodes."""
+        bands = [self._cells(band.rows, quantity) for band in self._bands(self.rows)]
+        cells = _Cells(*(np.concatenate(parts) for parts in zip(*bands, strict=True)))
+        return _quantiles_of(cells, levels)
+
+    def _cells(self, rows: list[Row], quantity: Callable[[Array, Array], Array]) -> _Cells:
+        """A row's mass and its quantiles of the location both change smoothly with the position."""
+        positions = np.array([row.position for row in rows])
+        half_step = rows[0].step / 2
+        edges = np.linspace(
+            positions[0] - half_step, positions[-1] + half_step, _CELLS_A_ROW * len(rows) + 1
+        )
+        locations = _spline(positions, np.array([_locations_at_scores(row) for row in rows]))(edges)
+        spreads = self.spread_at(np.maximum(edges, _NEAR_0))
+        values = quantity(*np.broadcast_arrays(locations, spreads[:, None]))
+        corners = [values[:-1, :-1], values[:-1, 1:], values[1:, :-1], values[1:, 1:]]
+        log_masses = _spline(positions, _log_masses(rows))((edges[:-1] + edges[1:]) / 2)
+        log_shares = np.log(np.diff(scipy.special.ndtr(_SCORES)))
+        return _Cells(
+            least=np.fmin.reduce(corners).ravel(),
+            most=np.fmax.reduce(corners).ravel(),
+            log_weights=np.add.outer(log_masses, log_shares).ravel(),
+        )
 
     def coarse_grid(self, nodes_a_row: int) -> Grid:
         """Far fewer nodes, for a costly average of something that is smooth in the location."""
@@ -307,11 +324,39 @@ def _log_masses(rows: list[Row]) -> Array:
     return np.array([np.logaddexp.reduce(row.log_weights) for row in rows])
 
 
-def _subdivided(row: Row) -> tuple[Array, Array]:
-    """Closely spaced locations along a row, and the log of each one's share of it."""
+def _spline(points: Array, values: Array) -> Callable[[Array], Array]:
+    return scipy.interpolate.make_interp_spline(points, values, k=min(5, points.size - 1))
+
+
+def _locations_at_scores(row: Row) -> Array:
+    """The location's quantiles at one spread."""
     order = np.argsort(row.location)
-    nodes = np.arange(order.size)
-    between = np.linspace(0, order.size - 1, _LOCATIONS_A_ROW)
-    location = scipy.interpolate.CubicSpline(nodes, row.location[order])(between)
-    log_weights = scipy.interpolate.PchipInterpolator(nodes, row.log_weights[order])(between)
-    return location, scipy.special.log_softmax(log_weights)
+    log_weights = row.log_weights[order] - row.log_weights.max()
+    nodes = np.flatnonzero(log_weights > -_WALL)
+    edges = np.linspace(nodes[0], nodes[-1], _STEPS_ALONG_A_ROW + 1)
+    shares = scipy.special.softmax(_spline(nodes, log_weights[nodes])((edges[:-1] + edges[1:]) / 2))
+    locations = _spline(np.arange(order.size), row.location[order])(edges)
+    return np.interp(scipy.special.ndtr(_SCORES), np.r_[0, np.cumsum(shares)], locations)
+
+
+def _quantiles_of(cells: _Cells, levels: Sequence[float]) -> Array:
+    """Each cell's weight is spread evenly over its values. As points they would make steps."""
+    weights = scipy.special.softmax(cells.log_weights)
+
+    def quantile(level: float, low: float, high: float) -> float:
+        if low == high or not np.isfinite(high - low):
+            return high
+        below = weights[cells.most <= low].sum()
+        near = (cells.most > low) & (cells.least < high)
+        least = cells.least[near]
+        widths = np.maximum(cells.most[near] - least, np.spacing(np.abs(least)))
+        shares = weights[near]
+
+        def is_short(value: Array) -> Array:
+            return below + shares @ np.clip((value - least) / widths, 0, 1) < level
+
+        return float(bisect(is_short, np.array(low), np.array(high), whole=False))
+
+    lows = np.quantile(cells.least, levels, weights=weights, method="inverted_cdf")
+    highs = np.quantile(cells.most, levels, weights=weights, method="inverted_cdf")
+    return np.array(list(map(quantile, levels, lows, highs)))

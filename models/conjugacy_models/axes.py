@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from conjugacy_models import checks
 from conjugacy_models.checks import Array, Numbers
-from conjugacy_models.distributions.support import Support
+from conjugacy_models.likelihood import Likelihood
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,10 +19,10 @@ class Axes(NamedTuple):
     """The values of "n" and, unless θ is drawn from a prior, of "theta"."""
 
     @classmethod
-    def checked(cls, n: Numbers, theta: Numbers | None, domain: Support) -> Self:
-        coords: dict[str, Array] = {"n": checks.counts("n", n, most=checks.MAX_N).astype(np.int64)}
+    def checked(cls, n: Numbers, theta: Numbers | None, likelihood: Likelihood) -> Self:
+        coords: dict[str, Array] = {"n": likelihood.check_sizes("n", n)}
         if theta is not None:
-            coords["theta"] = domain.check("theta", theta)
+            coords["theta"] = likelihood.domain.check("theta", theta)
         for name, values in coords.items():
             if values.ndim > 1 or not values.size:
                 raise ValueError(f"{name} must be a number or a flat list, got {values.tolist()}")

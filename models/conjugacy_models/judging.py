@@ -43,8 +43,8 @@ def risk(
         Any of "mle", "map", "posterior_mean" and "posterior_median", or your own function. That
         gets `n` and the statistic by keyword, as arrays, and returns an estimate for each data set.
         A dict gives the estimators their names.
-    n : int or list of int
-        The number of observations.
+    n : float or list of float
+        The number of observations. For an event rate it is the exposure, which need not be whole.
     theta : float or list of float, optional
         The true value. Without it, θ is drawn from the prior.
     truth : Model, optional
@@ -96,7 +96,7 @@ def _risk_of_one(
     truth: ModelCore | None,
 ) -> "xr.Dataset":
     estimator = _checked_estimator(model, given, n)
-    axes = Axes.checked(n, theta, model.likelihood.domain)
+    axes = Axes.checked(n, theta, model.likelihood)
     source = model._source_of_data(theta, truth)
     if theta is None:
         each = [risk_under(model, estimator, size, source) for size in axes.ns]
@@ -140,7 +140,7 @@ def variance_terms(
     0.25
     """
     checked = _checked_estimator(self, estimator, n)
-    axes = Axes.checked(n, None, self.likelihood.domain)
+    axes = Axes.checked(n, None, self.likelihood)
     source = self.as_truth(truth)
     each = [exact_risk.variance_terms(self, checked, size, source) for size in axes.ns]
     table = axes.label(
@@ -184,7 +184,7 @@ def coverage(
     """
     prob = checks.probability("prob", prob)
     kind = intervals.check_interval(interval)
-    axes = Axes.checked(n, theta, self.likelihood.domain)
+    axes = Axes.checked(n, theta, self.likelihood)
     source = self._source_of_data(theta, truth)
     if theta is None:
         found = np.array(
@@ -224,7 +224,7 @@ def width(
     """
     prob = checks.probability("prob", prob)
     kind = intervals.check_interval(interval)
-    axes = Axes.checked(n, theta, self.likelihood.domain)
+    axes = Axes.checked(n, theta, self.likelihood)
     source = self._source_of_data(theta, truth)
     if theta is None:
         found = np.array(
@@ -248,8 +248,8 @@ def power(
 
     Parameters
     ----------
-    n : int or list of int
-        The number of observations.
+    n : float or list of float
+        The number of observations. For an event rate it is the exposure, which need not be whole.
     theta : float or list of float
         The true value. Where it equals `null`, the result is the type I error.
     null : float
@@ -273,13 +273,13 @@ def power(
     domain = self.likelihood.domain
     null = float(domain.check("null", checks.number("null", null)))
     threshold = checks.probability("threshold", threshold)
-    axes = Axes.checked(n, checks.finite("theta", theta), domain)
+    axes = Axes.checked(n, checks.finite("theta", theta), self.likelihood)
     found = power_at(self, axes.ns, axes.thetas, null, threshold, check_alternative(alternative))
     return axes.label(power=found)["power"]
 
 
 def beats_mle(
-    self: ModelCore, estimator: str = "posterior_mean", *, n: int
+    self: ModelCore, estimator: str = "posterior_mean", *, n: float
 ) -> list[tuple[float, float]]:
     """The true values at which an estimator has a lower mean squared error than the MLE.
 
@@ -287,8 +287,8 @@ def beats_mle(
     ----------
     estimator : str, default "posterior_mean"
         As for `estimate`.
-    n : int
-        The number of observations.
+    n : float
+        The number of observations, or the exposure.
 
     Returns
     -------
@@ -303,7 +303,7 @@ def beats_mle(
     -1.73 to 1.73
     """
     checks.choice("estimator", estimator, ESTIMATORS)
-    return dominance.beats_mle(self, estimator, checks.count("n", n, 1, checks.MAX_N))
+    return dominance.beats_mle(self, estimator, self.likelihood.check_size("n", n, may_be_0=False))
 
 
 def _checked_estimator(
@@ -311,5 +311,5 @@ def _checked_estimator(
 ) -> Estimator:
     if callable(estimator):
         return OwnEstimator(estimator, f"the estimator {name_of(estimator)!r}")
-    model._check_estimator(estimator, checks.counts("n", n))
+    model._check_estimator(estimator, model.likelihood.check_sizes("n", n))
     return estimator

@@ -177,6 +177,18 @@ class Likelihood(ABC):
         """The keywords that summarise a data set, besides n."""
         return (cls.statistic_name,)
 
+    def check_sizes(
+        self, name: str, values: object, *, may_be_0: bool = True, most: float = checks.MAX_N
+    ) -> Array:
+        """Sample sizes, which are integers unless the family allows a fraction and one has it."""
+        return checks.counts(name, values, 0 if may_be_0 else 1, most).astype(np.int64)
+
+    def check_size(
+        self, name: str, value: object, *, may_be_0: bool = True, most: float = checks.MAX_N
+    ) -> float:
+        size = checks.number(name, value)
+        return self.check_sizes(name, size, may_be_0=may_be_0, most=most).item()
+
     def keywords(self, data: Data) -> dict[str, Array]:
         """The data under the names that a user knows them by."""
         return {"n": data.n, self.statistic_name: data.statistic}
@@ -260,10 +272,10 @@ class Likelihood(ABC):
         return self.from_total(observations.size, observations.sum())
 
     def _read_summary(self, given: Mapping[str, Numbers]) -> Data:
-        is_empty = set(given) == {"n"} and not np.any(checks.counts("n", given["n"]))
+        is_empty = set(given) == {"n"} and not np.any(checks.finite("n", given["n"]))
         if not is_empty and set(given) != {"n", self.statistic_name}:
             raise self.wrong_keywords(given)
-        n = checks.counts("n", given["n"])
+        n = self.check_sizes("n", given["n"], most=checks.MAX_COUNT).astype(float)
         statistic = self.check_statistic(n, given.get(self.statistic_name, 0))
         return Data(*np.broadcast_arrays(n, statistic))
 
@@ -339,7 +351,8 @@ class CountLikelihood(Likelihood):
         return quadrature.sum_over_integers(function, edges, floor)
 
     def _padded(self, data: Data) -> tuple[Array, Array]:
-        size = data.n + 1
+        # One more observation would swamp an exposure that is a small fraction of one.
+        size = np.where(data.n > 0, data.n + np.minimum(data.n, 1), 1)
         return size, (data.statistic + 0.5) / size
 
 

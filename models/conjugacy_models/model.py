@@ -38,7 +38,8 @@ class Model(ModelCore):
     """A prior for one unknown, θ, joined to a likelihood.
 
     Data come as raw observations `x`, or as their number `n` with one statistic: `successes` for
-    a success rate, `events` for an event rate, or `mean` for a Normal mean.
+    a success rate, `events` for an event rate, or `mean` for a Normal mean. For an event rate,
+    `n` is the exposure, which need not be a whole number.
 
     `risk`, `coverage`, `width` and `power` say how the analysis does over all the data that could
     arise. They are sums and integrals, and involve no simulation.
@@ -67,8 +68,8 @@ class Model(ModelCore):
         ----------
         x : array_like, optional
             The raw observations.
-        n : int or array_like, optional
-            The number of observations, in place of `x`.
+        n : float or array_like, optional
+            The number of observations, or the exposure, in place of `x`.
         successes, events, mean : float or array_like, optional
             With `n`, the one statistic of this model's family. Arrays give many posteriors.
 
@@ -126,8 +127,8 @@ class Model(ModelCore):
         self,
         x: Numbers | None = None,
         *,
-        size: int = 1,
-        n: int | None = None,
+        size: float = 1,
+        n: float | None = None,
         successes: float | None = None,
         events: float | None = None,
         mean: float | None = None,
@@ -138,8 +139,8 @@ class Model(ModelCore):
         ----------
         x, n, successes, events, mean : optional
             One data set, as for `posterior`. Give `n=0` to predict from the prior alone.
-        size : int, default 1
-            The number of future observations.
+        size : float, default 1
+            The number of future observations, or the future exposure.
 
         Returns
         -------
@@ -152,7 +153,7 @@ class Model(ModelCore):
         >>> print(BetaBernoulli(alpha=2, beta=5).predictive(n=13, successes=3, size=8).mean())
         2.0
         """
-        size = checks.count("size", size, 1, checks.MAX_N)
+        size = self.likelihood.check_size("size", size, may_be_0=False)
         summary = {"n": n, "successes": successes, "events": events, "mean": mean}
         return Predictive(self, self.read_one(x, summary), size)
 
@@ -161,7 +162,7 @@ class Model(ModelCore):
         self,
         x: Numbers | None = None,
         *,
-        n: int | None = None,
+        n: float | None = None,
         successes: float | None = None,
         events: float | None = None,
         mean: float | None = None,
@@ -190,13 +191,13 @@ class Model(ModelCore):
         observations = None if x is None else np.atleast_1d(np.asarray(x, dtype=float))
         return self.pymc_given(data, observations)
 
-    def simulate(self, *, n: int, theta: Numbers, seed: Seed) -> dict[str, Numbers]:
+    def simulate(self, *, n: float, theta: Numbers, seed: Seed) -> dict[str, Numbers]:
         """Draw a data set for each true value.
 
         Parameters
         ----------
-        n : int
-            The number of observations in each data set.
+        n : float
+            The number of observations, or the exposure, in each data set.
         theta : float or array_like
             The true values.
         seed : int or numpy.random.Generator
@@ -213,7 +214,7 @@ class Model(ModelCore):
         >>> BetaBernoulli(alpha=2, beta=5).simulate(n=10, theta=[0, 1], seed=1)
         {'n': 10, 'successes': array([ 0., 10.])}
         """
-        n = checks.count("n", n, 0, checks.MAX_N)
+        n = self.likelihood.check_size("n", n)
         thetas = self.likelihood.domain.check("theta", theta)
         statistic = self.likelihood.simulate(np.random.default_rng(seed), n, thetas)
         return {"n": n, self.likelihood.statistic_name: statistic}

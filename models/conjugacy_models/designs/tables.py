@@ -91,8 +91,9 @@ class Arm:
         sd = self.count_sd(n, thetas).max()
         if self.model.likelihood.step and sd > MAX_COUNT_SD:
             raise ValueError(
-                f"n_{self.name} is too large for an exact sum: at {n:,.0f}, the count has an sd of "
-                f"{sd:,.0f}, and the limit is {MAX_COUNT_SD:,}. A Normal model serves at that size"
+                f"n_{self.name} is too large for an exact sum: at {n:,.10g}, the count has an sd "
+                f"of {sd:,.0f}, and the limit is {MAX_COUNT_SD:,}. A Normal model serves at that "
+                "size"
             )
 
     def groups(self, n: float, thetas: Array) -> Iterator[Array]:

@@ -106,8 +106,8 @@ class TwoArm:
 
         Parameters
         ----------
-        n_control, n_treatment : int or list of int
-            The number of observations in each arm.
+        n_control, n_treatment : float or list of float
+            The number of observations, or the exposure, in each arm.
         theta : float or list of float
             The control's true θ.
         effect : float or list of float
@@ -243,8 +243,8 @@ class TwoArm:
         noise_sd: Numbers | None,
     ) -> Axes:
         coords = {
-            "n_control": checks.counts("n_control", n_control, most=checks.MAX_N).astype(int),
-            "n_treatment": checks.counts("n_treatment", n_treatment, most=checks.MAX_N).astype(int),
+            "n_control": self.control.likelihood.check_sizes("n_control", n_control),
+            "n_treatment": self.treatment.likelihood.check_sizes("n_treatment", n_treatment),
             "theta": self.control.likelihood.domain.check("theta", theta),
             "effect": checks.finite("effect", effect),
         }

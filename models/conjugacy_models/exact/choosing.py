@@ -70,7 +70,7 @@ class Choice[M](NamedTuple):
 def best_strength[M: ModelWithStrength](
     model: M,
     *,
-    n: int,
+    n: float,
     theta: tuple[float, float],
     criterion: Criterion = "worst",
     min_coverage: float = 0.0,
@@ -82,7 +82,7 @@ def best_strength[M: ModelWithStrength](
     ----------
     model : NormalNormal, BetaBernoulli or GammaPoisson
         A conjugate model. Its prior mean is kept, and its own strength plays no part.
-    n : int
+    n : float
         The number of observations, up to 1e7.
     theta : (float, float)
         The lowest and the highest true θ that you think plausible.
@@ -116,7 +116,7 @@ def best_strength[M: ModelWithStrength](
 def best_weight[M: ExactModel](
     model: ModelToRobustify[M],
     *,
-    n: int,
+    n: float,
     theta: tuple[float, float],
     criterion: Criterion = "worst",
     min_coverage: float = 0.0,
@@ -128,7 +128,7 @@ def best_weight[M: ExactModel](
     ----------
     model : Model
         The model to whose prior a vague component is added.
-    n : int
+    n : float
         The number of observations, up to 1e7.
     theta : (float, float)
         The lowest and the highest true θ that you think plausible.
@@ -224,7 +224,7 @@ def _closer_around(candidates: Array, best: int) -> Array:
 def _checked_goal(
     model: ExactModel,
     *,
-    n: int,
+    n: float,
     theta: tuple[float, float],
     criterion: str,
     min_coverage: float,
@@ -237,7 +237,7 @@ def _checked_goal(
     min_coverage = checks.number("min_coverage", min_coverage)
     checks.require(0 <= min_coverage < 1, "min_coverage", "at least 0 and below 1", min_coverage)
     criterion = checks.choice("criterion", criterion, ("worst", "average"))
-    n = checks.count("n", n, 1, MAX_N)
+    n = model.likelihood.check_size("n", n, may_be_0=False, most=MAX_N)
     prob = checks.probability("prob", prob)
     thetas = ThetaRange.for_model(model, n=n, low=ends[0], high=ends[1], prob=prob)
     return _Goal(thetas, criterion, min_coverage)

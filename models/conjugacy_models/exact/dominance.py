@@ -10,7 +10,7 @@ from conjugacy_models.numerics.roots import find_roots
 _TIE = 1e-9  # a relative gain that is within the accuracy of the sums, and so is no win
 
 
-def beats_mle(model: ExactModel, estimator: str, n: int) -> list[tuple[float, float]]:
+def beats_mle(model: ExactModel, estimator: str, n: float) -> list[tuple[float, float]]:
     """The lower and upper end of each range of θ in which the estimator wins."""
     likelihood = model.likelihood
     linear = model.linear_form(estimator)
@@ -34,7 +34,7 @@ def beats_mle(model: ExactModel, estimator: str, n: int) -> list[tuple[float, fl
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
-def _search_grid(model: ExactModel, n: int) -> Array:
+def _search_grid(model: ExactModel, n: float) -> Array:
     """θ values that are dense near the prior's centre and near the ends of θ's range."""
     prior = model.prior
     domain = model.likelihood.domain

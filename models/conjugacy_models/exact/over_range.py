@@ -26,7 +26,7 @@ _TRAPEZOID_TOLERANCE = 1e-5
 class ThetaRange:
     """The θ from `low` to `high`, for n observations and intervals that hold `prob`."""
 
-    n: int
+    n: float
     low: float
     high: float
     prob: float
@@ -34,7 +34,9 @@ class ThetaRange:
     """θ values around the prior's centre, where a narrow prior makes narrow peaks of risk."""
 
     @classmethod
-    def for_model(cls, model: ExactModel, *, n: int, low: float, high: float, prob: float) -> Self:
+    def for_model(
+        cls, model: ExactModel, *, n: float, low: float, high: float, prob: float
+    ) -> Self:
         centre = model.prior.median()
         standard_error = np.sqrt(model.likelihood.unit_variance(centre) / n)
         scale = np.hypot(standard_error, robust_sd(model.prior))
@@ -107,7 +109,7 @@ class ThetaRange:
         return coverage.min(axis=0)
 
 
-def _mse(model: ExactModel, n: int, thetas: Array) -> Array:
+def _mse(model: ExactModel, n: float, thetas: Array) -> Array:
     mse = np.full(thetas.size, np.nan)
     if not model.linear_form("posterior_mean"):
         mse = _mse_if_smooth(model, n, thetas)
@@ -117,7 +119,7 @@ def _mse(model: ExactModel, n: int, thetas: Array) -> Array:
     return mse
 
 
-def _mse_if_smooth(model: ExactModel, n: int, thetas: Array) -> Array:
+def _mse_if_smooth(model: ExactModel, n: float, thetas: Array) -> Array:
     """The posterior mean's MSE by one trapezoid rule for every θ at once, which is quick.
 
     It is NaN where there are too few outcomes for that, or half the nodes give another answer.

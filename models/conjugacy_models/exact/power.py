@@ -53,7 +53,7 @@ def chances_of(
     """The chances for and against a condition that holds up to some value of the statistic."""
     low, high = sampling.window(n, theta)
     critical = sampling.last_statistic(is_at_or_below, low, high)
-    at_most, beyond = sampling.tails(Data(np.maximum(n, 1), critical), theta)
+    at_most, beyond = sampling.tails(Data(np.where(n > 0, n, 1), critical), theta)
     never = ~is_at_or_below(low)
     always = is_at_or_below(high)
     return Chances(

@@ -26,8 +26,8 @@ class Predictive:
         The prior and the likelihood.
     data : Data
         What has been seen so far.
-    size : int
-        How many future observations are added up.
+    size : float
+        How many future observations are added up, or the future exposure.
 
     Examples
     --------
@@ -44,7 +44,7 @@ class Predictive:
     # SciPy's own beta-binomial would lose six digits at a strength of 1e9.
     model: ExactModel
     data: Data
-    size: int
+    size: float
 
     def __repr__(self) -> str:
         return f"Predictive(size={self.size}, mean={self.mean():.6g}, sd={self.std():.6g})"

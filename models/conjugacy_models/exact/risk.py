@@ -122,7 +122,7 @@ def _averaged_risk_under(
 
     # Where the prior alone sets most of the error, measuring from that error keeps the digits.
     offset = 0.0
-    prior_dominates = model.prior.var() < _DOMINANT_PRIOR * truth.mean_unit_variance() / max(n, 1)
+    prior_dominates = model.prior.var() < _DOMINANT_PRIOR * truth.mean_unit_variance() / (n or 1)
     if prior_dominates and isinstance(estimator, str):
         offset = np.nan_to_num(mean_error(ONE_EMPTY_DATA_SET))[0]
 

@@ -95,7 +95,7 @@ class Conjugate(Model):
 
         Parameters
         ----------
-        n : int or array_like
+        n : float or array_like
             The number of observations.
 
         Returns
@@ -109,7 +109,8 @@ class Conjugate(Model):
         >>> BetaBernoulli(alpha=2, beta=8).shrinkage([10, 90])
         array([0.5, 0.1])
         """
-        return (self.strength / (self.strength + checks.counts("n", n)))[()]
+        sizes = self.likelihood.check_sizes("n", n, most=checks.MAX_COUNT)
+        return (self.strength / (self.strength + sizes))[()]
 
     def with_strength(self, strength: float) -> Self:
         """The model whose prior has the same mean, and another worth.

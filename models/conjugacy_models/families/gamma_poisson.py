@@ -76,8 +76,9 @@ class GammaPoisson(Conjugate):
         ----------
         x : array_like, optional
             The count of events in each period.
-        n, events : int or array_like, optional
-            The numbers of periods and of events, in place of `x`. Arrays give many posteriors.
+        n, events : float or array_like, optional
+            The exposure in periods, which need not be whole, and the number of events in it, in
+            place of `x`. Arrays give many posteriors.
 
         Returns
         -------

@@ -206,8 +206,8 @@ class NormalInverseGamma(UnknownSdMeasures, Conjugate):
         self,
         x: Numbers | None = None,
         *,
-        size: int = 1,
-        n: int | None = None,
+        size: float = 1,
+        n: float | None = None,
         mean: float | None = None,
         sd: float | None = None,
     ) -> StudentT:
@@ -238,7 +238,7 @@ class NormalInverseGamma(UnknownSdMeasures, Conjugate):
         self,
         x: Numbers | None = None,
         *,
-        n: int | None = None,
+        n: float | None = None,
         mean: float | None = None,
         sd: float | None = None,
     ) -> "pm.Model":
@@ -248,7 +248,7 @@ class NormalInverseGamma(UnknownSdMeasures, Conjugate):
         return self.pymc_given(data, observations)
 
     def simulate(
-        self, *, n: int, theta: Numbers, seed: Seed, noise_sd: Numbers | None = None
+        self, *, n: float, theta: Numbers, seed: Seed, noise_sd: Numbers | None = None
     ) -> dict[str, Numbers]:
         """Draw a data set for each pair of true values.
 

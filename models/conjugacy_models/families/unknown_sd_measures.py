@@ -174,7 +174,7 @@ class UnknownSdMeasures(Model):
         )
 
     def beats_mle(
-        self, estimator: str = "posterior_mean", *, n: int, noise_sd: float | None = None
+        self, estimator: str = "posterior_mean", *, n: float, noise_sd: float | None = None
     ) -> list[tuple[float, float]]:
         """As `Model.beats_mle`, at the true σ that `noise_sd` must give."""
         checks.choice("estimator", estimator, ESTIMATORS)
@@ -202,7 +202,7 @@ class UnknownSdMeasures(Model):
     def _grid(
         self, n: Numbers, theta: Numbers | None, noise_sd: Numbers | None, truth: ModelCore | None
     ) -> _Grid:
-        axes = Axes.checked(n, theta, self.likelihood.domain)
+        axes = Axes.checked(n, theta, self.likelihood)
         drawn = Truth.prior_of(cast(UnknownSdModel, self._source_of_data(theta, truth)))
         if theta is None and noise_sd is None:
             return _Grid(axes, [_Case(size, drawn) for size in axes.ns])

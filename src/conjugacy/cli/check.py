@@ -29,7 +29,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="with an unknown sd, which unknown the draws are of (default: theta, or sigma if "
         "that is the variable's name)",
     )
-    flags.add_number(parser, "n", "the number of observations")
+    flags.add_number(parser, "n", "the number of observations, or the exposure")
     for name, text in model_flags.STATISTICS.items():
         flags.add_number(parser, name, text)
     flags.add_tolerance(parser, defaults.CHECK_TOLERANCE)

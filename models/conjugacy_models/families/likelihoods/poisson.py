@@ -16,6 +16,7 @@ from conjugacy_models.numerics.arithmetic import stirling_remainder
 MAX_EXPECTED_EVENTS = 9e15  # just below 2**53, past which a float cannot hold every count
 
 _MANY_EVENTS = 1000.0
+_LEAST_EXPOSURE = 1e-100  # the variance of a rate from any less could overflow
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,18 @@ class PoissonLikelihood(CountLikelihood):
 
     def check_observations(self, x: Array) -> None:
         checks.counts("every observation in x", x)
+
+    def check_sizes(
+        self, name: str, values: object, *, may_be_0: bool = True, most: float = checks.MAX_N
+    ) -> Array:
+        """An exposure, such as a time or an area, need not be a whole number."""
+        exposures = checks.finite(name, values)
+        if np.all(exposures == np.round(exposures)):
+            return super().check_sizes(name, exposures, may_be_0=may_be_0, most=most)
+        is_usable = (exposures >= _LEAST_EXPOSURE) | ((exposures == 0) & may_be_0)
+        checks.require(is_usable, name, f"an exposure of at least {_LEAST_EXPOSURE:g}", exposures)
+        checks.require(exposures <= most, name, f"at most {most:,}", exposures)
+        return exposures
 
     def check_statistic(self, n: Array, statistic: Numbers) -> Array:
         events = checks.counts("events", statistic)

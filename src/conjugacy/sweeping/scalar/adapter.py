@@ -35,7 +35,7 @@ from conjugacy_models.model import ESTIMATORS, Model
 @dataclass(frozen=True)
 class FixedTheta(Process):
     likelihood: Likelihood
-    n: int
+    n: float
     theta: float
 
     @property
@@ -62,7 +62,7 @@ class DrawnTheta(Process):
     """θ comes from the prior of `source`, and the data from its likelihood."""
 
     source: Model
-    n: int
+    n: float
 
     @property
     def user_code(self) -> tuple[str, ...]:
@@ -135,7 +135,7 @@ class ScalarInference(Inference):
                     curves |= _risk_figures(rule.name, Risk(found.bias[0], found.variance[0]))
         return curves
 
-    def _risks_at(self, n: int, thetas: Array, likelihood: Likelihood) -> dict[FigureName, Array]:
+    def _risks_at(self, n: float, thetas: Array, likelihood: Likelihood) -> dict[FigureName, Array]:
         sizes = np.array([float(n)])
         figures: dict[FigureName, Array] = {}
         for estimator in ESTIMATORS:
@@ -229,7 +229,7 @@ def _estimate(model: Model, estimator: str, data: Data) -> Estimate:
 
 
 def _observe(
-    likelihood: Likelihood, n: int, truth: TrueValues, rng: np.random.Generator
+    likelihood: Likelihood, n: float, truth: TrueValues, rng: np.random.Generator
 ) -> Replications:
     data = {
         "n": np.full(truth.values.size, float(n)),

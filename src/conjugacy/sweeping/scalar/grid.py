@@ -62,7 +62,7 @@ def make_plan(
     named = _named(models)
     given_rules = checked_rules(estimators)
     noise_sd = _true_noise_sd(named, truth, noise_sd)
-    sizes = [int(size) for size in _distinct("n", checks.counts("n", n, most=checks.MAX_N))]
+    sizes = _sizes(named, n)
     strengths = None
     if strength is not None:
         strengths = _distinct("strength", checks.finite("strength", strength))
@@ -145,7 +145,7 @@ class _Parts(NamedTuple):
 
 
 def _parts(
-    prior: _Prior, source: Model, n: int, theta: float | None, rules: tuple[ExtraRule, ...]
+    prior: _Prior, source: Model, n: float, theta: float | None, rules: tuple[ExtraRule, ...]
 ) -> _Parts:
     model = prior.model
     key_parts = [model.fingerprint, n, theta, source.fingerprint if theta is None else None]
@@ -161,7 +161,7 @@ def _parts(
 def _cell(
     prior: _Prior,
     source: Model,
-    n: int,
+    n: float,
     theta: float | None,
     noise_sd: float | None,
     rules: tuple[ExtraRule, ...],
@@ -218,6 +218,13 @@ def _distinct(name: str, values: Array) -> list[float]:
     return np.unique(values + 0.0).tolist()  # adding 0 turns −0 into 0
 
 
+def _sizes(named: list[NamedModel], n: Numbers) -> list[float]:
+    """Sizes that suit every model. A whole one is an int, as which it enters its cells' keys."""
+    for _, model in named:
+        sizes = _distinct("n", model.likelihood.check_sizes("n", n))
+    return [int(size) if size.is_integer() else size for size in sizes]
+
+
 def _thetas_by_family(named: list[NamedModel], theta: Thetas | None) -> dict[str, list[float]]:
     """Priors of one family share their θ values, so that they can be compared."""
     thetas = {}
@@ -237,7 +244,7 @@ def _thetas(model: Model, theta: Thetas | None) -> list[float]:
     return _distinct("theta", model.likelihood.domain.check("theta", theta))
 
 
-def _check_can_be_simulated(model: Model, n: int, thetas: list[float]) -> None:
+def _check_can_be_simulated(model: Model, n: float, thetas: list[float]) -> None:
     """One trial draw, which refuses counts that are too large before any work is done."""
     if not model.likelihood.has_unknown_noise:
         model.likelihood.simulate(np.random.default_rng(0), n, np.array(thetas))

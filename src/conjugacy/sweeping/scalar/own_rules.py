@@ -150,7 +150,7 @@ def checked_rules(estimators: object) -> dict[str, UserFunction | None]:
 
 
 def extra_rules(
-    given: Mapping[str, UserFunction | None], model: Model, n: int, theta: float, prob: float
+    given: Mapping[str, UserFunction | None], model: Model, n: float, theta: float, prob: float
 ) -> list[ExtraRule]:
     """Each function is tried once, which shows what it returns and refuses a faulty one early."""
     rules = []
@@ -175,7 +175,7 @@ def extra_rules(
     return rules
 
 
-def _trial_data(model: Model, n: int, theta: float) -> DataSets:
+def _trial_data(model: Model, n: float, theta: float) -> DataSets:
     rng = np.random.default_rng(0)
     likelihood = model.likelihood
     thetas = np.full(_TRIAL_SIZE, theta)

@@ -35,7 +35,7 @@ from conjugacy_models.model import ESTIMATORS
 class UnknownSdProcess(Process):
     likelihood: UnknownSdLikelihood
     truth: Truth
-    n: int
+    n: float
 
     @property
     def fixed_values(self) -> dict[str, float]:

@@ -164,10 +164,10 @@ def test_eight_schools_against_brute_force(tmp_path):
     draws = {"mean": mu, "sd": tau[at], "new_group": rng.normal(mu, tau[at])}
     assert_quantiles(population, draws)
     text = " ".join(findings(result))
-    assert "A new group's θ" in text
+    assert "A new study's true effect" in text
     assert "There is no lift" in text
     labels = [label.get_text() for label in plots.plot_estimates(result).axes[0].get_yticklabels()]
-    assert labels[-2:] == ["population mean", "a new group"]
+    assert labels[-2:] == ["pooled effect", "a new study"]
 
 
 @pytest.mark.parametrize("family", ["beta-bernoulli", "gamma-poisson"])

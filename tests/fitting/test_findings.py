@@ -25,7 +25,7 @@ from conjugacy.reporting.figures import fit as figures
 from conjugacy.reporting.figures.names import short_names
 from conjugacy.reporting.fit.findings import findings
 from conjugacy_models.exact.comparisons import prior_predictive_tail
-from conjugacy_models.exact.conflict import surprise
+from conjugacy_models.exact.conflict import joint_check, surprise
 from conjugacy_models.likelihood import Data
 
 COLUMNS = {
@@ -187,6 +187,16 @@ def test_a_right_prior_seldom_conflicts(model):
     assert alarms <= stats.binom.isf(1e-3, runs, 0.02)
 
 
+@pytest.mark.parametrize("model", [beta(6, 14), gamma(3, 2), normal(0, 1)], ids=str)
+def test_the_probability_for_all_groups_is_uniform_under_the_prior(model):
+    rng = np.random.default_rng(0)
+    n = np.full(6, 20.0)
+    statistics = model.likelihood.simulate(rng, n, model.prior.rvs((100, 6), rng))
+    chances = [joint_check(model, Data(n, statistic)).p for statistic in statistics]
+    assert stats.kstest(chances, "uniform").pvalue > 1e-3
+    assert max(chances) < 1
+
+
 def test_excess_scatter_leads_and_widens():
     k = np.array([50, 150, 60, 140])
     result = fitted(beta(1, 1), k, 1000, by="a")
@@ -336,6 +346,6 @@ def test_long_names_get_labels_that_differ():
     names = [f"{'Regional hospital ' * 8}{side} {'of the county ' * 8}" for side in ("N", "S")]
     result = fitted(beta(2, 5), [3, 9], 20, names)
     ticks = figures.plot_estimates(result).axes[0].get_yticklabels()
-    assert [" N " in tick.get_text() for tick in ticks] == [True, False]
+    assert ["N" in tick.get_text().split() for tick in ticks] == [True, False]
     for plot in (figures.plot_densities, figures.plot_sensitivity):
         assert len({axes.get_title() for axes in plot(result).axes}) == 2

@@ -178,6 +178,14 @@ def test_many_groups_together_reveal_what_none_does_alone(shift, factor, directi
     assert (together["direction"] if together["conflict"] else None) == direction
 
 
+def test_the_probability_for_all_groups_is_uniform_under_the_prior():
+    sets = np.reshape(drawn_from_the_prior(1200), (3, 200, 6)).swapaxes(0, 1)
+    checks = [check_unknown_sd_prior(MODEL, Sample(*data), list("abcdef")) for data in sets]
+    chances = [check["together"]["p"] for check in checks]
+    assert stats.kstest(chances, "uniform").pvalue > 1e-3
+    assert max(chances) < 1
+
+
 def test_groups_with_one_mean_are_not_said_to_span_a_range():
     result = exact_fit({"a": [1, 3], "b": [0, 4], "c": [1, 2, 3]}, flat_prior=True)
     assert findings(result)[0].startswith("All 3 groups have the same posterior mean. For a it is")

@@ -18,6 +18,7 @@ _FEWEST_REPLICATES = 40
 _MOST_REPLICATES = 4000
 _LARGEST_RESIDUAL = 4.0
 _TIE = 1e-9
+_FEWEST_AS_EXTREME = 40  # replicates, whose share is then known to about 15%
 
 # A prior is vague if its central 95% is any one of these.
 _VAGUE_SHARE_OF_RANGE = 0.8
@@ -115,6 +116,13 @@ class JointCheck(NamedTuple):
     higher: bool
     spread_p: float
     """The probability of estimates so far from the prior's centre, on either side."""
+    p: float
+    """The probability that the lesser of those two is so small. It is uniform under the prior."""
+
+
+def chance_of_least(least: float, count: int) -> float:
+    """The probability that the least of `count` independent uniform values is this small."""
+    return float(-scipy.special.expm1(scipy.special.xlog1py(count, -least)))
 
 
 def joint_check(model: ExactModel, data: Data) -> JointCheck:
@@ -143,11 +151,25 @@ def joint_check(model: ExactModel, data: Data) -> JointCheck:
     shift, spread = shift_and_spread(data.statistic[order])
     above = _upper_tail(shift, shifts)
     below = _upper_tail(-shift, -shifts)
-    return JointCheck(
-        shift_p=min(1.0, 2 * min(above, below)),
-        higher=above < below,
-        spread_p=_upper_tail(spread, spreads),
-    )
+    shift_p = min(1.0, 2 * min(above, below))
+    spread_p = _upper_tail(spread, spreads)
+    p = _share_as_extreme(np.r_[shift, shifts], np.r_[spread, spreads])
+    if p * replicates < _FEWEST_AS_EXTREME:
+        # The two tend to be small together, so to take them as independent errs on the safe side.
+        p = chance_of_least(min(shift_p, spread_p), count=2)
+    return JointCheck(shift_p=shift_p, higher=above < below, spread_p=spread_p, p=p)
+
+
+def _share_as_extreme(shifts: Array, spreads: Array) -> float:
+    """The share of these sets of groups that are as extreme as the first, by either measure."""
+
+    def share_below(values: Array) -> Array:
+        """Ties count by half, or rare counts would nearly always seem ordinary."""
+        return (scipy.stats.rankdata(values) - 0.5) / values.size
+
+    lower = share_below(shifts)
+    least = np.minimum(2 * np.minimum(lower, 1 - lower), share_below(-spreads))
+    return float(share_below(least)[0])
 
 
 def _upper_tail(value: float, simulated: Array) -> float:

@@ -62,10 +62,11 @@ def run(options: flags.Options) -> int:
         title = f"The first {_MOST_GROUPS_SHOWN} of {count:,} groups"
     table = group_table(result, _MOST_GROUPS_SHOWN)
     terminal.show(table.drop(columns=_ONLY_IN_THE_REPORT, errors="ignore"), title)
-    if count > 2:
+    record = FitRecord(result)
+    if count > 2 and record.seeks_best:
         if title:
             title = f"The {_MOST_GROUPS_SHOWN} groups likeliest to be the best"
-        table = comparison_table(FitRecord(result), _MOST_GROUPS_SHOWN)
+        table = comparison_table(record, _MOST_GROUPS_SHOWN)
         terminal.show(table.drop(columns=_ONLY_IN_THE_REPORT, errors="ignore"), title)
     terminal.say(findings(result), bullet="- ")
     outcome.point_to_report(options.get("out"))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from conjugacy.fitting.rows import Rows
 from conjugacy.fitting.values import only_column, read_values
 from conjugacy.reading import cells
 from conjugacy.reading.sources import Reading, Source, read_table
@@ -25,6 +26,7 @@ _CROSS = " / "
 @dataclass(frozen=True)
 class Groups:
     names: list[str]
+    each_row: Rows
     rows: Array
     n: Array
     """What each group's data are worth in observations, which need not be whole."""
@@ -90,7 +92,9 @@ def read_groups(
         raise ValueError(
             f"{table.source} has no row with a value in {' and '.join(map(repr, columns.values()))}"
         )
+    places = table.rows
     if missing:
+        places = places[complete]
         codes = codes[complete]
         values = {role: column[complete] for role, column in values.items()}
         notes.append(
@@ -103,22 +107,22 @@ def read_groups(
 
     worth, total = np.broadcast_arrays(*layout.contribution(**values))
     rows = np.bincount(codes, minlength=count)
-    n = np.bincount(codes, worth, count)
-    totals = np.bincount(codes, total, count)
-    deviations = total - worth * (totals / np.where(n > 0, n, 1))[codes]
-    scatter = np.bincount(codes, deviations**2 / np.where(worth > 0, worth, 1), count)
-    del deviations
-    inverse = np.divide(1, worth, out=np.zeros(worth.shape), where=worth > 0)
     used = np.flatnonzero(rows)
+    codes = (np.cumsum(rows > 0) - 1)[codes]  # groups without a row get no number
+    each_row = Rows(codes, worth, total, places)
+    sums = each_row.sums()
+    scatter = each_row.add_up(each_row.squares_about(sums.mean))
+    inverse = np.divide(1, worth, out=np.zeros(worth.shape), where=worth > 0)
     return Groups(
         names=[str(i + 1) if names is None else names[i] for i in used],
+        each_row=each_row,
         rows=rows[used],
-        n=n[used],
-        total=totals[used],
-        scatter=scatter[used],
-        informative_rows=np.bincount(codes, worth > 0, count)[used],
-        inverse_worth=np.bincount(codes, inverse, count)[used],
-        inverse_squared_worth=np.bincount(codes, inverse**2, count)[used],
+        n=sums.n,
+        total=sums.total,
+        scatter=scatter,
+        informative_rows=each_row.add_up(worth > 0),
+        inverse_worth=each_row.add_up(inverse),
+        inverse_squared_worth=each_row.add_up(inverse**2),
         implied=layout.implied(**values) if layout.implied else {},
         missing=missing,
         notes=notes,

@@ -76,6 +76,8 @@ class ScatterNotes(TypedDict):
     """The group that `dispersion` and `p` describe, or None where they are pooled."""
     dispersion: float
     p: float
+    inflation: NotRequired[float]
+    """The most by which the rows' scatter, if it is real, multiplies a plain MLE's variance."""
 
 
 class NoiseNotes(TypedDict):
@@ -83,6 +85,55 @@ class NoiseNotes(TypedDict):
     sample_sd: float
     stated_sd: float
     p: float
+
+
+class FarthestNotes(TypedDict):
+    """Of the value that is farthest from its group's mean."""
+
+    group: int
+    value: float
+    row: int
+    """The first that holds the value."""
+    copies: int
+    others_mean: float
+    others_sd: float
+
+
+class ShapeNotes(TypedDict):
+    farthest: NotRequired[FarthestNotes]
+    """It names the group. Without it, the figures are averages over the groups."""
+    skewness: float
+    kurtosis: float
+    """In excess of what Normal samples of this size have on average."""
+    skewed: bool
+    """If not, it is the kurtosis that stands out."""
+
+
+class NormalityNotes(TypedDict):
+    normal: bool
+    groups: list[int]
+    """Those that fail by themselves."""
+    outlier: NotRequired[FarthestNotes]
+    shape: NotRequired[ShapeNotes]
+
+
+class DecidedNotes(TypedDict):
+    """Of a group whose counts say so little that a vague prior decides."""
+
+    group: int
+    groups: int
+    """How many such groups there are."""
+    rival: NotRequired[int]
+    chance: NotRequired[float]
+    """Of the group's data, if its θ were the rival's MLE."""
+
+
+class FlatBestNotes(TypedDict):
+    """Of the group that is likeliest to be the best under a flat prior."""
+
+    group: int
+    prob_best: float
+    among: int
 
 
 class GroupCheck(TypedDict):
@@ -151,6 +202,9 @@ class FitNotes(PosteriorNotes):
     noise: NotRequired[NoiseNotes]
     scatter: NotRequired[ScatterNotes | None]
     adjusted: NotRequired[PosteriorNotes]
+    normality: NotRequired[NormalityNotes | None]
+    decided_by_prior: NotRequired[DecidedNotes | None]
+    flat_best: NotRequired[FlatBestNotes | None]
     conflict: NotRequired[ConflictNotes | None]
     own_priors: NotRequired[list[OwnPriorNotes]]
     mcmc: NotRequired[McmcNotes]

@@ -68,11 +68,10 @@ def _worst_group(model: Model, groups: Data, names: Array, tried: int) -> GroupC
 
 def _all_groups(model: Model, data: Data, level: float) -> AllGroupsCheck:
     found = conflict.joint_check(model, data)
-    p = min(1.0, 2 * min(found.shift_p, found.spread_p))
     direction = "higher" if found.higher else "lower"
     if found.shift_p >= level / 2 and found.spread_p < found.shift_p:
         direction = "more spread out"
-    return {"p": p, "direction": direction, "conflict": p < level}
+    return {"p": found.p, "direction": direction, "conflict": found.p < level}
 
 
 class _Parts(NamedTuple):

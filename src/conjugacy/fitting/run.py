@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from conjugacy.fitting import comparing, mcmc_comparing
+from conjugacy.fitting import comparing, flat_checks, mcmc_comparing
 from conjugacy.fitting.analysis import Analysis, GivenPrior, LearnedPrior, Part, Sampled
 from conjugacy.fitting.batches import Columns, columns_in_order, for_each_group, observed, select
 from conjugacy.fitting.groups import Groups
 from conjugacy.fitting.mcmc_check import check_mcmc, sample_groups
+from conjugacy.fitting.normality import check_normality
 from conjugacy.fitting.notes import (
     ConflictNotes,
     FitNotes,
@@ -21,7 +22,7 @@ from conjugacy.fitting.notes import (
 )
 from conjugacy.fitting.prior_checks import check_prior
 from conjugacy.fitting.request import Request
-from conjugacy.fitting.scatter import check_noise, check_scatter, discounted
+from conjugacy.fitting.scatter import check_noise, check_scatter
 from conjugacy.fitting.sensitivity import sensitivity
 from conjugacy.fitting.unknown_sd import UnknownSd, check_unknown_sd_prior
 from conjugacy.sampling.convergence import Mcmc, fast_generator
@@ -77,15 +78,22 @@ def run_fit(request: Request) -> xr.DataTree:
     tree = {"densities": _densities(exact)}
     if likelihood.has_stated_noise and np.any(groups.rows > 1):
         columns["noise_check_p"], notes["noise"] = check_noise(groups, likelihood)
+    if not likelihood.step and not groups.implied:  # each row is one measurement
+        notes["normality"] = check_normality(groups, with_shape=likelihood.has_unknown_noise)
 
     # Where rows scatter too much, all that the report states rests on discounted data.
     scatter = check_scatter(groups, likelihood, request.prob, exact.prior_worth)
     notes["scatter"] = scatter.notes
     stated = exact
-    if np.any(scatter.discount > 1):
-        stated = _answer(request, discounted(groups, likelihood, scatter.discount))
+    if widening := scatter.widening:
+        stated = _answer(request, widening.data)
         notes["adjusted"] = stated.notes
-        adjusted = _by_group({"discount": scatter.discount, **stated.columns}, groups.names)
+        weights = {
+            "discount": widening.discount,
+            "between_sd": widening.between_sd,
+            "mle": likelihood.mle(widening.data),
+        }
+        adjusted = _by_group(weights | stated.columns, groups.names)
         tree["adjusted"] = adjusted.drop_vars("prior_predictive_tail", errors="ignore")
         tree["adjusted_densities"] = _densities(stated)
     if not request.is_improper:
@@ -100,6 +108,12 @@ def run_fit(request: Request) -> xr.DataTree:
         tree["population"] = _population(learned, request.prob)
     compared = _comparisons(request, stated)
     columns |= compared
+    is_vague = flat_checks.has_vague_prior(likelihood, stated.priors, stated.groups)
+    notes["decided_by_prior"] = flat_checks.decided_by_prior(
+        likelihood, exact.data, is_vague, compared.get("prob_best"), request.comparison.control
+    )
+    if len(groups.names) > 2 and not request.is_improper:
+        notes["flat_best"] = flat_checks.best_under_flat_prior(request, stated.data)
 
     if request.mcmc:
         sampled = _sample(request, request.mcmc, exact)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from conjugacy.fitting.between_rows import BetweenRows, Weighted
 from conjugacy.fitting.groups import Groups
 from conjugacy.fitting.notes import NoiseNotes, ScatterNotes
 from conjugacy_models.checks import Array, Floats
@@ -14,7 +15,7 @@ from conjugacy_models.likelihood import Data, Likelihood
 LEVEL = 0.005
 FEWEST_FOR_TOO_LITTLE_NOISE = 6  # in a smaller group, rounding alone can make the values equal
 MATERIAL = 1.1
-"""A dispersion below this would widen an interval by under 5%."""
+"""A variance raised by less than this factor would widen an interval by under 5%."""
 
 _LEVEL_ONCE_FOUND = 0.1
 _WEIGHT_KEPT = 0.8
@@ -46,25 +47,21 @@ class Pearson(NamedTuple):
             excess = self.statistic - self.step / 2 - self.degrees
             return scipy.special.gammaincc(shape, np.maximum(shape + excess / scale, 0))
 
-    def discount(self, n: Array, prob: float, prior_worth: Array) -> Array:
-        """The dispersion, raised for its own uncertainty as Student's t raises an interval.
 
-        From two or three rows, t allows for dispersions so vast that only a flat prior leaves
-        room for them. Under any other they would hand the estimate to the prior, so the raise
-        stops where the data have lost a set share of their weight.
-        """
-        t = scipy.special.stdtrit(self.degrees, (1 + prob) / 2)
-        raised = self.dispersion * (t / interval_score(prob)) ** 2
-        # The data's weight is n / (n + prior_worth × discount).
-        most = ((n + prior_worth * self.dispersion) / _WEIGHT_KEPT - n) / prior_worth
-        return np.where(np.isnan(most), raised, np.minimum(raised, most))
+class Widening(NamedTuple):
+    """One value a group. Those that show no excess keep their data."""
+
+    discount: Array
+    """What n is divided by."""
+    between_sd: Array
+    data: Data
+    """The weighted estimates from fewer observations: a quasi-likelihood (Wedderburn 1974)."""
 
 
 class Scatter(NamedTuple):
     dispersion: Array
-    discount: Array
-    """What each group's data are divided by: 1 where there is no excess."""
     notes: ScatterNotes | None
+    widening: Widening | None = None
 
 
 def pearson(groups: Groups, likelihood: Likelihood) -> Pearson:
@@ -98,47 +95,76 @@ def pearson(groups: Groups, likelihood: Likelihood) -> Pearson:
 
 
 def check_scatter(
-    groups: Groups, likelihood: Likelihood, prob: float, prior_worth: Floats | None
+    groups: Groups, likelihood: Likelihood, prob: float, prior_worth: Floats
 ) -> Scatter:
-    """A group that stands out has its own dispersion. The others share a pooled one."""
+    """A group that stands out has its own variance between rows. The others share a pooled one."""
     if likelihood.has_unknown_noise:  # then the model allows any scatter
-        return Scatter(np.full(groups.n.shape, np.nan), np.ones(groups.n.shape), None)
+        return Scatter(np.full(groups.n.shape, np.nan), notes=None)
     each = pearson(groups, likelihood)
     measured = each.degrees > 0
-    discount = np.ones(measured.shape)
     if not measured.any():
-        return Scatter(each.dispersion, discount, None)
+        return Scatter(each.dispersion, notes=None)
+    between = BetweenRows(groups.each_row, likelihood, each.degrees)
 
-    # One for each group, and NaN for a prior that has no worth.
-    worth = np.broadcast_to(np.array(prior_worth, dtype=float), groups.n.shape)
+    def inflation(pools: Array) -> Array:
+        """A large row can spoil the plain estimate while it hardly raises the dispersion."""
+        return 1 + between.by_moments(each.statistic, pools) * between.typical_size
+
     level = LEVEL if measured.sum() == 1 else LEVEL / 2
     p = each.upper_tail()
-    stands_out = (p < level / measured.sum()) & (each.dispersion > MATERIAL)
-    discount[stands_out] = each.discount(groups.n, prob, worth)[stands_out]
+    own_pools = 1 + np.arange(measured.size)
+    stands_out = (p < level / measured.sum()) & (inflation(own_pools) > MATERIAL)
     others = measured & ~stands_out
     pooled = each.pooled(others if others.any() else measured)
     pooled_level = _LEVEL_ONCE_FOUND if stands_out.any() else level
-    if pooled.upper_tail() < pooled_level and pooled.dispersion > MATERIAL:
-        discount[~stands_out] = pooled.discount(groups.n, prob, worth)[~stands_out]
+    pools = np.where(stands_out, own_pools, 0)
+    # A group of one row has only the others to go by, even if they all stand out.
+    shared_pools = pools if others.any() else np.zeros_like(pools)
+    shared_inflation = inflation(shared_pools)
+    shares = ~stands_out & (pooled.upper_tail() < pooled_level) & (shared_inflation > MATERIAL)
+    is_widened = stands_out | shares
 
     notes: ScatterNotes = {
-        "excess": bool(np.any(discount > 1)),
-        "widened_groups": int(np.sum(discount > 1)),
+        "excess": bool(is_widened.any()),
+        "widened_groups": int(is_widened.sum()),
         "group": None,
         "dispersion": float(pooled.dispersion),
         "p": float(pooled.upper_tail()),
+        "inflation": float(shared_inflation[measured].max()),
     }
     if stands_out.any():
         worst = np.where(stands_out, each.dispersion, 0).argmax()
         notes["group"] = groups.names[worst]
         notes["dispersion"] = float(each.dispersion[worst])
         notes["p"] = float(p[worst])
-    return Scatter(each.dispersion, discount, notes)
+    if not is_widened.any():
+        return Scatter(each.dispersion, notes)
+
+    weighted = between.weigh(each.statistic, pools)
+    if shares.any() and not others.any():
+        shared = between.weigh(each.statistic, shared_pools)
+        weighted = Weighted(*np.where(shares, shared, weighted))
+    discount = np.where(is_widened, _discount(groups.n, weighted, prob, prior_worth), 1)
+    total = np.where(is_widened, groups.n * weighted.mean, groups.total)
+    data = likelihood.from_total(groups.n / discount, total / discount)
+    return Scatter(
+        each.dispersion, notes, Widening(discount, is_widened * weighted.between_sd, data)
+    )
 
 
-def discounted(groups: Groups, likelihood: Likelihood, discount: Array) -> Data:
-    """The same estimates from fewer observations: a quasi-likelihood (Wedderburn 1974)."""
-    return likelihood.from_total(groups.n / discount, groups.total / discount)
+def _discount(n: Array, weighted: Weighted, prob: float, prior_worth: Floats) -> Array:
+    """What the rows lose by their scatter, raised for its uncertainty as Student's t would.
+
+    From two or three rows, t allows for a scatter so vast that only a flat prior leaves room for
+    it. Under any other it would hand the estimate to the prior, so the raise stops where the
+    data have lost a set share of their weight. `prior_worth` is NaN for a prior that has none.
+    """
+    loss = np.divide(n, weighted.n, out=np.ones(n.shape), where=n > 0)
+    t = scipy.special.stdtrit(weighted.degrees, (1 + prob) / 2)
+    raised = loss * (t / interval_score(prob)) ** 2
+    # The data's weight is n / (n + prior_worth × discount).
+    most = ((n + prior_worth * loss) / _WEIGHT_KEPT - n) / prior_worth
+    return np.fmin(raised, most)
 
 
 def check_noise(groups: Groups, likelihood: Likelihood) -> tuple[Array, NoiseNotes]:

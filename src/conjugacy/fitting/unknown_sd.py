@@ -15,6 +15,7 @@ from conjugacy.sampling.unknown_sd import problem_for_own_data
 from conjugacy_models import NormalInverseGamma
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.student import StudentT
+from conjugacy_models.exact.conflict import chance_of_least
 from conjugacy_models.exact.unknown_sd_conflict import predicted_mean, surprise_of_sd
 from conjugacy_models.families.flat import FlatMeanAndSd
 from conjugacy_models.likelihood import NO_DATA, Data, Sample
@@ -111,7 +112,7 @@ def _chances_of_means(model: NormalInverseGamma, data: Sample, scores: Array) ->
     shift = clipped.sum() / np.sqrt(clipped.size)
     return {
         "higher" if shift > 0 else "lower": 2 * scipy.special.ndtr(-abs(shift)),
-        "more spread out": scipy.special.chdtrc(clipped.size, np.sum(clipped**2)),
+        "more spread out": scipy.special.chdtrc(clipped.size - 1, clipped.size * clipped.var()),
     }
 
 
@@ -124,8 +125,7 @@ def _chance_of_sds(model: NormalInverseGamma, sds: Array, surprises: Array) -> d
 
 
 def _least_likely(chances: dict[str, float], level: float) -> AllGroupsCheck:
-    p = min(1.0, len(chances) * float(min(chances.values())))
-    # Groups that are all shifted are also far from the centre, so the first that fails is named.
-    failing = [name for name, chance in chances.items() if len(chances) * chance < level]
-    direction = failing[0] if failing else min(chances, key=chances.__getitem__)
+    """The chances are independent, and each is uniform under the prior."""
+    direction = min(chances, key=chances.__getitem__)
+    p = chance_of_least(float(chances[direction]), len(chances))
     return {"p": p, "direction": direction, "conflict": p < level}

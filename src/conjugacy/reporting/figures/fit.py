@@ -1,5 +1,7 @@
 """Figures of a fit to a user's data."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -16,6 +18,7 @@ from conjugacy.reporting.figures.kinds import require_kind
 from conjugacy.reporting.figures.log_scale import use_log_scale
 from conjugacy.reporting.figures.names import short_names
 from conjugacy.reporting.figures.panels import Line, panels, posterior_panel
+from conjugacy.reporting.fit.findings import named_groups
 from conjugacy.reporting.fit.influence import flat_prior, influence
 from conjugacy.reporting.fit.population import median_and_interval
 from conjugacy.reporting.fit.record import FitRecord, worth_of
@@ -23,10 +26,15 @@ from conjugacy.reporting.numbers import level, number
 from conjugacy_models.checks import Array
 
 MOST_ROWS = 40
+MOST_POOLING_LINES = 300
 
-_MOST_POOLING_LINES = 300
+_NAME_WIDTH = 18  # letters, which leave most of a phone's width to the plot
+_WIDE_NAME_WIDTH = 11
+_NAME_LINES = 5
+_LINE_HEIGHT = 0.75  # of a further line of a name, in rows
 _MOST_POOLING_NAMES = 16
 _TITLE_LENGTH = 50
+_FOREST_TITLE_WIDTH = 30
 _MEAN = style.ESTIMATOR_COLOURS["posterior_mean"]
 _MLE = style.ESTIMATOR_COLOURS["mle"]
 _ACCENT = style.OTHER_COLOURS[1]
@@ -34,14 +42,21 @@ _POPULATION = style.OTHER_COLOURS[0]
 _MOST_WIDENING = 2
 
 
-def _evenly_by_rank(table: pd.DataFrame, column: str, most: int) -> pd.DataFrame:
-    return table.sort_values(column).iloc[style.spaced(np.arange(len(table)), most)]
+def _chosen_rows(fit: FitRecord, table: pd.DataFrame, column: str, most: int) -> pd.DataFrame:
+    """In the column's order: the groups that a finding names, and others evenly by rank."""
+    if len(table) <= most:
+        return table.sort_values(column)
+    named = [group for group in named_groups(fit) if group in table.index][:most]
+    others = table.drop(index=named).sort_values(column)
+    spread = others.iloc[style.spaced(np.arange(len(others)), most - len(named))]
+    return pd.concat([table.loc[named], spread]).sort_values(column)
 
 
 @explains_wrong_calls
 def plot_estimates(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
-    """Draw each group's interval beside its MLE. Of over 40 groups, an even spread is shown.
+    """Draw each group's interval beside its MLE.
 
+    Of over 40 groups, those that the findings name are shown, and an even spread of the others.
     Under a learned prior this is a forest plot, with the population's mean and a new group's θ.
 
     Parameters
@@ -68,47 +83,65 @@ def plot_estimates(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figur
     fit = FitRecord(result)
     table = fit.table
     if len(table) > MOST_ROWS:
-        table = _evenly_by_rank(table, "posterior_mean", MOST_ROWS)
-    rows = len(table) if fit.population is None else len(table) + 4
+        table = _chosen_rows(fit, table, "posterior_mean", MOST_ROWS)
+    names = _wrapped(table["group"].tolist())
+    heights = np.array([1 + _LINE_HEIGHT * name.count("\n") for name in names])
+    y = np.cumsum(heights) - (heights + 1) / 2
+    end = heights.sum()
+    rows = end if fit.population is None else end + 4
     grid = make_grid(1, ax=ax, row_height=1.1 + 0.2 * rows, width=8)
     axes = grid.axes[0]
-    y = np.arange(len(table))
     intervals = axes.hlines(y, table["lower"], table["upper"], color=_MEAN, linewidth=1.6)
     handles = {
         f"{level(fit.prob)} interval": intervals,
         "posterior_mean": axes.plot(table["posterior_mean"], y, "o", color=_MEAN, markersize=5)[0],
-        "mle": axes.plot(table["mle"], y, "x", color=_MLE, markersize=5)[0],
+        fit.mle_name: axes.plot(table["mle"], y, "x", color=_MLE, markersize=5)[0],
     }
     if "empirical_bayes" in table:
         handles["empirical Bayes"] = axes.plot(
             table["empirical_bayes"], y, "|", color=_ACCENT, markersize=10, markeredgewidth=1.5
         )[0]
-    names = [style.plain(name, width=28, lines=1) for name in short_names(table["group"], 28)]
     axes.set_yticks(y, names)
-    axes.set_ylim(len(table) - 0.4, -0.6)
+    axes.set_ylim(end - 0.4, -0.6)
     style.label_axes(axes, "", "θ", "group")
     if fit.population is not None:
-        handles |= _add_population(axes, fit.population, names, fit.prob)
+        handles |= _add_population(axes, fit, fit.population, end)
+    for group, label in zip(table.index, axes.get_yticklabels(), strict=False):
+        label.set_fontweight("bold" if group == fit.control else "normal")
     add_legend(grid, handles)
     return grid.figure
 
 
+def _wrapped(names: list[str]) -> list[str]:
+    is_wide = any(unicodedata.east_asian_width(letter) == "W" for letter in "".join(names))
+    wrapped = style.plain_names(names, _WIDE_NAME_WIDTH if is_wide else _NAME_WIDTH, _NAME_LINES)
+    return [wrapped[name] for name in names]
+
+
 def _add_population(
-    axes: Axes, population: pd.DataFrame, names: list[str], prob: float
+    axes: Axes, fit: FitRecord, population: pd.DataFrame, start: float
 ) -> dict[str, Artist]:
+    """Two more rows, from this height on."""
     shown = population.loc[["mean", "new_group"]]
-    y = len(names) + np.array([0.5, 1.5])
+    y = start + np.array([0.5, 1.5])
     left, right = axes.get_xlim()
-    axes.axhline(len(names) - 0.25, color=style.GREY, linewidth=0.8)
+    axes.axhline(start - 0.25, color=style.GREY, linewidth=0.8)
     axes.hlines(y, shown["lower"], shown["upper"], color=_POPULATION, linewidth=2.2)
     points = axes.plot(shown["median"], y, "D", color=_POPULATION, markersize=6)[0]
-    title = f"The population's sd is {median_and_interval(population, 'sd', prob)}"
+    sd_name = "The population's sd"
+    names = ["population mean", "a new group"]
+    if fit.is_meta_analysis:
+        sd_name = "The heterogeneity, τ,"
+        names = ["pooled effect", "a new study"]
+    sd = median_and_interval(population, "sd", fit.prob)
+    title = style.plain(f"{sd_name} is {sd}", width=_FOREST_TITLE_WIDTH, lines=4)
     # Few groups can leave an interval so long that it would squeeze them to a point.
     room = _MOST_WIDENING * (right - left)
     if shown["lower"].min() < left - room or shown["upper"].max() > right + room:
         axes.set_xlim(max(min(left, shown["lower"].min()), left - room), right + room)
-        title += ".\nAn interval below runs past the edge"
-    axes.set_yticks([*range(len(names)), *y], [*names, "population mean", "a new group"])
+        title += ".\nAn interval runs past the edge"
+    labels = [label.get_text() for label in axes.get_yticklabels()]
+    axes.set_yticks([*axes.get_yticks(), *y], [*labels, *names])
     axes.set_ylim(y[-1] + 0.8, -0.6)
     axes.set_title(title, size=10)
     return {"population: median": points}
@@ -139,8 +172,8 @@ def plot_pooling(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
     'estimate'
     """
     require_kind(result, "fit")
-    table = FitRecord(result).table.dropna(subset="mle")
-    table = _evenly_by_rank(table, "mle", _MOST_POOLING_LINES)
+    fit = FitRecord(result)
+    table = _chosen_rows(fit, fit.table.dropna(subset="mle"), "mle", MOST_POOLING_LINES)
     mles = table["mle"].to_numpy()
     means = table["posterior_mean"].to_numpy()
     grid = make_grid(1, ax=ax, width=8)
@@ -149,7 +182,7 @@ def plot_pooling(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
     axes.add_collection(LineCollection(segments, color=style.GREY, linewidth=0.6, alpha=0.7))
     axes.plot(mles, np.ones(len(table)), "x", color=_MLE, markersize=5)
     axes.plot(means, np.zeros(len(table)), "o", color=_MEAN, markersize=4)
-    axes.set_yticks([0, 1], ["posterior\nmean", "MLE"])
+    axes.set_yticks([0, 1], ["posterior\nmean", fit.mle_name.replace(" ", "\n")])
     _name_groups(axes, table)
     style.label_axes(axes, "", "θ", "estimate")
     return grid.figure
@@ -287,7 +320,7 @@ def plot_sensitivity(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Fig
             "interval": axes.fill_between(
                 strengths, at["lower"], at["upper"], color=style.PALE_BLUE, linewidth=0
             ),
-            "mle": axes.axhline(row["mle"], color=_MLE, linestyle="--", linewidth=1.2),
+            fit.mle_name: axes.axhline(row["mle"], color=_MLE, linestyle="--", linewidth=1.2),
         }
         handles |= _mark_this_fit(axes, fit, group, strengths)
         style.label_axes(axes, title, "prior strength, in observations", "θ", width=34)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from conjugacy.reporting.fit.flat_prior import best_under_flat_prior
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, level, number, span, to_scale, with_error
 
@@ -101,22 +102,31 @@ def _loss(row: pd.Series) -> str:
 
 def _best(fit: FitRecord) -> list[str]:
     table = fit.table
-    if "prob_best" not in table:
+    if not fit.seeks_best:
         return []
-    best = "lowest" if fit.settings.get("lower_is_better") else "highest"
-    sentences = _likeliest(fit, best) if len(table) > 2 else []
+    sentences = [*_likeliest(fit), *best_under_flat_prior(fit)] if len(table) > 2 else []
     if table["expected_loss"].notna().all():
         safest = int(table["expected_loss"].argmin())
         row = table.iloc[safest]
         tied = np.sum(table["expected_loss"] <= row["expected_loss"] * (1 + _TIE)) > 1
         sentences.append(
             f"Choosing {fit.name(safest)} has the {'joint ' if tied else ''}least expected loss: "
-            f"on average its θ is {_loss(row)} from the {best}."
+            f"on average its θ is {_loss(row)} from the {fit.best_word}."
         )
     return [" ".join(sentences)] if sentences else []
 
 
-def _likeliest(fit: FitRecord, best: str) -> list[str]:
+def compared_groups(fit: FitRecord) -> list[int]:
+    """Those that the sentences on comparisons may name."""
+    if not fit.seeks_best:
+        return []
+    groups = fit.table.nlargest(_MOST_NAMED, "prob_best").index.tolist()
+    groups += fit.table.nsmallest(1, "expected_loss").index.tolist()
+    return groups if fit.control is None else [*groups, fit.control]
+
+
+def _likeliest(fit: FitRecord) -> list[str]:
+    best = fit.best_word
     leaders = fit.table.nlargest(_MOST_NAMED, "prob_best")
     first, second, third = (
         f"{chance(probability)} for {fit.name(group)}"

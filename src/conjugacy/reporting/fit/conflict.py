@@ -34,10 +34,17 @@ def _sentences(fit: FitRecord) -> list[str]:
         count = sum(map(_is_conflict, checked))
         verdict = f"CONFLICT with {count:,}" if count else "clearly conflict with none"
         sentences.append(f"The data {verdict} of the {len(checked):,} priors.")
-        checked = list(filter(_is_conflict, checked))[:MOST_PRIORS_NAMED]
-    for each in checked:
+    for each in priors_named(fit):
         sentences.append(f"For {fit.names(each['groups'])}: {' '.join(_with_prior(fit, each))}")
     return sentences
+
+
+def priors_named(fit: FitRecord) -> list[OwnPriorNotes]:
+    """Of many priors, only the first few that the data conflict with get a sentence."""
+    checked = [each for each in fit.priors if each["conflict"]]
+    if len(checked) <= MOST_PRIORS_NAMED:
+        return checked
+    return list(filter(_is_conflict, checked))[:MOST_PRIORS_NAMED]
 
 
 def _is_conflict(own: OwnPriorNotes) -> bool:
@@ -74,9 +81,10 @@ def _with_prior(fit: FitRecord, own: OwnPriorNotes) -> list[str]:
         sentence = f"No clear conflict between prior and data: {each}."
     else:
         sentence = f"No conflict between prior and data: {each}."
-    if together and not (together["conflict"] or worst["conflict"]):
+    # Older results hold a bound, which was often 1.
+    if together and together["p"] < 1 and not (together["conflict"] or worst["conflict"]):
         which = "all the" if len(fit.priors) == 1 else "these"
-        sentence += f" For {which} groups together it is {rough_chance(together['p'])}."
+        sentence += f" For {which} groups together it is {_chance(together['p'])}."
     return [sentence, _weights(weights, several)] if weights else [sentence]
 
 
@@ -85,7 +93,12 @@ def _oddest_group(worst: GroupCheck, groups: int) -> str:
         return "no other data would have been more probable"
     where = f"for group {worst['group']}, the oddest of {groups:,}, " if groups > 1 else ""
     about = worst.get("about", "data")
-    return f"{where}the chance of {about} at least this surprising is {rough_chance(worst['p'])}"
+    return f"{where}the chance of {about} at least this surprising is {_chance(worst['p'])}"
+
+
+def _chance(probability: float) -> str:
+    """Two digits would round 99.6% up to certainty."""
+    return "over 99%" if probability > 0.99 else rough_chance(probability)
 
 
 def _together(fit: FitRecord, own: OwnPriorNotes, together: AllGroupsCheck) -> str:
@@ -96,7 +109,7 @@ def _together(fit: FitRecord, own: OwnPriorNotes, together: AllGroupsCheck) -> s
     has_counts = fit.likelihood.step > 0
     if has_mean and has_counts and together["direction"] in ("higher", "lower"):
         clause += (
-            f", with {number(np.round((table['n'] * table['mle']).sum()))} "
+            f", with {number(np.round((table['n'] * table['plain_mle']).sum()))} "
             f"{fit.likelihood.statistic_name} in all where it expects "
             f"{number(table['n'].sum() * prior['centre'])}"
         )

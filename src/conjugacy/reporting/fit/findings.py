@@ -8,12 +8,14 @@ from conjugacy.fitting.notes import OwnPriorNotes
 from conjugacy.reporting.blocks import Block, Bullets
 from conjugacy.reporting.checks import failed_checks, other_checks
 from conjugacy.reporting.fit import scatter, unknown_sd
-from conjugacy.reporting.fit.comparisons import comparisons
-from conjugacy.reporting.fit.conflict import MOST_PRIORS_NAMED, conflict
-from conjugacy.reporting.fit.influence import prior_matters
+from conjugacy.reporting.fit.comparisons import compared_groups, comparisons
+from conjugacy.reporting.fit.conflict import MOST_PRIORS_NAMED, conflict, priors_named
+from conjugacy.reporting.fit.flat_prior import prior_decides
+from conjugacy.reporting.fit.influence import influence, most_moved, prior_matters
 from conjugacy.reporting.fit.mcmc import mcmc_agreement
+from conjugacy.reporting.fit.normality import normality
 from conjugacy.reporting.fit.population import population
-from conjugacy.reporting.fit.record import FitRecord, worth_of
+from conjugacy.reporting.fit.record import MOST_NAMED, FitRecord, worth_of
 from conjugacy.reporting.numbers import (
     level,
     number,
@@ -35,7 +37,7 @@ _WORTH_METHODS: dict[str | None, str] = {
 def _estimate(fit: FitRecord, group: int) -> str:
     row = fit.table.iloc[group]
     sd = row["scale"]
-    mle = f"MLE {to_scale(row['mle'], sd)}" if row["n"] > 0 else "no data"
+    mle = f"{fit.mle_name} {to_scale(row['mle'], sd)}" if row["n"] > 0 else "no data"
     return (
         f"{to_scale(row['posterior_mean'], sd)} ({level(fit.prob)} interval "
         f"{span(row['lower'], row['upper'], sd)}; {mle})"
@@ -144,18 +146,21 @@ def findings(result: xr.DataTree) -> list[str]:
 
 def opening(fit: FitRecord) -> list[Block]:
     checks = [
+        *normality(fit),
+        *prior_decides(fit),
         *scatter.excess_scatter(fit),
         *conflict(fit),
+        *scatter.unproven_scatter(fit),
         *scatter.scatter_of_counts(fit),
         *scatter.noise(fit),
         *mcmc_agreement(fit),
     ]
     answers = [
+        *population(fit),
         *_estimates(fit),
         *unknown_sd.noise_estimates(fit),
         *unknown_sd.missing_moments(fit),
         *comparisons(fit),
-        *population(fit),
         *_priors(fit),
         *prior_matters(fit),
     ]
@@ -166,6 +171,36 @@ def opening(fit: FitRecord) -> list[Block]:
         *other_checks(checks),
         Bullets([used], answer=True, look="plain"),
     ]
+
+
+def named_groups(fit: FitRecord) -> list[int]:
+    """The groups that a finding may name, by their numbers, with the most telling first."""
+    table = fit.table
+    notes = fit.notes
+    groups = [*compared_groups(fit), most_moved(fit, influence(fit))]
+    for column in table.columns.intersection(["posterior_mean", "noise_sd"]):
+        groups += [int(table[column].argmin()), int(table[column].argmax())]
+    if decided := notes.get("decided_by_prior"):
+        groups += [decided["group"], decided.get("rival", decided["group"])]
+    if flat_best := notes.get("flat_best"):
+        groups.append(flat_best["group"])
+    if shape_check := notes.get("normality"):
+        shape = shape_check.get("shape")
+        values = (shape_check.get("outlier"), shape.get("farthest") if shape else None)
+        groups += [value["group"] for value in values if value]
+        groups += shape_check["groups"][:MOST_NAMED]
+    groups += unknown_sd.without_sd(fit)[:MOST_NAMED]
+    groups += scatter.least_noisy(fit).index.tolist()
+
+    checks = [notes.get("scatter"), notes["mcmc"]["worst"] if "mcmc" in notes else None]
+    names = [check["group"] for check in checks if check]
+    for own in priors_named(fit):
+        if len(fit.priors) > 1:
+            groups += own["groups"][:MOST_NAMED]
+        if found := own["conflict"]:
+            names += [check["group"] for check in (found["worst"], found.get("weights")) if check]
+    groups += np.flatnonzero(table["group"].isin(names)).tolist()
+    return list(dict.fromkeys(groups))
 
 
 def group_table(result: xr.DataTree, most: int) -> pd.DataFrame:
@@ -182,7 +217,7 @@ def group_table(result: xr.DataTree, most: int) -> pd.DataFrame:
         "upper": rounded("upper"),
         "sd": rounded("posterior_sd"),
         "n": rows["n"],
-        "MLE": rounded("mle"),
+        fit.mle_name: rounded("mle"),
         "MAP": rounded("map"),
         "shrinkage": rows["shrinkage"],
     }

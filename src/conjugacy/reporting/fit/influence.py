@@ -6,6 +6,7 @@ import numpy as np
 
 from conjugacy.fitting.analysis import GivenPrior, Part
 from conjugacy.fitting.comparing import difference_of_two
+from conjugacy.reporting.fit.flat_prior import changes_the_best
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, percent, plural, span
 from conjugacy_models.checks import Array
@@ -102,7 +103,7 @@ def influence(fit: FitRecord) -> Influence:
 
 def prior_matters(fit: FitRecord) -> list[str]:
     if fit.is_improper:
-        return []
+        return _added_event(fit)
     has_data = _is_comparable(fit)
     sd_is_unknown = fit.likelihood.has_unknown_noise
     if not has_data.any() and sd_is_unknown:
@@ -123,6 +124,21 @@ def prior_matters(fit: FitRecord) -> list[str]:
     return [" ".join(sentences)]
 
 
+def _added_event(fit: FitRecord) -> list[str]:
+    """A constant density leaves a mean at its MLE, but it adds one to a count."""
+    if not fit.likelihood.step:
+        return []
+    found = influence(fit)
+    group = most_moved(fit, found)
+    if found.move[group] < _MUCH:
+        return []
+    where = f" for group {fit.table['group'][group]}" if len(fit.table) > 1 else ""
+    return [
+        f"The prior matters: it counts as one more event, which puts the estimate{where} "
+        f"{number(found.move[group], 2)} sd from the {fit.mle_name}."
+    ]
+
+
 def _weights(fit: FitRecord) -> Array:
     """The prior mean's weight in each group that has data, and 0 where it has no single one."""
     return np.where(_is_comparable(fit), fit.table["shrinkage"].fillna(0), 0)
@@ -134,20 +150,26 @@ def _verdict(fit: FitRecord, found: Influence, comparison_move: float) -> str:
     if found.dominated.any():
         return f"dominates in {found.dominated.sum():,} of {len(fit.table):,} groups"
     move = max(np.nanmax(found.move), comparison_move)
-    if move >= _MUCH:
+    if move >= _MUCH or changes_the_best(fit):
         return "matters"
     if move >= _LITTLE or _weights(fit).max() >= _NOTABLE_WEIGHT:
         return "matters a little"
     return "hardly matters"
 
 
-def _evidence(fit: FitRecord, found: Influence, verdict: str) -> str:
-    """What the prior does to the group that decided the verdict."""
+def most_moved(fit: FitRecord, found: Influence) -> int:
+    """The group that decides the verdict."""
     weights = _weights(fit)
     candidates = found.dominated if found.dominated.any() else _is_comparable(fit)
     worst = np.where(candidates, found.move, -1).argmax()
     if found.move[worst] < _LITTLE and weights.max() >= _NOTABLE_WEIGHT:
         worst = weights.argmax()
+    return int(worst)
+
+
+def _evidence(fit: FitRecord, found: Influence, verdict: str) -> str:
+    weights = _weights(fit)
+    worst = most_moved(fit, found)
     row = fit.table.iloc[worst]
     where = f"for group {row['group']} " if len(fit.table) > 1 else ""
 
@@ -166,7 +188,7 @@ def _evidence(fit: FitRecord, found: Influence, verdict: str) -> str:
     # Even a flat prior matters where the data are few or all alike.
     if found.from_mle[worst] >= _LITTLE:
         distance = number(found.from_mle[worst], 2)
-        return f"{evidence}, but it still puts the estimate {distance} sd from the MLE"
+        return f"{evidence}, but it still puts the estimate {distance} sd from the {fit.mle_name}"
     if weights[worst] >= _NOTABLE_WEIGHT:
         share = percent(weights[worst])
         return f"{evidence}, but with so few data it still gets {share} of the weight"

@@ -24,7 +24,15 @@ def population(fit: FitRecord) -> list[str]:
         median_and_interval(fit.population, quantity, fit.prob)
         for quantity in ("mean", "sd", "new_group")
     )
+    if fit.is_meta_analysis:
+        return [
+            f"The pooled effect is {mean}. The heterogeneity, τ, which is the sd of the studies' "
+            f"true effects, is {sd}. Both are posterior medians.",
+            f"A new study's true effect has the median {new_group}, which is the prediction "
+            "interval.",
+        ]
     return [
         f"In the population that the groups come from, θ has the mean {mean} and the sd {sd}. "
-        f"A new group's θ is estimated at {new_group}."
+        "These posterior medians are what a meta-analysis calls the pooled effect and the "
+        f"heterogeneity. A new group's θ is estimated at {new_group}."
     ]

@@ -19,7 +19,8 @@ from conjugacy_models.distributions.base import interval_score
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.likelihood import Data, Likelihood
 
-_MOST_NAMED = 3
+MOST_NAMED = 3
+_UNSEEN = 1e-3  # in posterior sd
 
 
 def worth_of(prior: PriorNotes) -> float | None:
@@ -51,13 +52,35 @@ class FitRecord:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        table = summary_table(self.result).assign(discount=1.0)
+        """`mle` weighs the rows as the stated figures do, and `plain_mle` by their sizes."""
+        table = summary_table(self.result)
+        table = table.assign(discount=1.0, plain_mle=table["mle"])
         if self.is_adjusted:
             adjusted = self.result["adjusted"].data_vars
             table = table.assign(**{str(name): column.values for name, column in adjusted.items()})
         # Figures are rounded to this, which is finite also where a heavy tail's sd is not.
         sd = table["posterior_sd"]
         return table.assign(scale=sd.where(np.isfinite(sd), (table["upper"] - table["lower"]) / 4))
+
+    @property
+    def mle_name(self) -> str:
+        table = self.table
+        is_moved = (table["mle"] - table["plain_mle"]).abs() > _UNSEEN * table["scale"]
+        return "weighted MLE" if is_moved.any() else "MLE"
+
+    @property
+    def is_meta_analysis(self) -> bool:
+        return self.population is not None and self.settings["noise_from_se"]
+
+    @property
+    def seeks_best(self) -> bool:
+        """Nobody chooses among the studies of a meta-analysis, unless the options say so."""
+        is_asked = self.control is not None or self.settings.get("lower_is_better", False)
+        return "prob_best" in self.table and (is_asked or not self.is_meta_analysis)
+
+    @property
+    def best_word(self) -> str:
+        return "lowest" if self.settings.get("lower_is_better") else "highest"
 
     @property
     def is_improper(self) -> bool:
@@ -116,7 +139,7 @@ class FitRecord:
 
     def names(self, groups: list[int]) -> str:
         """A few groups by name, or one of many and a count of the rest."""
-        if len(groups) > _MOST_NAMED:
+        if len(groups) > MOST_NAMED:
             return f"{self.name(groups[0])} and {len(groups) - 1:,} other groups"
         *others, last = map(self.name, groups)
         return f"{', '.join(others)} and {last}" if others else last

@@ -7,6 +7,8 @@ from conjugacy.reporting.chains_section import chains_section
 from conjugacy.reporting.figures import fit as figures
 from conjugacy.reporting.fit.comparisons import comparison_table
 from conjugacy.reporting.fit.findings import group_table, opening
+from conjugacy.reporting.fit.flat_prior import best_under_flat_prior
+from conjugacy.reporting.fit.influence import prior_matters
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.fit.unknown_sd import noise_table
 from conjugacy.reporting.page import Page
@@ -34,22 +36,28 @@ def _estimates_section(fit: FitRecord) -> list[Block]:
     count = len(fit.table)
     blocks: list[Block] = [Heading("Estimates")]
     if count > 1:
-        caption = "Each group's posterior mean and interval, beside its MLE."
+        caption = f"Each group's posterior mean and interval, beside its {fit.mle_name}."
+        if fit.control is not None:
+            caption += f" The control, {fit.name(fit.control)}, is in bold."
         if count > figures.MOST_ROWS:
             caption += (
-                f" These are {figures.MOST_ROWS} of the {count:,} groups, evenly spaced by rank."
+                f" These are {figures.MOST_ROWS} of the {count:,} groups: those that the "
+                "findings name, and others evenly spaced by rank. The other "
+                f"{count - figures.MOST_ROWS:,} are in summary.csv."
             )
         if fit.population is not None:
             caption += (
-                " The last rows of this forest plot are the medians and intervals of the "
-                "population's mean and of a new group's θ."
+                " The last two rows of this forest plot are the medians and intervals for the "
+                "population's mean, or pooled effect, and for a new group's θ."
             )
         blocks.append(Picture.of(figures.plot_estimates(fit.result), caption))
     if count > 2:
         caption = (
-            "Shrinkage: each line joins a group's MLE to its posterior mean. Groups are named "
-            "where there is room, those that move most first."
+            f"Shrinkage: each line joins a group's {fit.mle_name} to its posterior mean. Groups "
+            "are named where there is room, those that move most first."
         )
+        if fit.table["mle"].count() > figures.MOST_POOLING_LINES:
+            caption += f" These are {figures.MOST_POOLING_LINES} of the {count:,} groups."
         blocks.append(Picture.of(figures.plot_pooling(fit.result), caption))
     if count > _MOST_ROWS:
         blocks.append(
@@ -78,7 +86,7 @@ def _noise_section(fit: FitRecord) -> list[Block]:
 def _comparisons_section(fit: FitRecord) -> list[Block]:
     if "prob_best" not in fit.table:
         return []
-    best = "lowest" if fit.settings.get("lower_is_better") else "highest"
+    best = fit.best_word
     text = (
         f"P(best) is the probability that a group has the {best} θ. Its expected loss is the "
         f"average distance of its θ from the {best}."
@@ -112,6 +120,7 @@ def _sensitivity_section(fit: FitRecord) -> list[Block]:
         )
     blocks: list[Block] = [
         Heading("Does the prior matter?"),
+        Text(" ".join([*prior_matters(fit), *best_under_flat_prior(fit)])),
         Picture.of(figures.plot_sensitivity(fit.result), caption),
     ]
     if count <= 2:

@@ -1,11 +1,14 @@
 """Sentences on whether a group's rows scatter as much as the model says."""
 
+import pandas as pd
+
 from conjugacy.fitting.scatter import FEWEST_FOR_TOO_LITTLE_NOISE, LEVEL, MATERIAL
 from conjugacy.reporting.checks import Check
 from conjugacy.reporting.fit.record import FitRecord
 from conjugacy.reporting.numbers import chance, number, rough_chance
 
 _NOISE_FITS = "the noise sd fits the data"
+_HIDDEN_INFLATION = 1.5  # of a variance, beyond what the dispersion shows
 
 
 def excess_scatter(fit: FitRecord) -> list[Check]:
@@ -32,10 +35,46 @@ def excess_scatter(fit: FitRecord) -> list[Check]:
         )
     sentence = (
         f"{problem} their variance is {number(found['dispersion'])} times what one shared θ would "
-        f"give (the chance of so much is {rough_chance(found['p'])}). {remedy} In the summary, "
-        "read adjusted_lower and adjusted_upper."
+        f"give (the chance of so much is {rough_chance(found['p'])}). {_own_thetas(fit)}{remedy} "
+        f"{_independence(count)} In the summary, read adjusted_mean, adjusted_lower and "
+        "adjusted_upper."
     )
     return [Check(sentence, passed=False)]
+
+
+def _own_thetas(fit: FitRecord) -> str:
+    """Older results divided all the rows by one factor."""
+    if "between_sd" not in fit.table or not fit.table["between_sd"].any():
+        return ""
+    up_to = "up to " if len(fit.table) > 1 else ""
+    sd = number(fit.table["between_sd"].max(), 2)
+    sentence = f"So each row is given a θ of its own, with an sd of {up_to}{sd} between rows. "
+    if fit.mle_name != "MLE":
+        sentence += f"Large rows then count for less, in the {fit.mle_name} too. "
+    return sentence
+
+
+def _independence(groups: int) -> str:
+    sentence = "Rows count as independent. A run of similar days is not"
+    if groups == 1:
+        return f"{sentence}."
+    return f"{sentence}, and nor are days that two groups share."
+
+
+def unproven_scatter(fit: FitRecord) -> list[Check]:
+    found = fit.notes.get("scatter")
+    if fit.is_adjusted or not found:
+        return []
+    inflation = found.get("inflation", 1)
+    if inflation < _HIDDEN_INFLATION * max(found["dispersion"], 1):
+        return []
+    which = "an estimate's error is up to" if len(fit.table) > 1 else "the estimate's error is"
+    caution = (
+        "A few large rows hold much of the data, so even a slight variation of θ between rows "
+        f"would matter. If what these rows show is more than chance, {which} "
+        f"{number(inflation**0.5, 2)} times what the interval allows for."
+    )
+    return [Check(caution, passed=None)]
 
 
 def scatter_of_counts(fit: FitRecord) -> list[Check]:
@@ -62,6 +101,17 @@ def scatter_of_counts(fit: FitRecord) -> list[Check]:
     return [Check(sentence, True, "the rows show no excess scatter")]
 
 
+def least_noisy(fit: FitRecord) -> pd.Series:
+    """The probability of the one group, if any, whose rows are most suspiciously alike."""
+    table = fit.table
+    if "noise_check_p" not in table:
+        return pd.Series()
+    is_judged = table["n"] >= FEWEST_FOR_TOO_LITTLE_NOISE
+    if "dispersion" in table:
+        is_judged &= table["dispersion"] < 1 / MATERIAL
+    return table["noise_check_p"][is_judged].dropna().nsmallest(1)
+
+
 def noise(fit: FitRecord) -> list[Check]:
     if not (found := fit.notes.get("noise")):
         return []
@@ -69,10 +119,9 @@ def noise(fit: FitRecord) -> list[Check]:
     level = LEVEL if len(table) > 1 else 2 * LEVEL  # for both sides together
     ratio = (found["sample_sd"] / found["stated_sd"]) ** 2
     is_material = not 1 / MATERIAL <= ratio <= MATERIAL
-    each = table["noise_check_p"][table["n"] >= FEWEST_FOR_TOO_LITTLE_NOISE].dropna()
+    each = least_noisy(fit)
     if "dispersion" in table:
         # Too much scatter has had its verdict, so only too little is judged here.
-        each = each[table["dispersion"] < 1 / MATERIAL]
         is_material = ratio < 1 / MATERIAL
     overall = is_material and found["p"] < level
     in_a_group = len(table) > 1 and each.min() < level / len(table)

@@ -39,9 +39,13 @@ def noise_estimates(fit: FitRecord) -> list[str]:
     return [f"{opening} runs from {least} to {most}."]
 
 
+def without_sd(fit: FitRecord) -> list[int]:
+    return np.flatnonzero(np.isinf(fit.table["posterior_sd"])).tolist()
+
+
 def missing_moments(fit: FitRecord) -> list[str]:
     table = fit.table
-    no_sd = np.flatnonzero(np.isinf(table["posterior_sd"])).tolist()
+    no_sd = without_sd(fit)
     if not (fit.likelihood.has_unknown_noise and no_sd):
         return []
     where = f" for {fit.names(no_sd)}" if len(table) > 1 else ""

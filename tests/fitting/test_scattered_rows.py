@@ -45,6 +45,15 @@ def test_the_widened_interval_covers_and_identical_arms_seldom_differ(population
     assert np.sum(np.abs(gaps) > 1.96 * errors) <= stats.binom.isf(1e-4, gaps.size, 0.05)
 
 
+def test_groups_that_seem_calm_by_chance_share_the_scatter_of_the_rest():
+    groups = 1000
+    rng = np.random.default_rng(0)
+    y = rng.normal(0.1, 0.07, 2 * groups)
+    table = fitted("normal-normal", y, 1000, np.arange(y.size) // 2)["adjusted"]
+    covered = np.sum((table["lower"].values < 0.1) & (table["upper"].values > 0.1))
+    assert covered >= stats.binom.ppf(1e-4, groups, 0.95)
+
+
 def test_the_variance_between_rows_maximises_the_restricted_likelihood():
     n = SIZES["skewed"]
     y = np.random.default_rng(0).normal(0.1, np.sqrt(0.02**2 + 0.09 / n))

@@ -47,6 +47,13 @@ class Pearson(NamedTuple):
             excess = self.statistic - self.step / 2 - self.degrees
             return scipy.special.gammaincc(shape, np.maximum(shape + excess / scale, 0))
 
+    def tail_beside_the_rest(self) -> Array:
+        """The chance of so large a dispersion beside that of all the other groups, by F."""
+        degrees = self.degrees.sum() - self.degrees
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = self.dispersion * degrees / (self.statistic.sum() - self.statistic)
+        return scipy.special.fdtrc(self.degrees, degrees, ratio)
+
 
 class Widening(NamedTuple):
     """One value a group. Those that show no excess keep their data."""
@@ -117,9 +124,9 @@ def check_scatter(
     others = measured & ~stands_out
     pooled = each.pooled(others if others.any() else measured)
     pooled_level = _LEVEL_ONCE_FOUND if stands_out.any() else level
-    pools = np.where(stands_out, own_pools, 0)
-    # A group of one row has only the others to go by, even if they all stand out.
-    shared_pools = pools if others.any() else np.zeros_like(pools)
+    # To leave out every group that stands out would leave only those that seem calm by chance.
+    is_apart = stands_out & (each.tail_beside_the_rest() < level / measured.sum())
+    shared_pools = np.where(is_apart, own_pools, 0)
     shared_inflation = inflation(shared_pools)
     shares = ~stands_out & (pooled.upper_tail() < pooled_level) & (shared_inflation > MATERIAL)
     is_widened = stands_out | shares
@@ -140,8 +147,8 @@ def check_scatter(
     if not is_widened.any():
         return Scatter(each.dispersion, notes)
 
-    weighted = between.weigh(each.statistic, pools)
-    if shares.any() and not others.any():
+    weighted = between.weigh(each.statistic, own_pools if stands_out.any() else shared_pools)
+    if stands_out.any() and shares.any():
         shared = between.weigh(each.statistic, shared_pools)
         weighted = Weighted(*np.where(shares, shared, weighted))
     discount = np.where(is_widened, _discount(groups.n, weighted, prob, prior_worth), 1)

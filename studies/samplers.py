@@ -1,8 +1,8 @@
 """Which samplers get the posterior right?
 
 A conjugate model's posterior is known exactly, so it can serve as a test for a sampler. We run each
-sampler on a suite of such targets, and compare its draws with the exact answer. Then we give the
-fast gradient samplers a harder suite. The full list of samplers needs all of the package's extras,
+sampler on a suite of such targets, and compare its draws with the exact answer. The fast gradient
+samplers also get a harder suite. The full list of samplers needs all of the package's extras,
 and takes many minutes.
 """
 
@@ -31,12 +31,6 @@ HARD_TARGETS = "hard"
 QUICK_SAMPLERS = ["batched", "blackjax"]
 QUICK_TARGETS = ["normal-small-n"]
 
-MEANINGS = {
-    "fail": "Shown to be wrong on some target",
-    "inconclusive": "No error found, but the budget gave too few effective draws to pass",
-    "pass": f"Shown to be within {TOLERANCE:g} sd on every target",
-}
-HARD_MEANINGS = {"fail": "Shown to be wrong on", "inconclusive": "Undecided on"}
 NOTES = {
     "pymc-advi": "ADVI is an approximation, so it is not expected to pass on every target.",
     "pymc-demetropolisz": (
@@ -57,30 +51,58 @@ def fastest(samplers, result):
     return speeds[samplers].idxmax()
 
 
-def answer(study, result):
-    for verdict, meaning in MEANINGS.items():
-        names = samplers_with(verdict, result)
-        if names:
-            study.answer(f"{meaning}: {', '.join(names)}.")
+def failures(result):
+    """Each sampler that failed, with its first reason."""
+    messages = result["samplers"]["message"].to_series()
+    for name in samplers_with("fail", result):
+        first, *others = messages[name].removeprefix("fail: ").splitlines()
+        yield name, first + (f", with {len(others)} more findings below" if others else "")
+
+
+def answer_with_failures(study, results):
+    wrong = [
+        f"on {suite}: {', '.join(names)}"
+        for suite, result in results.items()
+        if (names := samplers_with("fail", result))
+    ]
+    if wrong:
+        study.answer(f"Shown to be wrong {'; and '.join(wrong)}.", failed=True)
+    for suite, result in results.items():
+        for name, reason in failures(result):
+            study.answer(f"{name} fails {suite}: {reason}.", failed=True)
+
+
+def answer_with_the_rest(study, suite, result, all_samplers):
+    meanings = {
+        "inconclusive": "No error found, but the budget gave too few effective draws to pass",
+        "pass": f"Shown to be within {TOLERANCE:g} sd on every target",
+    }
+    groups = {meaning: samplers_with(verdict, result) for verdict, meaning in meanings.items()}
+    tried = result["samplers"]["name"].values
+    groups["Not run on it"] = [name for name in all_samplers if name not in tried]
+    sentences = [f"{meaning}: {', '.join(names)}." for meaning, names in groups.items() if names]
 
     passed = samplers_with("pass", result)
+    if not passed:
+        sentences.insert(0, "No sampler passes it.")
     if len(passed) > 1:
-        study.answer(
+        sentences.append(
             f"Of those that pass, {fastest(passed, result)} gives the most effective draws a "
             "second on the median target, compiling included."
         )
+    study.answer(f"{title(suite)}. {' '.join(sentences)}")
 
 
-def answer_for_hard_targets(study, result):
-    table = summary_table(result)
-    for verdict, meaning in HARD_MEANINGS.items():
-        rows = table[table["verdict"] == verdict]
-        for target, names in rows.groupby("target", sort=False)["sampler"]:
-            study.answer(f"{meaning} the hard target {target}: {', '.join(names)}.")
+def name_of(targets):
+    """What the page calls a suite, or a list of targets."""
+    if isinstance(targets, str) and targets in ("default", "hard"):
+        return f"the {targets} suite"
+    names = [targets] if isinstance(targets, str) else targets
+    return f"the suite of {', '.join(names)}"
 
-    passed = samplers_with("pass", result)
-    if passed:
-        study.answer(f"Pass every hard target: {', '.join(passed)}.")
+
+def title(suite):
+    return suite[0].upper() + suite[1:]
 
 
 def run(study, samplers, targets):
@@ -94,24 +116,26 @@ def run(study, samplers, targets):
     )
 
 
-def show_verdicts(study, samplers, result):
-    notes = [note for name, note in NOTES.items() if name in samplers]
-    study.section("Verdicts", " ".join(["Each sampler runs at its library's defaults.", *notes]))
-    study.validation(result)
-
-
-def try_hard_targets(study):
+def show_hard_targets(study, suite, result):
     study.setting("Samplers on the hard targets", HARD_SAMPLERS)
     study.setting("Hard targets", HARD_TARGETS)
-    result = run(study, HARD_SAMPLERS, HARD_TARGETS)
-    study.section(
-        "Hard targets",
+    text = (
         "A failure here marks a limit of the method, and need not be a bug. A funnel narrows until "
         "a sampler's steps are too long for it, and chains that start in one mode may never find "
-        "another.",
+        "another."
     )
+    if "eight-schools-centred" in result["summary"]["target"]:
+        text += " In the eight schools, τ is the sd of the schools' effects."
+    if left_out := [name for name in SAMPLERS if name not in HARD_SAMPLERS]:
+        text += f" Not run on this suite: {', '.join(left_out)}."
+    study.section(title(suite), text)
     study.validation(result)
-    answer_for_hard_targets(study, result)
+
+
+def show_verdicts(study, suite, samplers, result):
+    notes = [note for name, note in NOTES.items() if name in samplers]
+    study.section(title(suite), " ".join(["Each sampler runs at its library's defaults.", *notes]))
+    study.validation(result)
 
 
 def main():
@@ -124,11 +148,18 @@ def main():
     study.setting("Budget of draws", BUDGET)
     study.symbols("sd", "ESS", target="a model and data whose posterior is known exactly")
 
-    result = run(study, samplers, targets)
-    show_verdicts(study, samplers, result)
-    answer(study, result)
-    if not study.quick:
-        try_hard_targets(study)
+    results = {}
+    if not study.quick:  # first, since a sampler may pass the ordinary targets and fail these
+        hard = name_of(HARD_TARGETS)
+        results[hard] = run(study, HARD_SAMPLERS, HARD_TARGETS)
+        show_hard_targets(study, hard, results[hard])
+    ordinary = name_of(targets)
+    results[ordinary] = run(study, samplers, targets)
+    show_verdicts(study, ordinary, samplers, results[ordinary])
+
+    answer_with_failures(study, results)
+    for suite, result in results.items():
+        answer_with_the_rest(study, suite, result, samplers)
     study.write()
 
 

@@ -1,5 +1,6 @@
 """The page for a validation, or for a check of draws."""
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -14,7 +15,7 @@ from conjugacy.reporting.blocks import (
     Table,
     Text,
 )
-from conjugacy.reporting.numbers import number
+from conjugacy.reporting.numbers import number, plural
 from conjugacy.reporting.page import Page
 from conjugacy.reporting.provenance import provenance
 from conjugacy.storage.results import settings_of, summary_table
@@ -44,10 +45,25 @@ _DRAWS_CAPTION = (
 )
 
 
+def _tested_on(result: xr.DataTree) -> str:
+    """The words that follow a verdict, since it says nothing of any other targets."""
+    settings = settings_of(result)
+    if suite := settings.get("suite"):
+        return f" on the {suite} suite"
+    match settings.get("targets"):
+        case None:  # draws made elsewhere
+            return ""
+        case [target]:
+            return f" on {target}"
+        case targets:
+            return f" on {len(targets)} chosen targets"
+
+
 def _samplers(result: xr.DataTree, suffix: str) -> pd.DataFrame:
     """The worst verdicts first, each with the heading of its section."""
     samplers = result["samplers"].to_dataset().to_dataframe()
-    samplers["heading"] = samplers.index + suffix + ": " + samplers["verdict"]
+    samplers["judged"] = samplers["verdict"] + _tested_on(result)
+    samplers["heading"] = samplers.index + ": " + samplers["judged"] + suffix
     return samplers.sort_values("verdict", key=lambda v: v.map(_WORST_FIRST.index), kind="stable")
 
 
@@ -56,7 +72,7 @@ def findings(result: xr.DataTree, suffix: str = "") -> list[Block]:
     failed = []
     others = []
     for name, own in _samplers(result, suffix).iterrows():
-        first, *rest = own["message"].splitlines()
+        first, *rest = own["message"].replace(own["verdict"], own["judged"], 1).splitlines()
         more = f" (and {len(rest)} more below)" if rest else ""
         jump = Jump(own["heading"], str(name), f"{first}{more}")
         if own["verdict"] == "fail":
@@ -98,10 +114,22 @@ def error_table(rows: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _verdict_grid(table: pd.DataFrame, samplers: pd.Index) -> Table:
+def _verdict_grids(table: pd.DataFrame, samplers: pd.Index) -> list[Block]:
+    """What did not pass, turned to fit a narrow screen, and then the whole grid in a fold."""
+
+    def as_table(grid: pd.DataFrame) -> Table:
+        return Table.of(grid.reset_index(), verdicts=list(grid.columns))
+
     grid = table.pivot(index="sampler", columns="target", values="verdict")
-    in_order = grid.loc[samplers, table["target"].unique()].rename_axis("sampler")
-    return Table.of(in_order.reset_index(), verdicts=list(grid.columns))
+    grid = grid.loc[samplers, table["target"].unique()].rename_axis("sampler")
+    whole = Folded("Every sampler's verdict on every target", [as_table(grid)])
+    is_unpassed = grid != "pass"
+    unpassed = grid.loc[is_unpassed.any(axis="columns"), is_unpassed.any(axis="index")]
+    if unpassed.empty:
+        return [whole]
+    if len(unpassed.columns) > len(unpassed):
+        unpassed = unpassed.T
+    return [as_table(unpassed), whole]
 
 
 def _targets(result: xr.DataTree) -> list[Block]:
@@ -109,31 +137,40 @@ def _targets(result: xr.DataTree) -> list[Block]:
     if "descriptions" not in settings:  # draws made elsewhere, or a result of release 0.1.0
         return []
     described = {"target": settings["targets"], "what it is": settings["descriptions"]}
-    return [Table.of(pd.DataFrame(described))]
+    return [Folded("What each target is", [Table.of(pd.DataFrame(described))])]
+
+
+def _evidence(result: xr.DataTree, rows: pd.DataFrame) -> list[Block]:
+    """One sampler's table and figures. Beside targets that did not pass, the others fold away."""
+    from conjugacy.reporting.figures import validation as figures
+
+    has_passed = rows["verdict"] == "pass"
+    shown = rows if has_passed.all() else rows[~has_passed]
+    blocks: list[Block] = [Table.of(error_table(shown))]
+    if shown["draws"].notna().any():
+        drawn = result.isel(row=np.asarray(shown.index))
+        blocks.append(Picture.of(figures.plot_ecdf(drawn), _ECDF_CAPTION))
+        blocks.append(Picture.of(figures.plot_draws(drawn), _DRAWS_CAPTION))
+    if len(shown) < len(rows):
+        line = f"It passes on {plural(int(has_passed.sum()), 'other target')}."
+        blocks.append(Folded(line, [Table.of(error_table(rows[has_passed]))]))
+    return blocks
 
 
 def validation_blocks(result: xr.DataTree, pictures: bool = True, suffix: str = "") -> list[Block]:
     """Without `pictures`, the samplers that passed are not drawn, and their tables are folded."""
-    from conjugacy.reporting.figures import validation as figures
-
     table = summary_table(result)
     samplers = _samplers(result, suffix)
     errors = _WITH_STANDARD_ERRORS if _has_standard_errors(table) else _WITH_INTERVALS
-    blocks: list[Block] = [Text(f"{_LEGEND} {errors}")]
-    if len(samplers) > 1:
-        blocks.append(_verdict_grid(table, samplers.index))
-    blocks += _targets(result)
+    blocks = _verdict_grids(table, samplers.index) if len(samplers) > 1 else []
+    blocks += [*_targets(result), Text(f"{_LEGEND} {errors}")]
     for name, own in samplers.iterrows():
         rows = table[table["sampler"] == name]
         blocks.append(Heading(own["heading"], level=2 if pictures else 3))
         if own["verdict"] == "pass" and not pictures:
             blocks.append(Folded(own["message"], [Table.of(error_table(rows))]))
-            continue
-        blocks.append(Bullets(own["message"].splitlines()))
-        blocks.append(Table.of(error_table(rows)))
-        if rows["draws"].notna().any():
-            blocks.append(Picture.of(figures.plot_ecdf(result, str(name)), _ECDF_CAPTION))
-            blocks.append(Picture.of(figures.plot_draws(result, str(name)), _DRAWS_CAPTION))
+        else:
+            blocks += [Bullets(own["message"].splitlines()), *_evidence(result, rows)]
     return blocks
 
 

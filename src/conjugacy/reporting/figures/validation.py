@@ -24,6 +24,8 @@ def _shown_targets(result: xr.DataTree, sampler: str | None) -> list[xr.Dataset]
     passed = summary["verdict"].values[rows] == "pass"
     shown = np.sort(rows[np.argsort(passed, kind="stable")[:_MOST_TARGETS]])
     curves = result["pictures"].to_dataset()
+    if "coordinate" not in curves:  # older results do not say which one is drawn
+        curves = curves.assign(coordinate=xr.full_like(summary["target"], "θ"))
     described = curves.assign(target=summary["target"], verdict=summary["verdict"])
     return [described.isel(row=row) for row in shown]
 
@@ -36,7 +38,10 @@ def _labelled_grid(
     else:
         grid = make_grid(len(targets), ax=ax, columns=2)
     for axes, at in zip(grid.axes, targets, strict=True):
-        label_axes(axes, f"{at['target'].item()}: {at['verdict'].item()}", xlabel, ylabel, width=26)
+        name = at["target"].item()
+        if at["coordinate"].item() not in ("θ", name):
+            name += f", {at['coordinate'].item()}"
+        label_axes(axes, f"{name}: {at['verdict'].item()}", xlabel, ylabel, width=26)
         axes.locator_params(nbins=3)
     return grid
 
@@ -109,7 +114,7 @@ def plot_draws(
     'density'
     """
     targets = _shown_targets(result, sampler)
-    grid = _labelled_grid(targets, xlabel="θ", ylabel="density", ax=ax)
+    grid = _labelled_grid(targets, xlabel="value", ylabel="density", ax=ax)
     for axes, at in zip(grid.axes, targets, strict=True):
         drawn = axes.fill_between(at["x"], at["drawn"], step="mid", color=PALE_BLUE, linewidth=0)
         (line,) = axes.plot(at["x"], at["exact"], color=OTHER_COLOURS[0], linewidth=1.2)

@@ -84,7 +84,7 @@ def answer_with_the_rest(study, suite, result, all_samplers):
 
     passed = samplers_with("pass", result)
     if not passed:
-        sentences.insert(0, "No sampler passes it.")
+        sentences.insert(0, "No sampler that was run on it passes.")
     if len(passed) > 1:
         sentences.append(
             f"Of those that pass, {fastest(passed, result)} gives the most effective draws a "
@@ -116,7 +116,7 @@ def run(study, samplers, targets):
     )
 
 
-def show_hard_targets(study, suite, result):
+def show_hard_targets(study, result):
     study.setting("Samplers on the hard targets", HARD_SAMPLERS)
     study.setting("Hard targets", HARD_TARGETS)
     text = (
@@ -128,7 +128,7 @@ def show_hard_targets(study, suite, result):
         text += " In the eight schools, τ is the sd of the schools' effects."
     if left_out := [name for name in SAMPLERS if name not in HARD_SAMPLERS]:
         text += f" Not run on this suite: {', '.join(left_out)}."
-    study.section(title(suite), text)
+    study.section(title(name_of(HARD_TARGETS)), text)
     study.validation(result)
 
 
@@ -148,14 +148,15 @@ def main():
     study.setting("Budget of draws", BUDGET)
     study.symbols("sd", "ESS", target="a model and data whose posterior is known exactly")
 
+    # It runs first, so that every sampler's times include all of its compiling.
+    ordinary = run(study, samplers, targets)
     results = {}
-    if not study.quick:  # first, since a sampler may pass the ordinary targets and fail these
-        hard = name_of(HARD_TARGETS)
-        results[hard] = run(study, HARD_SAMPLERS, HARD_TARGETS)
-        show_hard_targets(study, hard, results[hard])
-    ordinary = name_of(targets)
-    results[ordinary] = run(study, samplers, targets)
-    show_verdicts(study, ordinary, samplers, results[ordinary])
+    if not study.quick:  # shown first, since a sampler may pass the other targets and fail these
+        hard = run(study, HARD_SAMPLERS, HARD_TARGETS)
+        results[name_of(HARD_TARGETS)] = hard
+        show_hard_targets(study, hard)
+    results[name_of(targets)] = ordinary
+    show_verdicts(study, name_of(targets), samplers, ordinary)
 
     answer_with_failures(study, results)
     for suite, result in results.items():

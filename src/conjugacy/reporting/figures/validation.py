@@ -37,11 +37,12 @@ def _labelled_grid(
         grid = make_grid(len(targets), ax=ax, columns=4, row_height=1.9)
     else:
         grid = make_grid(len(targets), ax=ax, columns=2)
+    letters = 26 if len(targets) > 4 else 36
     for axes, at in zip(grid.axes, targets, strict=True):
         name = at["target"].item()
         if at["coordinate"].item() not in ("θ", name):
             name += f", {at['coordinate'].item()}"
-        label_axes(axes, f"{name}: {at['verdict'].item()}", xlabel, ylabel, width=26)
+        label_axes(axes, f"{name}: {at['verdict'].item()}", xlabel, ylabel, width=letters)
         axes.locator_params(nbins=3)
     return grid
 

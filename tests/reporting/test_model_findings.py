@@ -99,6 +99,45 @@ def test_the_coverage_ruled_out_is_clopper_and_pearsons():
     assert f"below {np.floor(100 * low):.0f}% is ruled out" in finding(result, "Coverage")
 
 
+def always_covering(replications):
+    """Two of eight cells, with 16 figures in all."""
+    result = synthetic(
+        ["slope", "sigma"], n=range(10, 18), theta=[{"slope": 0}], replications=replications
+    )
+    for row in range(16):
+        put(result, "coverage", 1 if row in (0, 2) else 0.95, 0.01, row)
+        put(result, "width", row + 1, 0.01, row)
+    return finding(result, "Coverage")
+
+
+def test_intervals_that_always_cover_come_with_the_tests_limit_and_their_widths():
+    needed = next(
+        count for count in range(1, 999) if stats.binom.pmf(count, count, 0.95) < 0.0005 / 16
+    )
+    text = always_covering(200)
+    assert "not shown to be below 95%" in text
+    assert f"too high a coverage, even 200 of 200: that takes {needed} replications" in text
+    assert "for slope, in 2 of 8 cells, with a mean width of 1 to 3 for slope." in text
+    assert "Elsewhere the mean width is 2 to 16 for sigma and 5 to 15 for slope." in text
+    assert "more often than stated" not in always_covering(needed - 1)
+    assert "more often than stated" in always_covering(needed)
+    assert "could not have found" not in always_covering(needed)
+
+
+def test_a_close_comparison_gives_the_difference_that_could_be_hidden():
+    result = synthetic(estimators=["ols"])
+    put(result, "mse", 2, 0.1)
+    put(result, "mse", 2.1, 0.1, estimator="ols")
+    put(result, "excess_mse", 0.1, 0.2, estimator="ols")
+    hidden = np.ceil(100 * (0.1 + 0.2 * stats.t(499).isf(0.0005)) / 2)
+    assert f"A difference of up to {hidden:.0f}% of" in finding(result, "Against ols")
+
+
+def test_two_failures_are_too_few_to_show_where_they_gather():
+    result = synthetic(fails=lambda truth, rng: truth >= np.sort(truth)[-2])
+    assert "too few for a test" in finding(result, "MCMC FAILED")
+
+
 def test_a_trifling_gap_in_coverage_is_no_finding():
     result = synthetic(replications=100_000)
     put(result, "coverage", 0.9451, 0.0007)

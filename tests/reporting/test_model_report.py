@@ -6,6 +6,8 @@ from matplotlib.figure import Figure
 
 from conjugacy import BetaBernoulli, plots, report, sweep
 from conjugacy.reporting.blocks import Heading, Picture, Table
+from conjugacy.reporting.model_sweep.findings import findings
+from conjugacy.reporting.model_sweep.tables import short_table
 from synthetic_sweeps import put, synthetic
 
 AWKWARD = r"<u>$\nope$"
@@ -25,11 +27,16 @@ def result():
 
 @pytest.fixture
 def unpainted(monkeypatch):
-    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(alt, [], 1, [], b""))
+    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(alt, [], 1, [], bytes))
 
 
 def headings(page):
-    return [block.text for block in page.blocks if isinstance(block, Heading)]
+    return [block.text for block in page.blocks if isinstance(block, Heading) and block.level == 2]
+
+
+def picture_under(page, heading):
+    place = [getattr(block, "text", None) for block in page.blocks].index(heading)
+    return page.blocks[place + 1]
 
 
 def legend(figure):
@@ -67,6 +74,67 @@ def test_a_thousand_quantities_make_a_page_of_bounded_size(pattern):
         if isinstance(block, Picture):
             assert len(block.panels) <= 9
     assert len(page.html()) < 2_000_000
+
+
+def unbiased(quantities, cells, **settings):
+    result = synthetic(quantities, n=range(10, 10 + cells), theta=[{"a": 0, "b": 0}], **settings)
+    for row in range(cells * len(quantities)):
+        put(result, "bias", 0, 0.01, row)
+        put(result, "coverage", 0.95, 0.01, row)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("cells", "biased", "caption"),
+    [
+        (8, range(8), ""),
+        (30, [3, 4, 5, 6, 7, 11, 17, 22, 23], "This shows 10 of the 30 cells"),
+        (30, range(20), "can draw the others. The findings also concern 9 of those."),
+    ],
+)
+def test_every_quantity_draws_the_biased_cells_and_counts_the_rest(
+    unpainted, cells, biased, caption
+):
+    result = unbiased(["a", "b"], cells)
+    for cell in biased:
+        put(result, "bias", 0.1 + cell / 1000, 0.01, row=2 * cell)
+        put(result, "mse", 0.1, 0.01, row=2 * cell)
+    picture = picture_under(report(result), "Every quantity")
+    drawn = [*biased[-11:], cells - 1]  # the finding also gives the bias at the largest n
+    assert {entry.label for entry in picture.key} >= {f"n = {10 + cell}" for cell in drawn}
+    assert caption in picture.alt
+    assert ("This shows" in picture.alt) == (cells > 8)
+
+
+def test_the_figures_that_findings_name_are_drawn_though_others_are_worse_in_sum():
+    names = [f"a[{index}]" for index in range(20)]
+    result = unbiased(names, 2, grid={"scale": list(range(1, 10))})
+    for row in range(18 * 20):
+        put(result, "mse", 1, 0.01, row)
+        put(result, "bias", 0.7, 0.01, row)
+        put(result, "coverage", 0.8, 0.01, row)
+    lowest = 15 * 20 + 13
+    put(result, "bias", 0, 0.01, lowest)
+    put(result, "coverage", 0.7, 0.01, lowest)
+    assert "for a[13] at n = 11, scale = 7." in " ".join(findings(result))
+    trends = plots.plot_trends(result, "coverage")
+    (panel,) = [axes for axes in trends.axes if axes.get_title() == "a[13]"]
+    assert [11, 0.7] in marked(panel, "o").tolist()
+    assert "n = 11, scale = 7" in legend(plots.plot_quantities(result))
+    assert "n = 11, scale = 7" in "".join(a.get_title() for a in plots.plot_recovery(result).axes)
+    assert "70±1%" in short_table(result, 12)["coverage"].tolist()
+
+
+def test_captions_count_the_quantities_lines_and_estimators_left_out(unpainted):
+    result = synthetic(
+        list("abcde"), n=[5, 9], grid={"scale": list(range(1, 8))}, estimators=list("uvwxyz")
+    )
+    page = report(result)
+    assert "3 of the 14 cells and 4 of the 5 variables" in page.blocks[2].alt
+    assert "3 of the 5 quantities and 6 of the 7 lines" in picture_under(page, "Bias").alt
+    assert "4 estimators (w, x, y and z)" in picture_under(page, "Every quantity").alt
+    assert "3 estimators (x, y and z)" in picture_under(page, "Against n").text
+    assert "2 estimators (y and z)" in page.html()
 
 
 def test_users_names_stay_text():

@@ -100,5 +100,17 @@ def rough_chance(probability: float) -> str:
     return chance(float(f"{probability:.2g}"))
 
 
+def some_of(shown: int, total: int, things: str, source: str) -> str:
+    """What a caption must add if its figure or table leaves something out.
+
+    >>> some_of(6, 8, "cells", "summary.csv"), some_of(8, 8, "cells", "summary.csv")
+    (' These are 6 of 8 cells; summary.csv has them all.', '')
+    """
+    if shown >= total:
+        return ""
+    opening = "This is" if shown == 1 else "These are"
+    return f" {opening} {shown:,} of {total:,} {things}; {source} has them all."
+
+
 def plural(count: float, noun: str) -> str:
     return f"{number(count)} {noun}{'' if number(count) == '1' else 's'}"

@@ -54,6 +54,17 @@ def picture(figure: Figure, alt: str) -> Picture:
     return Picture(alt, images, columns, _key(figure, alt), draw_png)
 
 
+def unbroken_picture(desk: Figure, phone: Figure, alt: str) -> Picture:
+    """For panels that cannot reflow. The legend becomes the key, so that it is read first."""
+    key = _key(desk, alt)
+    with ExitStack() as undo:
+        for figure in (desk, phone):
+            undo.callback(figure.legends.extend, list(figure.legends))
+            figure.legends.clear()
+        whole = PanelImage(as_svg(desk, alt), as_svg(phone, f"{alt} phone"))
+    return Picture(alt, [whole], columns=1, key=key, draw_png=partial(as_png, desk))
+
+
 def _panels(figure: Figure, width: float, data_height: float, salt: str) -> list[str]:
     """Each of the axes alone. They share their margins, so that they line up in a row."""
     with _taken_apart(figure), any_script():

@@ -1,11 +1,22 @@
 """Which quantities and cells to show, where a table or a figure cannot hold them all."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
+from conjugacy.reporting.model_sweep.findings import about_figures
 from conjugacy.reporting.model_sweep.view import SweepView
+from conjugacy.reporting.model_sweep.wording import MEASURE_NAMES
+
+
+def found_rows(view: SweepView, measures: Collection[str] = MEASURE_NAMES) -> pd.DataFrame:
+    """What the findings on these measures are about: the rows `named`, then those only counted."""
+    findings = [finding for finding in about_figures(view) if finding.measure in measures]
+    named = [row for finding in findings for row in finding.named]
+    counted = [row for finding in findings for row in finding.counted]
+    rows = view.rows.loc[pd.Index(named + counted, dtype=int).unique()]
+    return rows.assign(named=rows.index.isin(named))
 
 
 def _trouble(view: SweepView) -> pd.Series:
@@ -17,11 +28,16 @@ def _trouble(view: SweepView) -> pd.Series:
     return share_of_risk.add(shortfall, fill_value=0).reindex(view.rows.index).fillna(0)
 
 
-def notable_quantities(view: SweepView, most: int, among: pd.Index | None = None) -> list[str]:
-    """Each variable's worst element before any has a second, returned in the model's order.
+def notable_quantities(
+    view: SweepView,
+    most: int,
+    among: pd.Index | None = None,
+    measures: Collection[str] = MEASURE_NAMES,
+) -> list[str]:
+    """Those that the findings on `measures` name, then each variable's worst element in turn.
 
     Those that the user asked about, by a null value or an estimator, come first in each round.
-    `among` limits the choice to some rows.
+    `among` limits the choice to some rows. They are returned in the model's order.
     """
     asked = view.figures("power").index
     for estimator in view.user_estimators:
@@ -31,16 +47,22 @@ def notable_quantities(view: SweepView, most: int, among: pd.Index | None = None
         rows = rows.loc[among]
     ranked = rows.sort_values(["asked", "trouble"], ascending=False).drop_duplicates("quantity")
     rounds = ranked.groupby("variable").cumcount().sort_values(kind="stable")
-    chosen = set(ranked.loc[rounds.index[:most], "quantity"])
+    found = found_rows(view, measures)
+    named = found.loc[found["named"] & found.index.isin(rows.index), "quantity"]
+    chosen = list(dict.fromkeys([*named, *ranked.loc[rounds.index, "quantity"]]))[:most]
     return [quantity for quantity in rows["quantity"].unique() if quantity in chosen]
 
 
-def notable_cells(view: SweepView, most: int) -> list[int]:
-    """Each protocol's worst cell, and then others from across the grid."""
+def notable_cells(
+    view: SweepView, most: int, measures: Collection[str] = MEASURE_NAMES
+) -> list[int]:
+    """The cells that the findings name, each protocol's worst, those counted, and then others."""
+    found = found_rows(view, measures)
+    named = found.loc[found["named"], "cell"]
     worst_rows = _trouble(view).groupby(view.rows["protocol"], sort=False).idxmax()
     worst = view.rows.loc[worst_rows, "cell"].tolist()
     cells = view.rows["cell"].unique().tolist()
-    candidates = dict.fromkeys([*worst, cells[-1], *evenly(cells, most)])
+    candidates = dict.fromkeys([*named, *worst, *found["cell"], cells[-1], *evenly(cells, most)])
     return sorted(list(candidates)[:most])
 
 

@@ -1,30 +1,39 @@
 """The finding that sets the posterior mean against a user's estimator."""
 
+import numpy as np
 import pandas as pd
 
 from conjugacy.reporting.model_sweep import rules
 from conjugacy.reporting.model_sweep.view import SweepView
-from conjugacy.reporting.model_sweep.wording import place
+from conjugacy.reporting.model_sweep.wording import Finding, place
 from conjugacy.reporting.numbers import digits_to_tell_apart, number, plural
 
 _MANY = 5
 
 
-def about_estimator(view: SweepView, risk: pd.DataFrame, name: str) -> str:
+def about_estimator(view: SweepView, risk: pd.DataFrame, name: str) -> Finding:
     """`risk` holds the posterior mean's usable figures, under one protocol."""
     theirs = view.figures("mse", name)
     theirs = theirs[theirs.index.isin(risk.index)]
     usable = rules.usable(theirs, view.replications)
     if usable.empty:
-        return f"{name} has no reliable risk (MSE) to set beside the posterior mean's."
+        return Finding(f"{name} has no reliable risk (MSE) to set beside the posterior mean's.")
     ours = risk.loc[usable.index]
-    sides = rules.against_zero(_excess(view, ours, usable, name), ours["value"], view.replications)
+    excess = _excess(view, ours, usable, name)
+    sides = rules.against_zero(excess, ours["value"], view.replications)
     is_equal = ours["value"] == usable["value"]
     ratios = (ours["value"] / usable["value"]).mask(is_equal, 1)
-    sentences = [_count(sides), _ratios(view, ours.assign(ratio=ratios), name)]
+    sentences = [_count(sides)]
+    if (undecided := ~(sides.below | sides.above) & ~is_equal).any():
+        hidden = rules.largest_possible(excess, ours["value"], view.replications)[undecided].max()
+        sentences.append(
+            f"A difference of up to {number(np.ceil(100 * hidden))}% of the posterior mean's risk "
+            "could be hidden."
+        )
+    sentences.append(_ratios(view, ours.assign(ratio=ratios), name))
     if left_out := len(theirs) - len(usable):
         sentences.append(f"{plural(left_out, 'unreliable risk')} of {name} could not be compared.")
-    return " ".join(sentences)
+    return Finding(" ".join(sentences), named=[ratios.idxmin(), ratios.idxmax()])
 
 
 def _excess(view: SweepView, ours: pd.DataFrame, theirs: pd.DataFrame, name: str) -> pd.DataFrame:

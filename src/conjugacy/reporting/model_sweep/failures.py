@@ -27,6 +27,8 @@ class Gathering(NamedTuple):
     quantity: str
     where: str
     """Such as "low". Empty if chance can explain the difference."""
+    could_show: bool
+    """Whether it would if the failed fits had the highest true values of all."""
     score: float
     failed: Array
     converged: Array
@@ -68,7 +70,9 @@ def _gathering(quantity: str, cells: list[TrueValues], limit: float) -> Gatherin
         where = "far from its median" if further > 0 else "near its median"
     failed = np.concatenate([cell.failed for cell in cells])
     converged = np.concatenate([cell.converged for cell in cells])
-    return Gathering(quantity, where, max(abs(higher), abs(further)), failed, converged)
+    at_the_top = [cell._replace(failed=np.full(cell.failed.size, np.inf)) for cell in cells]
+    could_show = _rank_score(at_the_top) > limit
+    return Gathering(quantity, where, could_show, max(abs(higher), abs(further)), failed, converged)
 
 
 def _distances(cell: TrueValues) -> TrueValues:
@@ -92,10 +96,14 @@ def _middle_half(values: Array) -> str:
     return number(low) if low == high else f"{number(low)} to {number(high)}"
 
 
+def _no_place(gathering: Gathering) -> str:
+    return "no more than by chance" if gathering.could_show else "too few to tell"
+
+
 def gathering_table(found: list[Gathering]) -> pd.DataFrame:
     columns = {
         "quantity": [each.quantity for each in found],
-        "failures gather where it is": [each.where or "no more than by chance" for each in found],
+        "failures gather where it is": [each.where or _no_place(each) for each in found],
         "failed fits": [_middle_half(each.failed) for each in found],
         "converged fits": [_middle_half(each.converged) for each in found],
     }
@@ -131,7 +139,12 @@ def _about_true_values(found: list[Gathering]) -> list[str]:
         return []
     shown = [each for each in found if each.where]
     if not shown:
-        return ["No true value sets the failures apart by more than chance would."]
+        if not any(each.could_show for each in found):
+            return ["The failures are too few for a test to show where they gather."]
+        return [
+            "No true value sets the failures apart by more than chance would, though a weak link "
+            "could be missed."
+        ]
     first, *others = shown
     sentences = [
         f"The failures gather where the true {first.quantity} is {first.where}: its middle half "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from conjugacy.reporting.model_sweep.failures import about_failures
 from conjugacy.reporting.model_sweep.view import POSTERIOR_MEAN, SweepView
 from conjugacy.reporting.model_sweep.wording import (
     MEASURE_NAMES,
+    Finding,
     amount,
     listed,
     place,
@@ -22,7 +23,7 @@ from conjugacy.reporting.model_sweep.wording import (
 )
 from conjugacy.reporting.numbers import labels, level, number, percent, percent_range, plural
 
-type _Describe = Callable[[SweepView, pd.DataFrame], str]
+type _Describe = Callable[[SweepView, pd.DataFrame], Finding]
 """Sentences on the usable figures of one protocol."""
 
 _MOST_ESTIMATORS = 4
@@ -30,11 +31,20 @@ _CHECK_THE_FIT = "Under the model's own prior a right fit cannot do that, so run
 
 
 def findings(result: xr.DataTree) -> list[str]:
-    return findings_of(SweepView(result))
+    view = SweepView(result)
+    study, *others = answers(view)
+    return [study, *about_failures(view), *others]
 
 
-def findings_of(view: SweepView) -> list[str]:
-    found = [_about_the_study(view), *about_failures(view)]
+def answers(view: SweepView) -> list[str]:
+    """All the findings but that on failures, which a page sets apart."""
+    found = [_about_the_study(view), *(finding.text for finding in about_figures(view))]
+    return [*found, *_about_dominated(view), *view.settings["notes"]]
+
+
+@lru_cache(maxsize=1)  # each figure and table of a page asks
+def about_figures(view: SweepView) -> list[Finding]:
+    found = []
     if view.has_mcmc:
         found += _topic(view, "Bias", "bias", _about_bias)
         found += _topic(view, "Coverage", "coverage", _about_coverage)
@@ -44,15 +54,14 @@ def findings_of(view: SweepView) -> list[str]:
         else:
             found += _topic(view, f"Bias of {name}", "bias", partial(_about_bias, name=name), name)
     if rest := view.user_estimators[_MOST_ESTIMATORS:]:
-        found.append(f"{plural(len(rest), 'more estimator')} can be found in summary.csv.")
+        found.append(Finding(f"{plural(len(rest), 'more estimator')} can be found in summary.csv."))
     found += _topic(view, "Power", "power", _about_power)
-    found += _topic(view, "Shrinkage", "shrinkage", _about_shrinkage)
-    return [*found, *_about_dominated(view), *view.settings["notes"]]
+    return found + _topic(view, "Shrinkage", "shrinkage", _about_shrinkage)
 
 
 def _topic(
     view: SweepView, title: str, measure: str, describe: _Describe, estimator: str = POSTERIOR_MEAN
-) -> list[str]:
+) -> list[Finding]:
     """A finding for each protocol that has the measure, since they answer different questions."""
     found = []
     for protocol, figures in view.figures(measure, estimator).groupby("protocol", sort=False):
@@ -67,10 +76,11 @@ def _topic(
             heading += f", with {view.source_of_truth(protocol)}"
         if usable["unconverged"].any():
             heading += " (unconverged fits included)"
-        text = describe(view, usable)
+        finding = describe(view, usable)
+        text = f"{heading}: {finding.text}"
         if left_out := len(figures) - len(usable):
             text += f" This leaves out {plural(left_out, 'unreliable figure')}."
-        found.append(f"{heading}: {text}")
+        found.append(finding._replace(text=text, measure=measure))
     return found
 
 
@@ -129,17 +139,17 @@ def _is_own_prior(view: SweepView, figures: pd.DataFrame) -> bool:
     return view.is_own_prior(figures["protocol"].iloc[0])
 
 
-def _about_bias(view: SweepView, bias: pd.DataFrame, name: str = POSTERIOR_MEAN) -> str:
+def _about_bias(view: SweepView, bias: pd.DataFrame, name: str = POSTERIOR_MEAN) -> Finding:
     root_mse = view.figures("mse", name)["value"].reindex(bias.index) ** 0.5
     sides = rules.against_zero(bias, root_mse, view.replications)
     biased = bias[sides.below | sides.above]
     subject = "the posterior mean" if name == POSTERIOR_MEAN else "it"
     must_be_unbiased = name == POSTERIOR_MEAN and _is_own_prior(view, bias)
     if biased.empty:
-        text = _no_bias(rules.largest_bias_possible(bias, root_mse, view.replications))
+        text = _no_bias(rules.largest_possible(bias, root_mse, view.replications).max())
         if must_be_unbiased:
             text += " Biases at single true values cancel over the prior; fix theta to see them."
-        return text
+        return Finding(text)
 
     share_of_risk = (biased["value"] / root_mse[biased.index]) ** 2
     worst = biased.loc[share_of_risk.idxmax()]
@@ -150,11 +160,17 @@ def _about_bias(view: SweepView, bias: pd.DataFrame, name: str = POSTERIOR_MEAN)
         f"{subject} shows a bias {_in_how_many(biased, bias)}.",
         f"It matters most for {place(view, worst)}, where it is {size} and makes up "
         f"{number(100 * share_of_risk.max(), 2)}% of the risk (MSE).",
-        *_at_largest_n(view, worst, bias),
     ]
+    named = [worst.name]
+    if (other := _at_largest_n(view, worst, bias)) is not None:
+        sentences.append(
+            f"At {view.axes['n'].phrases[other['cell']]} that bias is {amount(other)}."
+        )
+        named.append(other.name)
     if must_be_unbiased:
         sentences.append(_CHECK_THE_FIT)
-    return " ".join(sentences)
+    worst_first = share_of_risk.sort_values(ascending=False).index.tolist()
+    return Finding(" ".join(sentences), named, counted=worst_first)
 
 
 def _no_bias(largest_possible: float) -> str:
@@ -164,32 +180,36 @@ def _no_bias(largest_possible: float) -> str:
     return f"none shows, and any that is hidden is at most {rounded_up}% of the root MSE."
 
 
-def _at_largest_n(view: SweepView, row: pd.Series, figures: pd.DataFrame) -> list[str]:
+def _at_largest_n(view: SweepView, row: pd.Series, figures: pd.DataFrame) -> pd.Series | None:
     """The same figure with the most data, and all else alike."""
     if "n" not in view.varying:
-        return []
+        return None
     sizes = view.axes["n"]
     rest = view.cell_name(row["cell"], without=["n"])
     for _, other in figures[figures["quantity"] == row["quantity"]].iterrows():
         cell = other["cell"]
         is_largest = sizes.values[cell] == sizes.values.max()
         if is_largest and cell != row["cell"] and view.cell_name(cell, without=["n"]) == rest:
-            return [f"At {sizes.phrases[cell]} that bias is {amount(other)}."]
-    return []
+            return other
+    return None
 
 
-def _about_coverage(view: SweepView, coverage: pd.DataFrame) -> str:
+def _about_coverage(view: SweepView, coverage: pd.DataFrame) -> Finding:
     prob = view.settings["prob"]
     rates = coverage["value"]
     sides = rules.against_stated_rate(rates, prob, view.replications)
+    needed = rules.replications_to_show_excess(len(rates), prob)
+    can_show_excess = view.replications >= needed
     subject = f"the {level(prob)} intervals"
     sentences = []
+    named = []
     if sides.below.any():
         lowest = coverage.loc[rates.idxmin()]
         sentences.append(
             f"{subject} cover too rarely {_in_how_many(coverage[sides.below], coverage)}. "
             f"The lowest coverage is {rate(lowest)}, for {place(view, lowest)}."
         )
+        named.append(lowest.name)
         subject = "They"
     if sides.above.any():
         highest = coverage.loc[rates.idxmax()]
@@ -203,28 +223,62 @@ def _about_coverage(view: SweepView, coverage: pd.DataFrame) -> str:
         seen = percent_range(rates)
         if len(rates) > 2:
             seen += f" ({percent(rates.mean())} on average)"
+        verdict = "differ from" if can_show_excess else "be below"
         sentences.append(
-            f"{subject} hold the true value in {seen} of data sets, which is not shown to differ "
-            f"from {level(prob)}."
+            f"{subject} hold the true value in {seen} of data sets, which is not shown to "
+            f"{verdict} {level(prob)}."
         )
     least = math.floor(100 * rules.least_coverage_possible(rates, view.replications))
     if least and not sides.below.any():
         sentences.append(f"A coverage below {least}% is ruled out.")
-    return " ".join(sentences)
+    if not can_show_excess:
+        sentences.append(
+            f"The test could not have found too high a coverage, even {view.replications:,} of "
+            f"{view.replications:,}: that takes {needed:,} replications."
+        )
+    sentences += _about_widths(view, coverage)
+    counted = rates[sides.below | sides.above | (rates == 1)].sort_values().index.tolist()
+    return Finding(" ".join(sentences), named, counted)
 
 
-def _extremes(view: SweepView, figures: pd.DataFrame) -> str:
+def _about_widths(view: SweepView, coverage: pd.DataFrame) -> list[str]:
+    """Intervals that never miss may only be wide, so theirs are given apart."""
+    always = coverage["value"] == 1
+    sentences = []
+    if always.any():
+        sentences.append(
+            f"Every interval held the true value {_in_how_many(coverage[always], coverage)}, with "
+            f"a mean width of {_widths(view, coverage[always])}."
+        )
+    if not always.all():
+        opening = "Elsewhere the" if always.any() else "The"
+        sentences.append(f"{opening} mean width is {_widths(view, coverage[~always])}.")
+    return sentences
+
+
+def _widths(view: SweepView, rows: pd.DataFrame) -> str:
+    """By variable, since each has its own units."""
+    widths = rules.usable(view.figures("width"), view.replications)
+    by_variable = widths[widths.index.isin(rows.index)].groupby("variable", sort=False)["value"]
+    ranges = []
+    for variable, own in by_variable:
+        ends = dict.fromkeys([number(own.min(), 2), number(own.max(), 2)])
+        ranges.append(f"{' to '.join(ends)} for {variable}")
+    return listed(ranges) or "a size that is not reliably known"
+
+
+def _extremes(view: SweepView, figures: pd.DataFrame) -> Finding:
     lowest = figures.loc[figures["value"].idxmin()]
     highest = figures.loc[figures["value"].idxmax()]
     if len(figures) > 1 and lowest["value"] == highest["value"]:
-        return f"{rate(lowest)} throughout"
+        return Finding(f"{rate(lowest)} throughout")
     text = f"{rate(lowest)} ({place(view, lowest)})"
     if len(figures) > 1:
         text = f"from {text} to {rate(highest)} ({place(view, highest)})"
-    return text
+    return Finding(text, named=[lowest.name, highest.name])
 
 
-def _about_power(view: SweepView, power: pd.DataFrame) -> str:
+def _about_power(view: SweepView, power: pd.DataFrame) -> Finding:
     null = view.nulls()[power.index]
     is_greater = view.settings["alternative"] == "greater"
     is_beyond = power["theta"] > null if is_greater else power["theta"] < null
@@ -240,14 +294,19 @@ def _about_power(view: SweepView, power: pd.DataFrame) -> str:
         "Where it is not, the chance of a false success is": power[~is_beyond & ~is_drawn],
         "Over drawn true values, on either side, the chance of success is": power[is_drawn],
     }
+    named: list[int] = []
     for opening, figures in groups.items():
         if not figures.empty:
-            sentences.append(f"{opening} {_extremes(view, figures)}.")
-    return " ".join(sentences)
+            extremes = _extremes(view, figures)
+            sentences.append(f"{opening} {extremes.text}.")
+            named += extremes.named
+    return Finding(" ".join(sentences), named)
 
 
-def _about_shrinkage(view: SweepView, shrinkage: pd.DataFrame) -> str:
-    return f"the share of the prior variance that the data leave is {_extremes(view, shrinkage)}."
+def _about_shrinkage(view: SweepView, shrinkage: pd.DataFrame) -> Finding:
+    extremes = _extremes(view, shrinkage)
+    text = f"the share of the prior variance that the data leave is {extremes.text}."
+    return Finding(text, extremes.named)
 
 
 def _about_dominated(view: SweepView) -> list[str]:

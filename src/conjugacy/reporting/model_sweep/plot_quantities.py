@@ -1,6 +1,7 @@
 """Every quantity at once, on measures that have no units."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,15 @@ MOST_BARS = 150
 """A variable with more elements is drawn without error bars, which would hide its points."""
 
 _FEW_QUANTITIES = 12
+_CELLS_FOR_FEW = 8
 _CELLS_FOR_MANY = 3
+_MARKERS = "osD^vP<>phXd"  # one for each cell, since the colours come round again
+_MOST_HEIGHT = 11  # inches, of the lines that each hold several cells
 _USUAL_LINES = 36
 _MOST_LINES = 100
 _SHARED_LINES = 16
 _LEAST_LINES_TO_NAME = 8
-_MOST_RATIOS = 2
+MOST_RATIOS = 2
 _MOST_VECTOR_POINTS = 500
 
 
@@ -67,8 +71,8 @@ def plot_quantities(
     quantities : str or sequence of str, optional
         Draw only these quantities or variables. By default all are drawn.
     where : dict, optional
-        Draw the cells that have these values, as in ``{"n": 20}``. By default up to six are
-        drawn, or three for many quantities, with each protocol's worst among them.
+        Draw the cells that have these values, as in ``{"n": 20}``. By default those that the
+        findings are about are drawn, up to 12. Others make up eight, or three for many quantities.
     ax : Axes or sequence of Axes, optional
         Where to draw: one Axes for each panel. By default a new figure is made.
 
@@ -83,17 +87,17 @@ def plot_quantities(
     """
     view = marks.view_of(result)
     rows = view.rows if quantities is None else marks.rows_named(view, quantities)
-    cells = marks.cells_where(view, where) if where else _usual_cells(view, rows)
-    if len(cells) > len(marks.COLOURS):
+    cells = marks.cells_where(view, where) if where else usual_cells(view, rows)
+    if len(cells) > len(_MARKERS):
         raise ValueError(
-            f"this figure holds at most {len(marks.COLOURS)} cells, and where leaves {len(cells):,}"
+            f"this figure holds at most {len(_MARKERS)} cells, and where leaves {len(cells):,}"
         )
     return _draw(view, rows, cells, ax, is_narrow=False)
 
 
 def draw_for_a_phone(view: SweepView) -> Figure:
     """What `plot_quantities` draws by default, with the panels one below another."""
-    return _draw(view, view.rows, _usual_cells(view, view.rows), ax=None, is_narrow=True)
+    return _draw(view, view.rows, usual_cells(view, view.rows), ax=None, is_narrow=True)
 
 
 def _draw(
@@ -106,7 +110,9 @@ def _draw(
         raise ValueError("this sweep has no figures for those quantities in those cells")
 
     is_crowded = len(layout.positions) > layout.lines
-    line_height = 0.17 if layout.lines > _USUAL_LINES else max(0.2, 0.1 * len(cells))
+    line_height = 0.17
+    if layout.lines <= _USUAL_LINES:
+        line_height = max(0.2, min(0.1 * len(cells), _MOST_HEIGHT / layout.lines))
     height = max(1.6, layout.lines * line_height + 0.6)
     if is_narrow:
         grid = make_grid(len(columns), ax=ax, row_height=height + 0.4, width=PHONE_WIDTH)
@@ -114,7 +120,7 @@ def _draw(
         grid = make_grid(len(columns), ax=ax, columns=len(columns), row_height=height)
     looks = {
         cell: marks.Look(colour, marker, dashes="", size=2.5 if is_crowded else 4.5)
-        for cell, colour, marker in zip(cells, marks.COLOURS, "osD^vP", strict=False)
+        for cell, colour, marker in zip(cells, cycle(marks.COLOURS), _MARKERS, strict=False)
     }
     handles: marks.Handles = {}
     if len(view.cells) > 1:
@@ -142,9 +148,12 @@ def _draw(
     return grid.figure
 
 
-def _usual_cells(view: SweepView, rows: pd.DataFrame) -> list[int]:
+def usual_cells(view: SweepView, rows: pd.DataFrame) -> list[int]:
     has_room = rows["quantity"].nunique() <= _FEW_QUANTITIES
-    return choosing.notable_cells(view, len(marks.COLOURS) if has_room else _CELLS_FOR_MANY)
+    usual = _CELLS_FOR_FEW if has_room else _CELLS_FOR_MANY
+    found = choosing.found_rows(view)["cell"].unique()[: len(_MARKERS)].tolist()
+    others = [cell for cell in choosing.notable_cells(view, usual) if cell not in found]
+    return sorted([*found, *others][: max(usual, len(found))])
 
 
 def _columns(view: SweepView) -> list[_Column]:
@@ -159,7 +168,7 @@ def _columns(view: SweepView) -> list[_Column]:
         _Column("coverage", view.figures("coverage"), view.settings["prob"], is_rate=True),
         _Column("shrinkage", view.figures("shrinkage"), is_rate=True),
     ]
-    for name in view.user_estimators[:_MOST_RATIOS]:
+    for name in view.user_estimators[:MOST_RATIOS]:
         label = f"risk ÷ that of {name}"
         columns.append(_Column(label, _risk_ratio(view, name), reference=1, is_log=True))
     return columns

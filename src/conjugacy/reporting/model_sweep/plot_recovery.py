@@ -17,10 +17,11 @@ from conjugacy.reporting.model_sweep import choosing, marks
 from conjugacy.reporting.model_sweep.view import SweepView
 from conjugacy.reporting.numbers import level
 
+_SEEN_HERE = ("bias", "coverage")
 _MOST_CELLS = 3
 _MOST_NAMES = 4
 _MOST_NAMES_FOR_ONE_CELL = 9
-_MOST_INTERVALS = 200
+MOST_INTERVALS = 200
 _FAR_OUT = 8  # in interquartile ranges beyond the quartiles
 _MISS = "#D55E00"
 
@@ -46,7 +47,7 @@ def plot_recovery(
         the few variables with the most bias and the lowest coverage are drawn.
     where : dict, optional
         Draw the cells that have these values, as in ``{"n": 20, "protocol": "fixed"}``. By
-        default up to three are drawn, with each protocol's worst among them.
+        default up to three are drawn, starting with those that the findings name.
     ax : Axes or sequence of Axes, optional
         Where to draw: one Axes for each panel. By default a new figure is made.
 
@@ -63,9 +64,9 @@ def plot_recovery(
     view = marks.view_of(result)
     if "estimates" not in result:
         raise ValueError("this sweep has no posteriors: it was run with exact_only")
-    cells = marks.cells_where(view, where) if where else choosing.notable_cells(view, _MOST_CELLS)
+    cells = marks.cells_where(view, where) if where else usual_cells(view)
     if quantities is None:
-        quantities = _notable_variables(view, len(cells))
+        quantities = notable_variables(view, len(cells))
     marks.rows_named(view, quantities)
     names = [quantities] if isinstance(quantities, str) else quantities
     count = len(names) * len(cells)
@@ -96,9 +97,15 @@ def plot_recovery(
     return grid.figure
 
 
-def _notable_variables(view: SweepView, cells: int) -> list[str]:
+def usual_cells(view: SweepView) -> list[int]:
+    return choosing.notable_cells(view, _MOST_CELLS, _SEEN_HERE)
+
+
+def notable_variables(view: SweepView, cells: int) -> list[str]:
     most = _MOST_NAMES if cells > 1 else _MOST_NAMES_FOR_ONE_CELL
-    notable = view.rows["quantity"].isin(choosing.notable_quantities(view, most))
+    notable = view.rows["quantity"].isin(
+        choosing.notable_quantities(view, most, measures=_SEEN_HERE)
+    )
     return view.rows.loc[notable, "variable"].unique().tolist()
 
 
@@ -107,7 +114,7 @@ def _replications(view: SweepView, rows: pd.Index) -> pd.DataFrame:
     estimates = view.result["estimates"].to_dataset()
     names = ("truth", "estimate", "lower", "upper", "converged")
     fits = pd.DataFrame({name: estimates[name].values[rows].ravel() for name in names})
-    return fits.sample(min(len(fits), _MOST_INTERVALS), random_state=0)
+    return fits.sample(min(len(fits), MOST_INTERVALS), random_state=0)
 
 
 def _draw_panel(axes: Axes, fits: pd.DataFrame, prob: float) -> marks.Handles:

@@ -25,6 +25,7 @@ _POINTS_APART = 3
 _MOST_POINTS_APART = 12
 # The posterior mean's come first.
 _MARKERS = ("o", "s", "^", "D")
+MOST_ESTIMATORS = len(_MARKERS)
 _DASHES: tuple[marks.Dashes, ...] = ("-", "--", ":", "-.")
 
 
@@ -53,7 +54,8 @@ def plot_trends(
         "n", "strength", an axis of `grid`, or "case" for the dicts of `theta`. By default it is
         the first that varies.
     quantities : str or sequence of str, optional
-        The quantities or variables to draw. By default, three with much bias or low coverage.
+        The quantities or variables to draw. By default three, starting with those that the
+        findings name.
     where : dict, optional
         Draw only the cells that have these values, as in ``{"scale": 0.5}``.
     ax : Axes or sequence of Axes, optional
@@ -82,8 +84,7 @@ def plot_trends(
     if figures.empty:
         raise ValueError(f"this sweep has no {measure} for those quantities and cells")
     if quantities is None:
-        notable = choosing.notable_quantities(view, _USUAL_QUANTITIES, figures.index.unique())
-        figures = figures[figures["quantity"].isin(notable)]
+        figures = of_notable_quantities(view, figures, measure)
     return draw_trends(view, figures, measure, x, ax)
 
 
@@ -95,9 +96,15 @@ def trend_figures(view: SweepView, measure: str, x: str) -> pd.DataFrame:
     """Of each estimator that is drawn, in the cells that have a place along `x`."""
     figures = pd.concat(
         view.figures(measure, estimator).assign(estimator=estimator)
-        for estimator in view.estimators[: len(_MARKERS)]
+        for estimator in view.estimators[:MOST_ESTIMATORS]
     )
     return figures[figures["cell"].map(view.axes[x].values).notna()]
+
+
+def of_notable_quantities(view: SweepView, figures: pd.DataFrame, measure: str) -> pd.DataFrame:
+    among = figures.index.unique()
+    notable = choosing.notable_quantities(view, _USUAL_QUANTITIES, among, [measure])
+    return figures[figures["quantity"].isin(notable)]
 
 
 def line_names(view: SweepView, x: str) -> dict[int, str]:
@@ -109,7 +116,7 @@ def draw_trends(
     view: SweepView, figures: pd.DataFrame, measure: str, x: str, ax: GivenAxes | None = None
 ) -> Figure:
     figures = figures.assign(line=figures["cell"].map(line_names(view, x)))
-    colours = dict(zip(_chosen_lines(figures), marks.COLOURS, strict=False))
+    colours = dict(zip(_chosen_lines(view, figures, measure), marks.COLOURS, strict=False))
     figures = figures[figures["line"].isin(colours)]
     quantities = figures["quantity"].unique().tolist()
     protocols = figures["protocol"].unique().tolist()
@@ -138,14 +145,18 @@ def draw_trends(
     return grid.figure
 
 
-def _chosen_lines(figures: pd.DataFrame) -> list[str]:
-    """Spread over the grid, with a share for each protocol."""
+def _chosen_lines(view: SweepView, figures: pd.DataFrame, measure: str) -> list[str]:
+    """Those that the findings name, and a spread over the grid with a share for each protocol."""
     lines = figures["line"].unique().tolist()
     if len(lines) <= len(marks.COLOURS):
         return lines
     by_protocol = figures.groupby("protocol", sort=False)["line"].unique()
     share = len(marks.COLOURS) // len(by_protocol)
-    return list(dict.fromkeys(line for own in by_protocol for line in choosing.evenly(own, share)))
+    spread = [line for own in by_protocol for line in choosing.evenly(own, share)]
+    found = choosing.found_rows(view, [measure])
+    named = figures.loc[figures.index.isin(found.index[found["named"]]), "line"]
+    chosen = list(dict.fromkeys([*named, *spread, *lines]))[: len(marks.COLOURS)]
+    return [line for line in lines if line in chosen]
 
 
 def _look(view: SweepView, estimator: str, colour: str) -> marks.Look:

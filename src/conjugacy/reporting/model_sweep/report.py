@@ -1,34 +1,31 @@
 """The page for a sweep of a user's model. A section appears where the result has its data."""
 
-from functools import partial
+from typing import NamedTuple
 
 import xarray as xr
 
-from conjugacy.reporting.blocks import Block, Bullets, Heading, PanelImage, Picture, Table, Text
-from conjugacy.reporting.figures.export import as_png, as_svg
-from conjugacy.reporting.model_sweep import choosing, failures, marks, tables
-from conjugacy.reporting.model_sweep.findings import findings_of
-from conjugacy.reporting.model_sweep.plot_quantities import (
-    MOST_BARS,
-    draw_for_a_phone,
+from conjugacy.reporting.blocks import Block, Bullets, Heading, Picture, Table, Text
+from conjugacy.reporting.checks import Check, failed_checks
+from conjugacy.reporting.model_sweep import (
+    choosing,
+    failures,
+    marks,
     plot_quantities,
+    plot_recovery,
+    plot_trends,
+    tables,
 )
-from conjugacy.reporting.model_sweep.plot_recovery import plot_recovery
-from conjugacy.reporting.model_sweep.plot_trends import (
-    draw_trends,
-    line_names,
-    trend_axes,
-    trend_figures,
-)
+from conjugacy.reporting.model_sweep.findings import answers
 from conjugacy.reporting.model_sweep.view import SweepView
-from conjugacy.reporting.numbers import level
+from conjugacy.reporting.model_sweep.wording import MEASURE_NAMES, listed
+from conjugacy.reporting.numbers import level, plural, some_of
 from conjugacy.reporting.page import Page
+from conjugacy.reporting.pictures import unbroken_picture
 from conjugacy.reporting.provenance import provenance
 
 _TABLE_ROWS = 24
 _MOST_ESTIMATORS = 4
 _MOST_AXES = 3
-_TREND_QUANTITIES = 3
 _HARDEST_CELLS = 8
 _MOST_GATHERINGS = 5
 
@@ -46,7 +43,8 @@ _ALONG_EVERY_AXIS = ("bias", "mse", "coverage", "power")
 
 def model_sweep_page(result: xr.DataTree) -> Page:
     view = SweepView(result)
-    blocks: list[Block] = [Bullets(findings_of(view), answer=True)]
+    checks = [Check(sentence, passed=False) for sentence in failures.about_failures(view)]
+    blocks: list[Block] = [*failed_checks(checks), Bullets(answers(view), answer=True)]
     if view.failed_fits.any():
         blocks += [Heading("Fits that failed"), *_failures(view), *_sampling(view)]
     if not view.rows.empty:
@@ -64,52 +62,88 @@ def _failures(view: SweepView) -> list[Block]:
             "summary.csv, a hollow marker in the plots and a † in the tables."
         )
     ]
-    if found := failures.gatherings(view)[:_MOST_GATHERINGS]:
+    if found := failures.gatherings(view):
         about = (
             "The middle half of the true values in the cells with failures, for the quantities "
             "that best tell the failed fits from the others."
         )
-        blocks += [Text(about), Table.of(failures.gathering_table(found))]
+        about += some_of(_MOST_GATHERINGS, len(found), "quantities", "results.nc")
+        blocks += [Text(about), Table.of(failures.gathering_table(found[:_MOST_GATHERINGS]))]
     return blocks
 
 
 def _sampling(view: SweepView) -> list[Block]:
-    about = "The sampler's diagnostics, over all fits and quantities."
-    if len(view.cells) > _HARDEST_CELLS:
-        about += f" These are the {_HARDEST_CELLS} hardest cells; diagnostics.csv has them all."
+    about = "The sampler's diagnostics, over all fits and quantities, with the hardest cells first."
+    about += some_of(_HARDEST_CELLS, len(view.cells), "cells", "diagnostics.csv")
     return [Text(about), Table.of(tables.hardest_cells(view, _HARDEST_CELLS))]
 
 
 def _recovery(view: SweepView) -> list[Block]:
     if not view.has_mcmc:
         return []
+    cells = plot_recovery.usual_cells(view)
+    variables = plot_recovery.notable_variables(view, len(cells))
     alt = (
-        f"Posterior means and {level(view.settings['prob'])} intervals from some of the simulated "
-        "data sets. The black line is the truth. Where not all variables and cells fit, those with "
-        "the most bias and the lowest coverage are among the ones drawn."
+        f"Posterior means and {level(view.settings['prob'])} intervals from the simulated data "
+        f"sets, at most {plot_recovery.MOST_INTERVALS} in a panel. The black line is the truth."
     )
-    return [Heading("Estimates against the truth"), Picture.of(plot_recovery(view.result), alt)]
+    alt += _drawn(
+        "plot_recovery",
+        cells=_Share(len(cells), len(view.cells)),
+        variables=_Share(len(variables), view.rows["variable"].nunique()),
+    )
+    figure = plot_recovery.plot_recovery(view.result)
+    return [Heading("Estimates against the truth"), Picture.of(figure, alt)]
+
+
+class _Share(NamedTuple):
+    drawn: int
+    total: int
+
+
+def _drawn(function: str, **shares: _Share) -> str:
+    """What a caption must add if its figure leaves something out."""
+    parts = [
+        f"{share.drawn:,} of the {share.total:,} {things}"
+        for things, share in shares.items()
+        if share.drawn < share.total
+    ]
+    if not parts:
+        return ""
+    return f" This shows {listed(parts)}, and plots.{function} can draw the others."
 
 
 def _overview(view: SweepView) -> list[Block]:
     figures = view.figures("bias", view.estimators[0])
-    if figures["quantity"].nunique() < 2 and trend_axes(view):
+    if figures["quantity"].nunique() < 2 and plot_trends.trend_axes(view):
         return []  # the trends show all that it would
-    if not figures["cell"].isin(choosing.notable_cells(view, 1)).any():
+    cells = plot_quantities.usual_cells(view, view.rows)
+    if not figures["cell"].isin(cells).any():
         return []
     alt = (
         "Each quantity's figures ± 2 Monte Carlo standard errors (MCSE). The bias is divided by "
         "the root of the mean squared error, so ±1 means that the error is all bias."
     )
-    if view.rows.groupby("variable")["quantity"].nunique().max() > MOST_BARS:
-        alt += f" A variable with over {MOST_BARS} elements has no error bars."
+    if view.rows.groupby("variable")["quantity"].nunique().max() > plot_quantities.MOST_BARS:
+        alt += f" A variable with over {plot_quantities.MOST_BARS} elements has no error bars."
     if view.has_mcmc and view.user_estimators:
         alt += " A ratio of risks below 1 favours the posterior mean."
+    alt += _drawn("plot_quantities", cells=_Share(len(cells), len(view.cells)))
+    if missed := set(choosing.found_rows(view)["cell"]) - set(cells):
+        alt += f" The findings also concern {len(missed):,} of those."
+    drawn_estimators = 1 + plot_quantities.MOST_RATIOS if view.has_mcmc else 1
+    alt += _estimators_left_out(view, drawn_estimators)
     # The panels share one column of names, so they cannot reflow, and a phone gets its own.
-    figure = plot_quantities(view.result)
-    whole = PanelImage(as_svg(figure, alt), as_svg(draw_for_a_phone(view), f"{alt} phone"))
-    picture = Picture(alt, [whole], columns=1, key=[], draw_png=partial(as_png, figure))
-    return [Heading("Every quantity"), picture]
+    desk = plot_quantities.plot_quantities(view.result)
+    phone = plot_quantities.draw_for_a_phone(view)
+    return [Heading("Every quantity"), unbroken_picture(desk, phone, alt)]
+
+
+def _estimators_left_out(view: SweepView, shown: int) -> str:
+    rest = view.estimators[shown:]
+    if not rest:
+        return ""
+    return f" This leaves out {plural(len(rest), 'estimator')} ({listed(rest)}); see summary.csv."
 
 
 def _meaning(view: SweepView, measure: str) -> str:
@@ -121,31 +155,35 @@ def _meaning(view: SweepView, measure: str) -> str:
 
 def _trends(view: SweepView) -> list[Block]:
     blocks: list[Block] = []
-    for position, x in enumerate(trend_axes(view)[:_MOST_AXES]):
+    axes = plot_trends.trend_axes(view)
+    about = "Points are simulated figures ± 2 MCSE, and lines only join them."
+    about += _estimators_left_out(view, plot_trends.MOST_ESTIMATORS)
+    for position, x in enumerate(axes[:_MOST_AXES]):
         name = "the true values" if x == "case" else x
-        blocks += [Heading(f"Against {name}"), Text(_what_is_drawn(view, x))]
+        blocks += [Heading(f"Against {name}"), Text(about)]
         for measure in _ALONG_EVERY_AXIS if position else _MEANINGS:
-            figures = trend_figures(view, measure, x)
-            if figures.empty:
-                continue
-            notable = choosing.notable_quantities(view, _TREND_QUANTITIES, figures.index.unique())
-            figure = draw_trends(view, figures[figures["quantity"].isin(notable)], measure, x)
-            blocks.append(Picture.of(figure, _meaning(view, measure)))
+            blocks += _trend(view, measure, x)
+    if rest := axes[_MOST_AXES:]:
+        blocks.append(Text(f"plots.plot_trends can also draw against {listed(rest)}."))
     return blocks
 
 
-def _what_is_drawn(view: SweepView, x: str) -> str:
-    sentences = ["Points are simulated figures ± 2 MCSE, and lines only join them."]
-    if (quantities := view.rows["quantity"].nunique()) > _TREND_QUANTITIES:
-        sentences.append(
-            f"Of the {quantities:,} quantities, {_TREND_QUANTITIES} are drawn, chosen across "
-            "variables for their bias and low coverage, which may be chance."
-        )
-    if (lines := len(set(line_names(view, x).values()))) > len(marks.COLOURS):
-        sentences.append(f"The other axes would give {lines:,} lines, of which a few are drawn.")
-    if len(sentences) > 1:
-        sentences.append("plots.plot_trends draws any of the others.")
-    return " ".join(sentences)
+def _trend(view: SweepView, measure: str, x: str) -> list[Block]:
+    figures = plot_trends.trend_figures(view, measure, x)
+    if figures.empty:
+        return []
+    notable = plot_trends.of_notable_quantities(view, figures, measure)
+    lines = notable["cell"].map(plot_trends.line_names(view, x)).nunique()
+    alt = _meaning(view, measure) + _drawn(
+        "plot_trends",
+        quantities=_Share(notable["quantity"].nunique(), figures["quantity"].nunique()),
+        lines=_Share(len(marks.COLOURS), lines),
+    )
+    if len(notable) < len(figures):
+        alt += " The quantities are picked for standing out, which may be chance."
+    name = MEASURE_NAMES[measure]
+    figure = plot_trends.draw_trends(view, notable, measure, x)
+    return [Heading(name[0].upper() + name[1:], 3), Picture.of(figure, alt)]
 
 
 def _figures(view: SweepView) -> list[Block]:
@@ -158,4 +196,5 @@ def _figures(view: SweepView) -> list[Block]:
         blocks += [Text(about), Table.of(tables.figure_table(view, rows, estimator))]
     main = view.estimators[0]
     present = [measure for measure in _MEANINGS if not view.figures(measure, main).empty]
-    return [*blocks, Text(" ".join(_meaning(view, measure) for measure in present))]
+    meanings = " ".join(_meaning(view, measure) for measure in present)
+    return [*blocks, Text(meanings + _estimators_left_out(view, _MOST_ESTIMATORS + 1))]

@@ -1,5 +1,6 @@
 """The rules behind a model sweep's findings. docs/sweep-findings.md states them for readers."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -43,10 +44,10 @@ def against_zero(figures: pd.DataFrame, scale: pd.Series, replications: int) -> 
     return Sides(below=figures["value"] < -margin, above=figures["value"] > margin)
 
 
-def largest_bias_possible(bias: pd.DataFrame, root_mse: pd.Series, replications: int) -> float:
-    """As a share of the root MSE, over all the figures at once."""
-    margin = limit_in_mcse(len(bias), replications) * bias["mcse"]
-    return float(((bias["value"].abs() + margin) / root_mse).fillna(0).max())
+def largest_possible(figures: pd.DataFrame, scale: pd.Series, replications: int) -> pd.Series:
+    """How far from zero each figure may truly be, as a share of `scale`, for all at once."""
+    margin = limit_in_mcse(len(figures), replications) * figures["mcse"]
+    return ((figures["value"].abs() + margin) / scale).fillna(0)
 
 
 def against_stated_rate(coverage: pd.Series, prob: float, replications: int) -> Sides:
@@ -57,6 +58,11 @@ def against_stated_rate(coverage: pd.Series, prob: float, replications: int) -> 
     return Sides(
         below=matters & (count.cdf(covered) < tail), above=matters & (count.sf(covered - 1) < tail)
     )
+
+
+def replications_to_show_excess(figures: int, prob: float) -> int:
+    """With fewer, not even intervals that always cover are shown to cover too often."""
+    return math.floor(math.log(_each_tail(figures)) / math.log(prob)) + 1
 
 
 def least_coverage_possible(coverage: pd.Series, replications: int) -> float:

@@ -6,7 +6,7 @@ import xarray as xr
 from conjugacy.reporting.model_sweep import choosing
 from conjugacy.reporting.model_sweep.view import POSTERIOR_MEAN, SweepView
 from conjugacy.reporting.model_sweep.wording import RATES
-from conjugacy.reporting.numbers import labels, level, number, to_scale
+from conjugacy.reporting.numbers import labels, level, number, some_of, to_scale
 from conjugacy.reporting.sweep_verdicts import ROUNDING
 
 _DOMINATED = "*"
@@ -56,9 +56,7 @@ def caption(
     available = len(view.figures("mse", estimators[0]))
     if estimators[0] == POSTERIOR_MEAN:
         subject = f"The posterior mean and its {level(view.settings['prob'])} interval"
-    sentences = [f"{subject}, ± 1 MCSE."]
-    if len(rows) < available:
-        sentences.append(f"These are {len(rows)} of {available:,} rows; summary.csv has them all.")
+    sentences = [f"{subject}, ± 1 MCSE.{some_of(len(rows), available, 'rows', 'summary.csv')}"]
     figures = pd.concat(
         view.figures(measure, estimator) for measure in measures for estimator in estimators
     )

@@ -1,6 +1,7 @@
 """Phrases that a model sweep's findings, tables and figures share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,6 +18,17 @@ MEASURE_NAMES = {
     "shrinkage": "shrinkage",
 }
 RATES = ("coverage", "power", "shrinkage")
+
+
+class Finding(NamedTuple):
+    """With the rows that it is about, so that the figures and tables can show them."""
+
+    text: str
+    named: Sequence[int] = ()
+    """The rows whose figures it quotes."""
+    counted: Sequence[int] = ()
+    """The rows that it counts as biased, or as covering too rarely or too often, worst first."""
+    measure: str = ""
 
 
 def listed(names: Iterable[str], most: int = 4) -> str:

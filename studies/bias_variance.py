@@ -222,6 +222,7 @@ def main():
         seed=study.seed,
         exact_only=study.quick,  # a quick run simulates data, but fits none of it by MCMC
     )
+    study.sweep_failures(result)
 
     rows = simulated_rows(result)
     for name in ("Normal", "Beta"):

@@ -62,7 +62,8 @@ def show_calibration(study, form, protocol, result):
     converged = result["fits"]["converged"].values
     study.answer(
         f"With {origin}, the {form} form {VERDICTS[result.verdict]}, and {converged.sum():,} of "
-        f"{converged.size:,} fits converged."
+        f"{converged.size:,} fits converged.",
+        failed=result.verdict == "fail",
     )
     study.section(f"The {form} form, with {origin}", " ".join(sentences))
     study.figure(

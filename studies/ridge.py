@@ -90,6 +90,7 @@ def simulate(study):
         prob=PROB,
         seed=study.seed,
     )
+    study.sweep_failures(result)
     return summary_table(result)
 
 
@@ -145,9 +146,9 @@ def show_risk(study, summary):
     safe_scale = np.sqrt(BETA @ BETA / 2)
     study.section(
         "The gain: a lower risk",
-        "A narrower prior gives up bias for variance. Once s² is over half the sum of the squared "
-        f"coefficients, which here means s > {safe_scale:.2f}, the posterior mean has a lower risk "
-        "than least squares for every coefficient and at every n.",
+        "A narrower prior takes on bias to lower the variance. Once s² is over half the sum of the "
+        f"squared coefficients, which here means s > {safe_scale:.2f}, the posterior mean has a "
+        "lower risk than least squares for every coefficient and at every n.",
         r"\mathrm{MSE} = \mathrm{bias}^2 + \mathrm{diag}\left(V X^{T}X V\right)/\sigma^2",
     )
     rows = rows_of(summary, "mse")

@@ -60,6 +60,7 @@ def simulate(study, priors, thetas):
         seed=study.seed,
         exact_only=study.quick,  # a quick run simulates data, but fits none of it by MCMC
     )
+    study.sweep_failures(result)
     rows = summary_table(result)
     return rows[(rows["estimator"] == "posterior_mean") & (rows["protocol"] == "fixed")]
 

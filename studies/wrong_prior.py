@@ -112,7 +112,7 @@ def make_truth(model, mean, strength):
     return BetaBernoulli.from_strength(mean, strength)
 
 
-def check_drawn_theta(study, name, model, truth):
+def check_drawn_theta(study, name, model, truth, case):
     """Draw θ from the truth, analyse it with priors of each strength, and return two panels."""
     rows = simulate(study, model, strength=STRENGTHS, theta=HIGH_THETA, truth=truth)
     rows = rows[rows["protocol"] == "prior"]  # these are the rows in which θ is drawn
@@ -121,7 +121,7 @@ def check_drawn_theta(study, name, model, truth):
     statement = f"{name}: the exact risk and coverage hold with θ drawn from {truth.prior_name}."
     study.claim(statement, exact["value"], simulated)
 
-    title = f"θ centred on {truth.prior.mean():.3g}"
+    title = f"{case}: θ centred on {truth.prior.mean():.3g}"
     panels = []
     for measure, label in MEASURE_NAMES.items():
         layers = plots.layers(rows[rows["measure"] == measure], "strength", "estimator")
@@ -135,14 +135,14 @@ def show_drawn_theta(study):
     for name, model in MODELS.items():
         other_centre = make_truth(model, OTHER_MEAN, OTHER_STRENGTH)
         same_centre = make_truth(model, model.prior.mean(), TRUE_STRENGTH)
-        panels += check_drawn_theta(study, name, model, other_centre)
-        panels += check_drawn_theta(study, name, model, same_centre)
+        panels += check_drawn_theta(study, name, model, other_centre, "wrong mean")
+        panels += check_drawn_theta(study, name, model, same_centre, "correct mean")
     study.section(
         "With θ drawn from another prior",
-        "The analyst keeps the prior mean, and assumes a strength m. On the left, θ is really "
-        f"centred on {OTHER_MEAN:g}, and varies as a strength of {OTHER_STRENGTH:g} would imply. "
-        "On the right the prior mean is correct, and θ varies as a strength of "
-        f"{TRUE_STRENGTH:g} would imply, so any stronger prior is overconfident.",
+        "The analyst keeps the prior mean, and assumes a strength m. In the panels titled "
+        f"“wrong mean”, θ is really centred on {OTHER_MEAN:g}, and varies as a strength of "
+        f"{OTHER_STRENGTH:g} would imply. In those titled “correct mean”, θ varies as a strength "
+        f"of {TRUE_STRENGTH:g} would imply, so any stronger prior is overconfident.",
     )
     caption = (
         "Risk and coverage as the assumed prior strengthens. With the correct mean, the risk is "

@@ -15,6 +15,7 @@ from scipy import stats
 import toy_samplers
 from conjugacy import BetaBernoulli, NormalNormal, Study, validate
 from conjugacy.reporting.blocks import Picture
+from synthetic_sweeps import synthetic
 
 ROOT = Path(__file__).parents[1]
 STUDIES = sorted({path.stem for path in ROOT.glob("studies/*.py")} - {"run_all"})
@@ -151,7 +152,7 @@ def test_wrong_prior(run_copy):
         "worth 9 observations centred on 0.4 and n = 30",
         f"for θ from {0.4 - reach:.2f} to {0.4 + reach:.2f}",
         "the 90% interval",
-        "centred on 0.65",
+        "titled “wrong mean”, θ is really centred on 0.65",
         "the true strength, 8.",
         "θ drawn from Beta(13, 7)",
     ]
@@ -351,6 +352,24 @@ def test_every_png_is_a_picture_of_the_figure_as_it_was_added(study):
     for name in names:
         with Image.open(study.out / name) as image:
             assert len(image.getcolors()) > 10, name
+
+
+def test_failures_open_a_study_as_an_alarm(study):
+    study.answer("It is fine.")
+    study.answer("The calibration fails.", failed=True)
+    study.sweep_failures(synthetic())
+    study.sweep_failures(synthetic(fails=lambda truth, rng: truth > 2))
+    alarm, answer = study.page().blocks[:2]
+    assert alarm.look == "alarm"
+    assert [item[:11] for item in alarm.items] == ["The calibra", "MCMC FAILED"]
+    assert (answer.look, answer.items) == ("boxed", ["It is fine."])
+
+
+def test_no_text_names_a_panel_by_its_place():
+    """Panels reflow on a narrow screen."""
+    place = r"on the (left|right)\b|\b(upper|lower|left|right|top|bottom) (curves|panel)"
+    for path in [*ROOT.glob("studies/*.py"), *ROOT.glob("src/conjugacy/reporting/**/*.py")]:
+        assert not re.search(place, path.read_text(encoding="utf-8"), re.IGNORECASE), path
 
 
 def test_mistakes_in_a_script_are_named(study):

@@ -2,16 +2,29 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
+from scipy import ndimage
 
 import toy_samplers
-from conjugacy import BetaBernoulli, fit, sweep, validate, write_report
+from conjugacy import (
+    BetaBernoulli,
+    NormalNormal,
+    calibrate,
+    fit,
+    report,
+    sweep,
+    validate,
+    write_report,
+)
+from synthetic_sweeps import synthetic
 
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -40,6 +53,17 @@ def pages(tmp_path_factory):
             strength=[2, 30],
             theta=[0.1, 0.6],
             replications=16,
+        ),
+        "two priors": sweep(
+            {
+                "normal": NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1),
+                "beta": BetaBernoulli(alpha=3, beta=7),
+            },
+            n=[5, 10],
+            strength=[4, 16],
+            # The first prior's slider for θ has fewer places than the second's.
+            theta={"normal-normal": [0, 0.61], "beta-bernoulli": [0.1, 0.3, 0.6]},
+            replications=0,
         ),
         "model sweep": sweep(
             hundred_means(), estimators={"raw": lambda y: {"means": y}}, replications=8
@@ -169,3 +193,118 @@ def test_the_explorer_shows_the_exact_values_at_the_sweeps_own_theta(pages, page
     assert curve("along_n", "c2_0") == pytest.approx(bias)
     page.locator(".plots > div").first.hover(position={"x": 150, "y": 80})
     page.locator(".bk-tooltip-content", has_text="posterior mean").wait_for(timeout=10_000)
+
+
+def only_at(width):
+    return pytest.mark.parametrize("page", [width], indirect=True)
+
+
+def slide(page, name, label):
+    page.locator(f"[name={name}]").evaluate(
+        """(slider, label) => {
+          for (let place = 0; place <= slider.max; place++) {
+            slider.value = place;
+            slider.dispatchEvent(new Event("input"));
+            if (slider.getAttribute("aria-valuetext") === label) return;
+          }
+        }""",
+        label,
+    )
+
+
+def readout(page):
+    row = page.locator(".readout tr", has_text="posterior mean")
+    return row.locator("td.number").all_inner_texts()
+
+
+@only_at(1280)
+def test_the_explorer_keeps_its_settings_after_back(pages, page):
+    page.goto(pages["two priors"].as_uri())
+    page.select_option("[name=prior]", index=1)
+    page.get_by_role("slider", name="sample size").press("End")
+    assert readout(page)[0] == "0"  # the bias at the prior mean, without its rounding
+    theta = page.get_by_role("slider", name="true θ")
+    theta.press("End")
+    last = theta.get_attribute("aria-valuetext")
+    page.goto(pages["fit"].as_uri())
+    page.go_back()
+    page.wait_for_function("Bokeh.documents[0]?.is_idle")
+    assert page.locator(".controls strong").all_inner_texts() == ["10", "16", last]
+    slide(page, "theta", "0.6")
+    risk = (16**2 * (0.6 - 0.3) ** 2 + 10 * 0.6 * 0.4) / 26**2
+    assert readout(page)[2] == f"{risk:.3g}"
+
+
+@only_at(1280)
+@pytest.mark.skipif(not shutil.which("pdftoppm"), reason="no Poppler on PATH")
+def test_the_explorer_prints_whole_on_one_a4_page(pages, page, tmp_path):
+    page.goto(pages["two priors"].as_uri())
+    page.wait_for_function("Bokeh.documents[0]?.is_idle")
+    # A mark at the right edge of each plot's own canvas must reach the paper.
+    for canvas in page.locator(".plots canvas").all():
+        canvas.evaluate("""canvas => {
+          const pen = canvas.getContext("2d");
+          pen.resetTransform();
+          pen.fillStyle = "#f0f";
+          pen.fillRect(canvas.width - 6, 50, 6, 20);
+        }""")
+    pdf = tmp_path / "page.pdf"
+    page.pdf(path=pdf, format="A4")
+    sheets = subprocess.check_output(["pdftotext", "-raw", pdf, "-"], text=True).split("\f")
+    (number,) = [str(n) for n, text in enumerate(sheets, 1) if "At these settings" in text]
+    for words in ("Explore", "sample size n = 5", "true θ = 0.61"):
+        assert words in " ".join(sheets[int(number) - 1].split())
+    sheet = tmp_path / "sheet"
+    subprocess.check_call(["pdftoppm", "-png", "-f", number, "-singlefile", pdf, sheet])
+    with Image.open(sheet.with_suffix(".png")) as image:
+        is_mark = np.abs(np.asarray(image, dtype=int) - [255, 0, 255]).max(axis=-1) < 60
+    assert ndimage.label(is_mark)[1] == 8
+
+
+@only_at(390)
+def test_each_measure_is_in_the_contents_with_its_legend_first(pages, page):
+    page.goto(pages["sweep"].as_uri())
+    for measure in ("Shrinkage", "Bias", "Variance", "Risk", "Coverage"):
+        page.locator("nav.contents").get_by_role("link", name=measure, exact=True).click()
+        figure = page.locator("h3:target + figure")
+        tops = [figure.locator(part).bounding_box()["y"] for part in (".key", ".panels")]
+        assert 0 < tops[0] < tops[1] < page.viewport_size["height"] / 2
+    assert "MCMC can miss the line" in figure.locator("figcaption").inner_text()
+    for words in (
+        "worth 30 observations",
+        "MLE: the maximum likelihood",
+        "MAP: the maximum a post",
+    ):
+        assert page.get_by_text(words).first.is_visible()
+
+
+@pytest.fixture(scope="module")
+def failures(tmp_path_factory):
+    def model(noise_sd):
+        with pm.Model() as built:
+            pm.Normal("y", pm.Normal("mean"), noise_sd, observed=np.zeros(5))
+        return built
+
+    results = {
+        "Fail": calibrate(model(0.2), truth=model(2), replications=100),
+        "MCMC FAILED": synthetic(fails=lambda truth, rng: truth > 2),
+    }
+    paths = {opening: tmp_path_factory.mktemp("failure") / "page.html" for opening in results}
+    for opening, result in results.items():
+        paths[opening].write_text(report(result).html(), encoding="utf-8")
+    return paths
+
+
+@only_at(1280)
+def test_failures_are_marked_as_a_validation_marks_them(pages, failures, page):
+    def first_box(path):
+        page.goto(path.as_uri())
+        box = page.locator("ul.answer").first
+        return box.inner_text(), box.evaluate("box => getComputedStyle(box).backgroundColor")
+
+    _, alarm = first_box(pages["validation"])
+    assert first_box(pages["sweep"])[1] != alarm
+    for opening, path in failures.items():
+        text, colour = first_box(path)
+        assert text.startswith(opening)
+        assert colour == alarm

@@ -9,6 +9,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
 
 from conjugacy import BetaBernoulli, NormalNormal, fit, plots, report, sweep
+from conjugacy.reporting.blocks import Picture
 from conjugacy.reporting.numbers import number, to_scale
 
 BETA = BetaBernoulli(alpha=2, beta=5)
@@ -118,3 +119,21 @@ def test_numbers_for_reading():
         "−4,570",
         "0.00",
     ]
+
+
+def test_a_bias_that_is_only_rounding_is_drawn_and_worded_as_zero():
+    model = BetaBernoulli(alpha=3, beta=7)
+    result = sweep(model, n=[5, 10], strength=16, theta=0.3, replications=0)
+    (axes,) = plots.plot_measure(result, "bias", x="n").axes
+    sizes = np.abs([line.get_ydata() for line in axes.lines])
+    assert not ((sizes > 0) & (sizes < 1e-6)).any()
+    assert "with bias 0 (" in repr(report(result))
+
+
+def test_a_sweeps_page_counts_what_it_does_not_draw(monkeypatch):
+    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(alt, [], 1, [], bytes))
+    thetas = [0.1, 0.2, 0.4, 0.5, 0.9]
+    result = sweep(BETA, n=[2, 5, 9], strength=[1, 4], theta=thetas, replications=0)
+    html = report(result).html()
+    assert "These are 6 of 36 cells" in html
+    assert "4 of the 6 pairs of n and m and 3 of the 5 fixed values of θ" in html

@@ -6,7 +6,7 @@ import xarray as xr
 
 from conjugacy.calibration import judging, uniformity, wording
 from conjugacy.reporting.blocks import Block, Bullets, Heading, Picture, Table, Text
-from conjugacy.reporting.numbers import level, number, rough_chance
+from conjugacy.reporting.numbers import level, number, plural, rough_chance
 from conjugacy.reporting.page import Page
 from conjugacy.reporting.provenance import provenance
 from conjugacy.storage.results import settings_of
@@ -64,7 +64,7 @@ def _p_value(value: float) -> str:
 
 
 def calibration_blocks(result: xr.DataTree) -> list[Block]:
-    from conjugacy.reporting.figures.calibration import plot_calibration
+    from conjugacy.reporting.figures.calibration import MOST_PANELS, plot_calibration
 
     legend = _TABLE_LEGEND
     total = result["summary"].sizes["quantity"]
@@ -73,8 +73,17 @@ def calibration_blocks(result: xr.DataTree) -> list[Block]:
             f" The table has the log likelihood and the {_MOST_ROWS - 1} quantities furthest from "
             f"uniform, and summary.csv has all {total - 1:,}."
         )
+    caption = _RANKS_CAPTION
+    tested = int((result["summary"]["verdict"] != judging.CONSTANT).sum())
+    if tested > MOST_PANELS:
+        caption += (
+            f" Of the {tested:,} curves, only the log likelihood's and those furthest from uniform "
+            "also have panels of their own."
+        )
+    if constant := total - tested:
+        caption += f" This leaves out {plural(constant, 'constant')}."
     return [
-        Picture.of(plot_calibration(result), _RANKS_CAPTION),
+        Picture.of(plot_calibration(result), caption),
         Table.of(quantity_table(result, _MOST_ROWS)),
         Text(legend),
     ]
@@ -110,8 +119,10 @@ def _fits(result: xr.DataTree) -> str:
 
 
 def calibration_page(result: xr.DataTree) -> Page:
+    has_failed = result.attrs["verdict"] == "fail"
+    lines = result.attrs["message"].splitlines()
     blocks = [
-        Bullets(result.attrs["message"].splitlines(), answer=True),
+        Bullets(lines, answer=True, look="alarm" if has_failed else "boxed"),
         Heading("The ranks of the true values"),
         Text(_method(result)),
         *calibration_blocks(result),

@@ -7,6 +7,7 @@ import xarray as xr
 
 from conjugacy.reporting.cell_names import CellNames
 from conjugacy.reporting.numbers import number
+from conjugacy.reporting.sweep_verdicts import without_rounding
 from conjugacy.storage.results import settings_of
 
 
@@ -36,7 +37,7 @@ def curves_of(result: xr.DataTree, model: str, prior: str) -> xr.DataArray:
     # A family with fewer points than another repeats its last one.
     thetas, points = np.unique(own["theta"].values[0], return_index=True)
     values = own["value"].values[..., points]
-    return xr.DataArray(
+    exact = xr.DataArray(
         values.reshape(-1, sizes.size, *values.shape[1:]),
         coords={
             "strength": own["strength"].values[:: sizes.size],
@@ -46,3 +47,4 @@ def curves_of(result: xr.DataTree, model: str, prior: str) -> xr.DataArray:
             "theta": thetas,
         },
     )
+    return without_rounding(exact)

@@ -78,14 +78,16 @@ class Page:
     def _render(self, name: str, **values: object) -> str:
         anchors = {}
         seen: Counter[str] = Counter()
-        sections = {}
+        sections: dict[int, list[int]] = {}  # the places of the headings under each
         for place, block in enumerate(self.blocks):
             if isinstance(block, Heading):
                 anchor = _anchor(block.text)
                 anchors[place] = f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor
                 seen[anchor] += 1
                 if block.level == 2:
-                    sections[place] = block.text
+                    sections[place] = []
+                elif sections:
+                    sections[max(sections)].append(place)
         contents = sections if len(sections) >= _FEWEST_CONTENTS else {}
         return template(name).render(page=self, anchors=anchors, contents=contents, **values)
 

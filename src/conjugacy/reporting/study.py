@@ -26,13 +26,17 @@ from conjugacy.reporting.blocks import (
     Table,
     Text,
 )
+from conjugacy.reporting.cell_names import CellNames
 from conjugacy.reporting.checks import Check, failed_checks
 from conjugacy.reporting.figures.panels import Panel, panels
+from conjugacy.reporting.model_sweep.failures import about_failures
+from conjugacy.reporting.model_sweep.view import SweepView
 from conjugacy.reporting.numbers import plural
 from conjugacy.reporting.page import HTML_FILE, MARKDOWN_FILE, Page
 from conjugacy.reporting.streams import spell_out_missing_symbols
+from conjugacy.reporting.sweep_agreement import about_mcmc
 from conjugacy.storage.folder import Folder, open_folder
-from conjugacy.storage.results import library_versions
+from conjugacy.storage.results import is_model_sweep, kind_of, library_versions
 from conjugacy_models.model import Model
 
 
@@ -87,6 +91,7 @@ class Study:
         self._index: str | None = options.index
         self._validations = 0
         self._answers: list[str] = []
+        self._failures: list[Check] = []
         self._settings: dict[str, str] = {}
         self._symbols: dict[str, str] = {}
         self._blocks: list[Block] = []
@@ -95,9 +100,32 @@ class Study:
         with self._folder() as folder:
             folder.claim([question], [HTML_FILE, MARKDOWN_FILE])
 
-    def answer(self, sentence: str) -> None:
-        """Add a sentence to the answer at the top of the page."""
-        self._answers.append(sentence)
+    def answer(self, sentence: str, *, failed: bool = False) -> None:
+        """Add a sentence to the answer at the top of the page.
+
+        Parameters
+        ----------
+        sentence : str
+            Plain text.
+        failed : bool, default False
+            Mark it as a failure, such as that of a calibration, and put it before the others.
+        """
+        if failed:
+            self._failures.append(Check(sentence, passed=False))
+        else:
+            self._answers.append(sentence)
+
+    def sweep_failures(self, result: xr.DataTree) -> None:
+        """Open the page with any failure of MCMC in this sweep, as the sweep's own page does."""
+        if (kind := kind_of(result)) != "sweep":
+            raise ValueError(f"sweep_failures needs the result of a sweep, got that of a {kind}")
+        if is_model_sweep(result):
+            sentences = about_failures(SweepView(result))
+        else:
+            checks = about_mcmc(result, CellNames(result))
+            sentences = [check.sentence for check in checks if check.passed is False]
+        for sentence in sentences:
+            self.answer(sentence, failed=True)
 
     def setting(self, name: str, value: Model | ArrayLike) -> None:
         """State a setting that a reader needs in order to check the page's numbers.
@@ -237,10 +265,10 @@ class Study:
             for claim, agrees in zip(self._claims, verdicts, strict=True)
         ]
         blocks: list[Block] = [
-            *failed_checks(checks),
+            *failed_checks([*self._failures, *checks]),
             Bullets(answers, answer=True),
-            *_listed("Settings", "{}: {}", self._settings),
-            *_listed("Symbols and terms", "{}: {}.", self._symbols),
+            *self._stated_settings(),
+            *study_terms.glossary(self._symbols),
             *self._blocks,
             *self._checked_claims(),
             *self._how_to_reproduce(),
@@ -271,6 +299,10 @@ class Study:
         except (ValueError, OSError) as error:
             self._parser.exit(2, f"error: {error}\n")
 
+    def _stated_settings(self) -> list[Block]:
+        entries = [f"{name}: {value}" for name, value in self._settings.items()]
+        return [Heading("Settings"), Bullets(entries)] if entries else []
+
     def _checked_claims(self) -> list[Block]:
         if not self._claims:
             return []
@@ -294,12 +326,6 @@ class Study:
             Code(command),
             Text(f"Made with {', '.join(libraries)}."),
         ]
-
-
-def _listed(heading: str, pattern: str, entries: dict[str, str]) -> list[Block]:
-    if not entries:
-        return []
-    return [Heading(heading), Bullets([pattern.format(*entry) for entry in entries.items()])]
 
 
 def _make_parser(question: str, default_out: Path) -> argparse.ArgumentParser:

@@ -1,10 +1,12 @@
-"""How a study's page words its settings, and what its usual symbols mean."""
+"""How a study's page words its settings, and what the usual symbols mean on any page."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conjugacy.reporting.blocks import Block, Bullets, Heading
 from conjugacy.reporting.numbers import number
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.model import Model
@@ -38,6 +40,11 @@ _PARAMETER_NAMES = {
     "strength": "strength m",
 }
 _DIGITS = 6
+
+
+def glossary(meanings: Mapping[str, str]) -> list[Block]:
+    entries = [f"{symbol}: {meaning}." for symbol, meaning in meanings.items()]
+    return [Heading("Symbols and terms"), Bullets(entries)] if entries else []
 
 
 def describe(value: Model | ArrayLike) -> str:

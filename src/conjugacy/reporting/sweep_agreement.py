@@ -1,5 +1,6 @@
 """Sentences on whether a sweep's simulation and MCMC agree with its exact values."""
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -43,6 +44,13 @@ def about_simulation(result: xr.DataTree, names: CellNames) -> list[Check]:
     if verdict.agrees:
         if verdict.within_two_mcse < (verdict.usual_share - 0.1) * verdict.figures:
             sentence += ". A cell's figures share its data and miss together, so that can be chance"
+        risks = summary.sel(measure="mse")
+        shares = (risks["simulated_mcse"] / risks["exact"]).values
+        if (varying := shares[shares > sweep_verdicts.ROUNDING]).size:
+            typical = number(100 * np.median(varying), 2)
+            sentence += (
+                f". A risk's MCSE is typically {typical}% of it, and a smaller error could hide"
+            )
         return [Check(f"{sentence}.", True, "simulation agrees with the exact values")]
     worst = summary.sel(verdict.worst._asdict())
     estimator = _estimator_name(verdict.worst.estimator)

@@ -31,8 +31,9 @@ def cell_table(result: xr.DataTree) -> pd.DataFrame:
     summary = result["summary"].to_dataset()
     mean = summary.sel(estimator="posterior_mean")
     columns = {name: summary[name].values for name in CELL_COLUMNS}
+    exact = sweep_verdicts.without_rounding(mean["exact"])
     for measure in ("shrinkage", "bias", "mse", "coverage"):
-        columns[measure] = mean["exact"].sel(measure=measure).values
+        columns[measure] = exact.sel(measure=measure).values
     for variable in ("simulated", "simulated_mcse", "mcmc", "mcmc_mcse"):
         columns[variable] = mean[variable].sel(measure="mse").values
     return pd.DataFrame(columns)
@@ -156,6 +157,7 @@ def about_priors(result: xr.DataTree, names: CellNames) -> list[str]:
     priors = list(cell_table(result).groupby(["model", "prior"], sort=False))
     prob = settings["prob"]
     rivals = _rivals(result)
+    own_risks = _own_exact(result, "mse")
     own_coverages = _own_exact(result, "coverage")
     about = []
     for (model, prior), cells in priors[:_MOST_PRIORS]:
@@ -177,6 +179,8 @@ def about_priors(result: xr.DataTree, names: CellNames) -> list[str]:
         about.append(f"{prior_title(model, prior)}: {' '.join(sentences)}")
     if rest := priors[_MOST_PRIORS:]:
         about.append(f"{plural(len(rest), 'more prior')} can be found in summary.csv.")
+    if unnamed := set(settings.get("estimators") or []) - {*own_risks, *own_coverages}:
+        about.append(f"{plural(len(unnamed), 'more estimator')} can be found in summary.csv.")
     return about
 
 

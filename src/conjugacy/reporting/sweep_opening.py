@@ -85,7 +85,8 @@ def _examples(result: xr.DataTree) -> list[pd.DataFrame]:
 def _setting(cell: pd.Series, names: CellNames) -> str:
     text = f"n = {names.value('n', cell['n'])}"
     if not math.isnan(cell["strength"]):
-        text += f" and a prior worth {names.value('strength', cell['strength'])}"
+        strength = names.value("strength", cell["strength"])
+        text += f" and a prior worth {strength} observation{'' if strength == '1' else 's'}"
     return text
 
 
@@ -121,15 +122,25 @@ def _lesson(result: xr.DataTree, names: CellNames) -> list[str]:
     return [
         f"{moral}: for {prior_title(first['model'], first['prior'])} with "
         f"{_setting(first, names)}, the posterior mean's risk (mean squared error) is "
-        f"{', and '.join(ends)}."
+        f"{', and '.join(ends)}. The MLE, or maximum likelihood estimate, uses no prior."
     ]
+
+
+def _near_the_grid(cells: pd.DataFrame) -> slice:
+    """Values of θ. Beside the risk at a rate of 1, a gain at a rare rate would not show."""
+    landmarks = cells[["theta", "prior_mean"]].to_numpy()
+    low = np.nanmin(landmarks)
+    high = np.nanmax(landmarks)
+    margin = high - low or math.inf
+    return slice(low - margin, high + margin)
 
 
 def _lesson_picture(result: xr.DataTree, names: CellNames) -> list[Picture]:
     from conjugacy.reporting.figures.panels import Line, Panel, Points, panels
 
     specs = []
-    for cells in _examples(result)[:_MOST_PANELS]:
+    examples = _examples(result)
+    for cells in examples[:_MOST_PANELS]:
         first = cells.iloc[0]
         theta = cells["theta"]
         exact = {"posterior_mean": cells["mse"], "mle": cells["mle_mse"]}
@@ -139,6 +150,7 @@ def _lesson_picture(result: xr.DataTree, names: CellNames) -> list[Picture]:
                 curves = curves.isel(strength=0)
             else:
                 curves = curves.sel(strength=first["strength"])
+            curves = curves.sel(theta=_near_the_grid(cells))
             theta = curves["theta"]
             exact = {
                 name: curves.sel(n=first["n"], estimator=name, measure="mse") for name in exact
@@ -154,4 +166,6 @@ def _lesson_picture(result: xr.DataTree, names: CellNames) -> list[Picture]:
     if not specs:
         return []
     alt = "The prior helps where the posterior mean's line lies below the MLE's."
+    if len(examples) > _MOST_PANELS:
+        alt += f" These are the first {_MOST_PANELS} of {len(examples):,} priors."
     return [Picture.of(panels(specs, columns=_MOST_PANELS), alt)]

@@ -3,13 +3,15 @@
 import pandas as pd
 import xarray as xr
 
+from conjugacy.priors import family_named
+from conjugacy.reporting import study_terms
 from conjugacy.reporting.blocks import Block, Heading, Picture, Table, Text
 from conjugacy.reporting.cell_names import AXES, CellNames, prior_title
 from conjugacy.reporting.chains_section import chains_section
 from conjugacy.reporting.explorer import explorer
 from conjugacy.reporting.figures import sweep as figures
 from conjugacy.reporting.figures.kept_fits import plot_posteriors
-from conjugacy.reporting.numbers import level
+from conjugacy.reporting.numbers import level, some_of
 from conjugacy.reporting.page import Page
 from conjugacy.reporting.provenance import provenance
 from conjugacy.reporting.sweep_findings import risk_table
@@ -26,15 +28,25 @@ _ABOUT_QUADRATURE = (
 )
 _ABOUT_RISK_TABLE = (
     "The risk (mean squared error) of the posterior mean by each method, ± 1 MCSE, beside the "
-    "MLE's. The strength m is the number of observations that the prior is worth. summary.csv "
-    "has every cell and measure."
+    "MLE's. The strength m is the number of observations that the prior is worth."
 )
 _ABOUT_OWN_RISKS = " A column in quotation marks has the exact risk of an estimator of yours."
 _ABOUT_EXPLORER = (
-    "Exact values for the built-in estimators. The upper curves follow n and the strength, and "
-    "the lower ones θ and the strength."
+    "Exact values for the built-in estimators. The plots against θ hold n at its slider's value, "
+    "and those against n hold θ at its own."
 )
+_ABOUT_JUMPS = (
+    " Counts are whole numbers, so each gives its own interval, and coverage jumps wherever an end "
+    "of one passes θ."
+)
+_ABOUT_MCMC_ENDS = (
+    " MCMC finds those ends with a small error. Where one lies close to θ, that error decides "
+    "whether its count covers, so MCMC can miss the line by more than its bars even if the "
+    "sampler is right."
+)
+_TERMS = ("θ", "n", "m", "MLE", "MAP", "MCMC", "MCSE")
 
+_HEADINGS = {"mse": "Risk"}
 _MEANINGS = {
     "bias": "Bias: the mean of estimate − θ",
     "variance": "Variance of the error about its own mean",
@@ -58,13 +70,20 @@ _DIAGNOSTIC_HEADINGS = {
 
 def sweep_page(result: xr.DataTree) -> Page:
     settings = settings_of(result)
-    blocks: list[Block] = [*opening(result), Heading("Over the whole grid"), over_the_grid(result)]
+    blocks: list[Block] = [
+        *opening(result),
+        *study_terms.glossary({term: study_terms.MEANINGS[term] for term in _TERMS}),
+        Heading("Over the whole grid"),
+        over_the_grid(result),
+    ]
     if any(model["reference"] == "quadrature" for model in settings["models"]):
         blocks.append(Text(_ABOUT_QUADRATURE))
     about_risks = _ABOUT_RISK_TABLE
     if settings.get("estimators"):
         about_risks += _ABOUT_OWN_RISKS
-    blocks += [Text(about_risks), _risk_table(result)]
+    risks = _risk_table(result)
+    about_risks += some_of(len(risks.rows), result["summary"].sizes["cell"], "cells", "summary.csv")
+    blocks += [Text(about_risks), risks]
     for model, rows in summary_table(result).groupby("model", sort=False):
         blocks += _family_section(result, model, rows, level(settings["prob"]))
     if "curves" in result:
@@ -97,7 +116,7 @@ def _family_section(result: xr.DataTree, model: str, rows: pd.DataFrame, prob: s
     if len(priors) > 1:
         alt = (
             "The posterior mean's bias, risk and coverage against the true θ, a line for "
-            "each prior at its greatest strength."
+            "each prior at its greatest strength, and at the least and greatest n."
         )
         compared = figures.plot_priors(result, model=model, priors=priors[:_MOST_COMPARED])
         blocks += [Heading(f"{model}: the priors compared"), Picture.of(compared, alt)]
@@ -121,20 +140,43 @@ def _prior_section(
 ) -> list[Block]:
     blocks: list[Block] = [Heading(prior_title(model, prior))]
     some_coincide = len(figures.distinct_estimators(rows)) < rows["estimator"].nunique()
-    about = "Lines are exact, and points are estimates."
+    about = "Lines join exact values, and points are estimates."
     if some_coincide:
         about += " An estimator that is not drawn equals the posterior mean."
-    blocks.append(Text(about))
+    blocks.append(Text(about + _what_is_left_out(rows)))
     if rows["strength"].notna().any():
         alt = "Shrinkage λ = m / (m + n): the posterior mean's weight on the prior mean."
-        blocks.append(Picture.of(figures.plot_shrinkage(result, model=model, prior=prior), alt))
+        if rows[["n", "strength"]].nunique().max() > figures.MOST_SHRINKAGE_LINES:
+            alt += (
+                f" A panel has at most {figures.MOST_SHRINKAGE_LINES} lines, from across the grid."
+            )
+        figure = figures.plot_shrinkage(result, model=model, prior=prior)
+        blocks += [Heading("Shrinkage", 3), Picture.of(figure, alt)]
     has_own_intervals = rows.loc[rows["measure"] == "coverage", "estimator"].nunique() > 1
     meanings = _MEANINGS | _OF_SEVERAL_INTERVALS if has_own_intervals else _MEANINGS
     for measure, meaning in meanings.items():
         figure = figures.plot_measure(result, measure, model=model, prior=prior)
         alt = f"{meaning.format(prob=prob)}. Each panel's title says what it holds fixed."
-        blocks.append(Picture.of(figure, alt))
+        if measure == "coverage" and family_named(model).likelihood_type.step:
+            alt += _ABOUT_JUMPS
+            if (rows["method"] == "mcmc").any():
+                alt += _ABOUT_MCMC_ENDS
+        heading = _HEADINGS.get(measure, measure.capitalize())
+        blocks += [Heading(heading, 3), Picture.of(figure, alt)]
     return blocks
+
+
+def _what_is_left_out(rows: pd.DataFrame) -> str:
+    """Of one prior's cells, by the panels of each measure."""
+    sizes, strengths, thetas = rows[["n", "strength", "theta"]].nunique()
+    limits = []
+    if sizes > 1 and strengths > 1:
+        limits.append(f"{sizes + strengths - 1:,} of the {sizes * strengths:,} pairs of n and m")
+    if max(sizes, strengths) > 1 and thetas > figures.MOST_THETAS:
+        limits.append(f"{figures.MOST_THETAS} of the {thetas:,} fixed values of θ")
+    if max(sizes, strengths, thetas) > figures.MOST_POINTS and rows["method"].nunique() > 1:
+        limits.append(f"at most {figures.MOST_POINTS} points on a line")
+    return f" The panels show {' and '.join(limits)}; summary.csv has them all." if limits else ""
 
 
 def _hardest_cells(result: xr.DataTree) -> pd.DataFrame:
@@ -147,6 +189,8 @@ def _hardest_cells(result: xr.DataTree) -> pd.DataFrame:
 
 
 def _mcmc_section(result: xr.DataTree, prob: float) -> list[Block]:
+    hardest = _hardest_cells(result)
+    counted = some_of(len(hardest), result["diagnostics"].sizes["cell"], "cells", "diagnostics.csv")
     return [
         Heading("MCMC against the exact posterior"),
         Picture.of(
@@ -154,7 +198,7 @@ def _mcmc_section(result: xr.DataTree, prob: float) -> list[Block]:
             "MCMC draws from a kept fit under its exact density, for a middle cell and the "
             "worst-mixing one.",
         ),
-        Text("The cells that were hardest to sample. diagnostics.csv has them all."),
-        Table.of(_hardest_cells(result)),
+        Text(f"The cells that were hardest to sample.{counted}"),
+        Table.of(hardest),
         *chains_section(result, prob),
     ]

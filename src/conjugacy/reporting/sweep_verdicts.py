@@ -57,7 +57,7 @@ class SimulationVerdict(NamedTuple):
 def judge_simulation(summary: xr.Dataset, replications: int) -> SimulationVerdict:
     figures = summary.sel(measure=["bias", "variance", "mse"])
     gap = abs(figures["simulated"] - figures["exact"])
-    rounding = _rounding(figures)
+    rounding = _rounding(figures["exact"])
     random = np.isfinite(gap) & (figures["simulated_mcse"] > rounding)
     within_two = random & (gap < 2 * figures["simulated_mcse"])
 
@@ -87,12 +87,19 @@ def _by_measure(**parts: xr.DataArray) -> xr.DataArray:
     return xr.Dataset(parts).to_dataarray("measure")
 
 
-def _rounding(figures: xr.Dataset) -> xr.DataArray:
+def _rounding(exact: xr.DataArray) -> xr.DataArray:
     """How far rounding can move each figure. That is all its error where the data cannot vary."""
-    size = figures["exact"].sel(measure="mse", drop=True) ** 0.5
-    of_error = ROUNDING * size + _THETA_ROUNDING * abs(figures["theta"].fillna(0))
+    size = exact.sel(measure="mse", drop=True) ** 0.5
+    of_error = ROUNDING * size + _THETA_ROUNDING * abs(exact["theta"].fillna(0))
     of_square = of_error * (2 * size + of_error)
     return _by_measure(bias=of_error, variance=of_square, mse=of_square) + np.finfo(float).tiny
+
+
+def without_rounding(exact: xr.DataArray) -> xr.DataArray:
+    """With 0 for a bias that is only rounding, as at a θ that equals the prior mean."""
+    rounding = _rounding(exact).sel(measure="bias", drop=True)
+    is_rounding = (exact["measure"] == "bias") & (abs(exact) < rounding) & np.isfinite(rounding)
+    return exact.where(~is_rounding, 0)
 
 
 def _cautious_mcse(figures: xr.Dataset, replications: int) -> xr.DataArray:

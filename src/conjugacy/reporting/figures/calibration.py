@@ -15,7 +15,7 @@ from conjugacy.reporting.numbers import percent
 from conjugacy.user_models.layout import LOG_LIKELIHOOD
 from conjugacy_models.checks import Array
 
-_MOST_PANELS = 12
+MOST_PANELS = 12
 _BAND_COLOUR = "#dfe5ea"
 
 
@@ -62,9 +62,9 @@ def _panels(summary: xr.Dataset) -> list[tuple[str, Array]]:
     tested = np.flatnonzero(summary["verdict"].values != CONSTANT)
     panels = []
     alone = tested
-    if not 0 < tested.size <= _MOST_PANELS:
+    if not 0 < tested.size <= MOST_PANELS:
         panels.append((f"all {tested.size:,} together", tested))
-        alone = np.array([row for row in worst_first(summary, _MOST_PANELS - 1) if row in tested])
+        alone = np.array([row for row in worst_first(summary, MOST_PANELS - 1) if row in tested])
     titles = plain_names((labels[row] for row in alone), width=24)
     titles[LOG_LIKELIHOOD] = "joint log likelihood"
     return [*panels, *((titles[labels[row]], np.array([row])) for row in alone)]

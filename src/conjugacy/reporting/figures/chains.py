@@ -20,8 +20,8 @@ from conjugacy.storage.results import kind_of
 from conjugacy_models.checks import Array
 
 
-def shown_draws(result: xr.DataTree, most: int = 4) -> dict[str, Array]:
-    """Draws of shape (chain, draw), by a name for the fit."""
+def shown_draws(result: xr.DataTree, most: int | None = 4) -> dict[str, Array]:
+    """Draws of shape (chain, draw), by a name for the fit. `most` limits a fit's unknowns."""
     require_kind(result, "sweep", "fit")
     if "posterior" not in result:
         raise ValueError("this result has no MCMC draws: it was run with exact_only")

@@ -15,6 +15,7 @@ from conjugacy.reporting.figures.kinds import require_kind
 from conjugacy.reporting.figures.panels import MOST_LOOKS, Layer, Level, Line, Panel, Points, panels
 from conjugacy.reporting.figures.style import spaced
 from conjugacy.reporting.numbers import labels
+from conjugacy.reporting.sweep_verdicts import without_rounding
 from conjugacy.storage.results import settings_of, summary_table
 from conjugacy_models import checks
 
@@ -25,6 +26,10 @@ MEASURE_NAMES = {
     "coverage": "coverage",
     "width": "interval width",
 }
+MOST_THETAS = 3
+MOST_POINTS = 12
+MOST_SHRINKAGE_LINES = 4
+
 _AXIS_NAMES = {"n": "sample size n", "strength": "prior strength m", "theta": "true θ"}
 _SYMBOLS = {"theta": "θ", "n": "n", "strength": "m"}
 # Where an axis is held while another varies, from its least value (0) to its greatest (1).
@@ -195,7 +200,7 @@ def plot_priors(
     """
     require_kind(result, "sweep")
     names = CellNames(result)
-    rows = _chosen(summary_table(result), model, priors)
+    rows = _chosen(result, model, priors)
     rows = rows.query("protocol == 'fixed' and estimator == 'posterior_mean'")
     rows = _at_greatest_strength(rows, names)
     settings = settings_of(result)
@@ -243,7 +248,7 @@ def layers(rows: pd.DataFrame, x: str, by: str) -> list[Layer]:
         if method == "exact":
             drawn.append(Line(name, part[x], part["value"]))
         else:  # a long row of points would hide the lines
-            some = part[part[x].isin(spaced(part[x], 12))]
+            some = part[part[x].isin(spaced(part[x], MOST_POINTS))]
             drawn.append(Points(name, some[x], some["value"], some["mcse"], method))
     return drawn
 
@@ -263,7 +268,10 @@ def distinct_estimators(rows: pd.DataFrame) -> list[str]:
     return [name for name in rows["estimator"].unique() if name not in repeated]
 
 
-def _chosen(rows: pd.DataFrame, model: str | None, priors: Iterable[str] | None) -> pd.DataFrame:
+def _chosen(result: xr.DataTree, model: str | None, priors: Iterable[str] | None) -> pd.DataFrame:
+    tidied = result.copy()  # or a panel of zeros would be scaled to their rounding
+    tidied["summary/exact"] = without_rounding(result["summary"].to_dataset()["exact"])
+    rows = summary_table(tidied)
     if model is not None:
         rows = rows[rows["model"] == checks.choice("model", model, rows["model"].unique().tolist())]
     if priors is not None:
@@ -278,7 +286,7 @@ def _chosen(rows: pd.DataFrame, model: str | None, priors: Iterable[str] | None)
 
 
 def _priors(result: xr.DataTree, model: str | None, prior: str | None) -> list[_Prior]:
-    rows = _chosen(summary_table(result), model, None if prior is None else [prior])
+    rows = _chosen(result, model, None if prior is None else [prior])
     several = len(settings_of(result)["models"]) > 1
     return [
         _Prior(prior_title(*name) if several else "", own)
@@ -357,7 +365,7 @@ def _overview(result: xr.DataTree, rows: pd.DataFrame, measure: str) -> list[lis
     drawn_title = "θ from the truth" if settings["truth"] else "θ from the prior"
     cases = {
         _equation(names, "theta", theta): rows["theta"] == theta
-        for theta in spaced(rows["theta"].dropna(), 3)
+        for theta in spaced(rows["theta"].dropna(), MOST_THETAS)
     }
     cases[drawn_title] = ~is_fixed
 
@@ -388,7 +396,7 @@ def _overview(result: xr.DataTree, rows: pd.DataFrame, measure: str) -> list[lis
 
 def _shrinkage_panel(rows: pd.DataFrame, x: str, heading: str) -> Panel:
     by = "strength" if x == "n" else "n"
-    some = rows[rows[by].isin(spaced(rows[by], 4))]
+    some = rows[rows[by].isin(spaced(rows[by], MOST_SHRINKAGE_LINES))]
     lines = layers(some.sort_values(by), x, by)
     return Panel(
         "", _AXIS_NAMES[x], "shrinkage λ", lines, log="x", ylim=(-0.02, 1.02), heading=heading

@@ -7,21 +7,22 @@ function startExplorer({priors, sizes}, estimators, measures) {
   const control = name => root.querySelector(`[name=${name}]`);
   const decode = text => new Float64Array(Uint8Array.from(atob(text), c => c.charCodeAt(0)).buffer);
   const values = priors.map(prior => decode(prior.values));
-  let labels;
 
   // A slider moves over places in a list, and shows and speaks the value at its place.
+  function fitSliders(prior) {
+    const labels = {n: sizes.map(String), strength: prior.strengths, theta: prior.theta_labels};
+    for (const [name, own] of Object.entries(labels)) {
+      const slider = control(name);
+      slider.max = own.length - 1;
+      slider.disabled = own.length === 1;
+      slider.setAttribute("aria-valuetext", own[slider.value]);
+      slider.previousElementSibling.textContent = own[slider.value];
+    }
+  }
+
   function choosePrior() {
     const prior = priors[control("prior").selectedIndex];
-    const isFirst = labels === undefined;
-    labels = {n: sizes.map(String), strength: prior.strengths, theta: prior.theta_labels};
-    for (const [name, own] of Object.entries(labels)) {
-      control(name).max = own.length - 1;
-      control(name).disabled = own.length === 1;
-    }
-    if (isFirst) {
-      control("n").value = Math.floor((sizes.length - 1) / 2);
-      control("strength").value = Math.floor(prior.strengths.length / 2);
-    }
+    fitSliders(prior);
     control("theta").value = prior.start;
     show();
   }
@@ -29,12 +30,8 @@ function startExplorer({priors, sizes}, estimators, measures) {
   function show() {
     const place = control("prior").selectedIndex;
     const prior = priors[place];
+    fitSliders(prior);
     const [n, strength, theta] = ["n", "strength", "theta"].map(name => +control(name).value);
-    for (const [name, own] of Object.entries(labels)) {
-      const label = own[control(name).value];
-      control(name).setAttribute("aria-valuetext", label);
-      control(name).previousElementSibling.textContent = label;
-    }
     root.querySelector(".prior-name").textContent = prior.names[strength];
 
     const alongTheta = {x: prior.thetas};
@@ -66,8 +63,17 @@ function startExplorer({priors, sizes}, estimators, measures) {
     Bokeh.documents.length ? show() : setTimeout(showOnceBokehHasLoaded, 20);
   }
 
+  // Bokeh does not draw again for paper, so the style sheet scales what it drew on the screen.
+  function noteDrawnWidths() {
+    for (const plot of root.querySelectorAll(".plots > div")) {
+      plot.style.setProperty("--drawn-width", plot.offsetWidth);
+    }
+  }
+
   control("prior").addEventListener("change", choosePrior);
   root.querySelectorAll("input").forEach(slider => slider.addEventListener("input", show));
-  choosePrior();
-  showOnceBokehHasLoaded();
+  addEventListener("beforeprint", noteDrawnWidths);
+  // After Back, the browser restores the controls with no event of theirs, and before this one.
+  // Until then the sliders have room for any prior, so that no restored place is cut short.
+  addEventListener("pageshow", showOnceBokehHasLoaded);
 }

@@ -121,7 +121,7 @@ def check_drawn_theta(study, name, model, truth, case):
     statement = f"{name}: the exact risk and coverage hold with θ drawn from {truth.prior_name}."
     study.claim(statement, exact["value"], simulated)
 
-    title = f"{case}: θ centred on {truth.prior.mean():.3g}"
+    title = f"{case}, {truth.prior.mean():.3g}"
     panels = []
     for measure, label in MEASURE_NAMES.items():
         layers = plots.layers(rows[rows["measure"] == measure], "strength", "estimator")

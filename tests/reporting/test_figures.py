@@ -137,3 +137,12 @@ def test_a_sweeps_page_counts_what_it_does_not_draw(monkeypatch):
     html = report(result).html()
     assert "These are 6 of 36 cells" in html
     assert "4 of the 6 pairs of n and m and 3 of the 5 fixed values of θ" in html
+
+
+@pytest.mark.parametrize("thetas", [[0.1, 0.3, 0.6], [0.001, 0.002], [0.97]])
+def test_the_explorers_rate_runs_from_zero_to_one(thetas):
+    model = BetaBernoulli.from_strength(thetas[0], 10)
+    points = np.unique(sweep(model, n=5, theta=thetas, replications=0)["curves"]["theta"])
+    assert {0, 1, *thetas} <= set(points)
+    assert np.diff(points).max() < 0.021
+    assert np.diff(points).min() > 1e-6

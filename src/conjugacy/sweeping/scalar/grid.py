@@ -291,12 +291,18 @@ def _curve_thetas(model: Model, thetas: list[float]) -> tuple[float, ...]:
     domain = model.likelihood.domain
     first = max(low - margin, domain.lower)
     last = min(high + margin, domain.upper)
+    steps = np.clip(_round_points(first, last), domain.lower, domain.upper)
+    if np.isfinite(domain.upper - domain.lower):  # a rate also takes all of 0 to 1
+        steps = np.r_[steps, _round_points(domain.lower, domain.upper)]
+    is_apart = np.abs(steps[:, None] - thetas).min(axis=1) > 1e-6 * (last - first) / _CURVE_STEPS
+    return tuple(np.unique(np.r_[steps[is_apart] + 0.0, thetas]).tolist())
+
+
+def _round_points(first: float, last: float) -> Array:
     step = _round_step((last - first) / _CURVE_STEPS)
     multiples = np.arange(np.ceil(first / step - 1e-9), np.floor(last / step + 1e-9) + 1)
     decimals = 1 - int(np.floor(np.log10(step)))
-    steps = np.clip(np.round(multiples * step, decimals), domain.lower, domain.upper)
-    is_apart = np.abs(steps[:, None] - thetas).min(axis=1) > 1e-6 * step
-    return tuple(np.unique(np.r_[steps[is_apart] + 0.0, thetas]).tolist())
+    return np.round(multiples * step, decimals)
 
 
 def _round_step(at_least: float) -> float:

@@ -146,9 +146,10 @@ def test_discrete_unknowns_go_to_pymc_and_fits_are_independent(caplog):
         pm.Normal("y", 2 * pm.Bernoulli("on", 0.3), observed=0.0)
 
     y = np.array([0.5, 2.0])
-    problem = Fitting(UserModel(built(switch))).problem({"y": y})
+    fitting = Fitting(UserModel(built(switch)))
+    problem = fitting.problem({"y": y})
     with caplog.at_level(logging.WARNING, "conjugacy"):
-        mcmc = choose_sampler(problem, Mcmc.checked(tune=20, draws=20), fits=1000)
+        mcmc = choose_sampler(fitting, problem, Mcmc.checked(tune=20, draws=20), fits=1000)
     assert "on is discrete" in caplog.text
     assert "for 1,000 fits" in caplog.text
     run = Run(chains=1, tune=20, draws=1500)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -21,16 +20,17 @@ from conjugacy.storage.work import SavedWork
 if TYPE_CHECKING:
     import pymc as pm
 
-type PymcModel = pm.Model | Callable[[], pm.Model]
-type SimulateFunction = Callable[
-    [np.random.Generator], tuple[Mapping[str, ArrayLike], Mapping[str, ArrayLike]]
-]
+type PymcModel = pm.Model | Callable[..., pm.Model]
+type SimulateFunction = Callable[..., tuple[Mapping[str, ArrayLike], Mapping[str, ArrayLike]]]
 
 
 @arguments.explains_wrong_calls
 def calibrate(
     model: PymcModel,
     *,
+    n: int | None = None,
+    strength: float | None = None,
+    grid: Mapping[str, object] | None = None,
     replications: int = defaults.CALIBRATION_REPLICATIONS,
     protocol: Literal["prior", "posterior"] = "prior",
     truth: PymcModel | None = None,
@@ -54,7 +54,11 @@ def calibrate(
     Parameters
     ----------
     model : pymc.Model or function
-        The model, or a function of no arguments that returns it. It is not altered.
+        The model, or a function that returns it. It is not altered.
+    n, strength : number, optional
+        Passed by name to those of the functions `model`, `truth` and `simulate` that take them.
+    grid : dict, optional
+        Their other arguments, as in `sweep`, but with one value each: `{"scale": 5}`.
     replications : int
         The number of data sets to simulate and fit. A pass needs at least 100.
     protocol : {"prior", "posterior"}
@@ -64,7 +68,7 @@ def calibrate(
         Another model, with the same variable names, that generates the true values and the data.
     simulate : function, optional
         `simulate(rng)` returns one replication as two dicts: the true value of every free
-        variable, and the data by observed variable.
+        variable, and the data by observed variable or pm.Data.
     quantities : str or list of str, optional
         The free variables or Deterministics to test. By default they are all the free variables.
     sampler : str or function
@@ -105,6 +109,9 @@ def calibrate(
     arguments.require_function("progress", progress)
     plan = Plan.checked(
         model,
+        n=n,
+        strength=strength,
+        grid=grid,
         replications=replications,
         protocol=protocol,
         truth=truth,

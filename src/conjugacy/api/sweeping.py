@@ -92,7 +92,7 @@ def sweep(
         The model that generates the data, if it differs from the one that is assumed.
     simulate : function, optional
         For a PyMC model, `simulate(rng, **cell)` returns one replication as two dicts: the true
-        values, and the data by observed variable.
+        values, and the data by observed variable or pm.Data.
     quantities : str or list of str, optional
         A PyMC model's free variables or Deterministics to study. By default all the free ones.
     estimators : dict of function, optional

@@ -1,15 +1,19 @@
 """What to calibrate, checked before any work is done."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from conjugacy import user_models
 from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.problem import Problem
 from conjugacy.storage.folder import digest
 from conjugacy.user_models.builders import ModelBuilder
+from conjugacy.user_models.functions import UserFunction
 from conjugacy.user_models.layout import LOG_LIKELIHOOD, Layout
 from conjugacy_models import checks
+from conjugacy_models.checks import Array
 from conjugacy_models.options import option, option_list
 
 if TYPE_CHECKING:
@@ -20,6 +24,7 @@ PROTOCOLS = ("prior", "posterior")
 MAX_REPLICATIONS = 10**6
 MAX_RANKS = 2 * 10**7
 
+_DIMS = ("chain", "draw")  # of the ranks
 _SLOW_FITS_A_TASK = 32  # so that an interruption loses little
 
 
@@ -33,6 +38,8 @@ class Plan:
     seed: int
     names: dict[str, str]
     """Of the model, and of anything else that the true values come from."""
+    arguments: Mapping[str, object]
+    """What their functions were given."""
     key: str
     """A digest of all that a replication's ranks depend on."""
 
@@ -41,6 +48,9 @@ class Plan:
         cls,
         model: object,
         *,
+        n: object,
+        strength: object,
+        grid: object,
         replications: int,
         protocol: str,
         truth: object,
@@ -54,8 +64,18 @@ class Plan:
         seed = checks.seed(seed)
         if truth is not None and simulate is not None:
             raise ValueError(f"{option_list(['truth', 'simulate'])} both make the data: give one")
+        from conjugacy.sweeping.general.axes import only_point
+        from conjugacy.user_models import sources
+
         builder = ModelBuilder.of("model", model)
-        user = builder.build({})
+        functions = [builder.function]
+        if truth is not None:
+            other_builder = ModelBuilder.of("truth", truth)
+            functions.append(other_builder.function)
+        if simulate is not None:
+            functions.append(UserFunction.of(option("simulate"), simulate, by_position=1))
+        point = only_point(n, strength, grid, functions)
+        user = builder.build(point.arguments)
         if not user.observed:
             raise ValueError("the model has no observed variable, so it has no data to simulate")
         layout = user.layout(quantities)
@@ -66,23 +86,23 @@ class Plan:
                 f"{option('quantities')}"
             )
 
-        from conjugacy.user_models import sources
-
+        layout.require_free(_DIMS)
         names = {"model": builder.name}
         code = [mcmc.sampler.fingerprint()]
         source: Source
         if simulate is not None:
-            source = sources.FromFunction(user, layout.names, simulate)
+            source = sources.FromFunction(user, layout.names, simulate, point.arguments)
             names["simulate"] = source.function.name
             code.append(source.function.fingerprint)
         elif truth is not None:
-            other_builder = ModelBuilder.of("truth", truth)
-            other = other_builder.build({})
-            shared = sources.shared_quantities(user, layout.names, other)
-            source = sources.FromAnotherModel(user, layout.names, _own(other, shared, protocol))
+            other = other_builder.build(point.arguments)
+            source_of = partial(_own, protocol=protocol)
+            source = sources.FromAnotherModel(user, layout.names, other, source_of)
             names["truth"] = other_builder.name
         else:
             source = _own(user, layout.names, protocol)
+        if point.labels:
+            code.append(digest(point.labels))
         fitting = user_models.Fitting(
             user, layout.names, log_likelihood=True, with_real_data=protocol == "posterior"
         )
@@ -95,7 +115,10 @@ class Plan:
             mcmc.describe(),
             seed,
         )
-        return cls(fitting, source, protocol, replications, mcmc, seed, names, key)
+        return cls(fitting, source, protocol, replications, mcmc, seed, names, point.labels, key)
+
+    def problem(self, data: Mapping[str, Array]) -> Problem:
+        return self.fitting.problem(data, self.source.is_models_own)
 
     @cached_property
     def ranked(self) -> Layout:
@@ -119,9 +142,7 @@ class Plan:
 
     def replications_a_task(self, mcmc: Mcmc) -> int:
         """It does not depend on the cores, and so neither do the results."""
-        from conjugacy.user_models import sources
-
-        affordable = sources.most_at_once(self.fitting.user)
+        affordable = self.fitting.user.replications_at_once
         return affordable if mcmc.sampler.entry.threads else min(affordable, _SLOW_FITS_A_TASK)
 
 

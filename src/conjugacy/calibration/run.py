@@ -26,7 +26,8 @@ def run_calibration(
     saved: SavedWork | None = None,
     progress: Progress | None = None,
 ) -> xr.DataTree:
-    mcmc = user_models.choose_sampler(plan.fitting.problem(), plan.mcmc, fits=plan.replications)
+    trial = plan.problem(plan.source.trial(2, np.random.default_rng(0)).data)
+    mcmc = user_models.choose_sampler(plan.fitting, trial, plan.mcmc, fits=plan.replications)
     size = plan.replications_a_task(mcmc)
     tasks = [
         RanksTask(plan, mcmc, start, min(start + size, plan.replications))
@@ -43,6 +44,7 @@ def run_calibration(
     found = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in [*pieces[0]]}
     settings = {
         **plan.names,
+        **({"arguments": plan.arguments} if plan.arguments else {}),
         "protocol": plan.protocol,
         "quantities": plan.fitting.quantities.names,
         "replications": plan.replications,

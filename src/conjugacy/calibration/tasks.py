@@ -50,7 +50,7 @@ class RanksTask:
             series = np.moveaxis(draws, -1, 1)[:, columns]
             return count_draws(truth[index], series.reshape(len(index), len(columns), -1))
 
-        problem = plan.fitting.problem(drawn.data)
+        problem = plan.problem(drawn.data)
         fits = fit_all(problem, self.mcmc, self._stream(_SAMPLING), keep=0, reduce=count)
         draws_a_fit = self.mcmc.chains * self.mcmc.draws
         ranks = rank(fits.reduced, draws_a_fit, fits.verdict.min_ess, self._stream(_BREAKING_TIES))

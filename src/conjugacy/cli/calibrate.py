@@ -3,7 +3,7 @@
 import argparse
 
 from conjugacy import defaults
-from conjugacy.cli import flags, workers
+from conjugacy.cli import flags, sweep_model, workers
 
 SUMMARY = "test a PyMC model and a sampler by simulation-based calibration"
 
@@ -14,6 +14,11 @@ _MOST_ROWS_SHOWN = 12
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model", metavar="MODULE:NAME", help="a PyMC model, or a function that returns one"
+    )
+    flags.add_count(parser, "n", "for a function that takes n")
+    flags.add_number(parser, "strength", "for a function that takes strength")
+    parser.add_argument(
+        "--grid", action="append", metavar="NAME=X", help="another argument of the function"
     )
     flags.add_count(
         parser, "replications", f"simulated data sets (default {defaults.CALIBRATION_REPLICATIONS})"
@@ -47,6 +52,8 @@ def run(options: flags.Options) -> int:
 
     for role, path in flags.take(options, _IMPORTED).items():
         options[role] = import_named(role, path)
+    if "grid" in options:
+        options["grid"] = sweep_model.assignments("grid", options["grid"])
     with workers.take_executor(options) as executor, terminal.progress_bar() as progress:
         result = calibrate(executor=executor, progress=progress, **options)
     terminal.show(quantity_table(result, _MOST_ROWS_SHOWN))

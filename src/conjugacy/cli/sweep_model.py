@@ -66,14 +66,14 @@ def make_arguments(options: flags.Options) -> None:
     if "estimators" in options:
         options["estimators"] = _estimators(options["estimators"])
     if "grid" in options:
-        options["grid"] = _assignments("grid", options["grid"])
+        options["grid"] = assignments("grid", options["grid"])
     if "null" in options:
         options["null"] = _nulls(options["null"])
     if "theta" in options:
-        options["theta"] = _cases(_assignments("theta", options["theta"]), options)
+        options["theta"] = _cases(assignments("theta", options["theta"]), options)
 
 
-def _assignments(flag_name: str, texts: Iterable[str]) -> dict[str, list[object]]:
+def assignments(flag_name: str, texts: Iterable[str]) -> dict[str, list[object]]:
     """From texts such as "scale=0.5,5". A repeat of a name adds to its values."""
     assigned: dict[str, list[object]] = {}
     for text in texts:
@@ -107,7 +107,7 @@ def _value(text: str) -> object:
 
 
 def _nulls(texts: Iterable[str]) -> dict[str, object]:
-    nulls = _assignments("null", texts)
+    nulls = assignments("null", texts)
     for name, values in nulls.items():
         if len(values) > 1:
             raise ValueError(

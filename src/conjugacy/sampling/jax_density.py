@@ -86,6 +86,18 @@ def jax_density(problem: Problem) -> JaxDensity:
         raise NotJaxError(str(error).partition("\n")[0]) from error
 
 
+@once_per_structure
+def density_and_values(problem: Problem) -> Callable[..., tuple[Array, Array]]:
+    """Of one position and one row of inputs, by the functions that the samplers are given."""
+    density = jax_density(problem)
+
+    def at(position: Array, row: Mapping[str, ArrayLike]) -> tuple[Array, Array]:
+        terms = density.prepare(row)
+        return density.log_density(position, terms), density.constrain(position, terms)
+
+    return jax.jit(at, compiler_options={"xla_backend_optimization_level": 0})
+
+
 def _origin(model: pm.Model, problem: Problem) -> list[np.ndarray]:
     """For each unknown. A family's prior changes from fit to fit, so it starts from zero."""
     shapes = [value.type.shape for value in model.value_vars]

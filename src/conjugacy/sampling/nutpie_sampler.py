@@ -29,6 +29,8 @@ def _compile(problem: Problem) -> _Compiled:
 
 def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     compiled = _compile(problem)
+    # It knows nothing of an input that neither the density nor a wanted variable uses.
+    used = {variable.name for variable in compiled.code.shared_var_keys}
     fits: list[tuple[Array, Array | None]] = []
     for row in problem.rows():
         # `with_data` reaches only the density. Starting points are computed from the PyMC model.
@@ -36,7 +38,7 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
             set_inputs(compiled.model, row)
         try:
             trace = nutpie.sample(
-                compiled.code.with_data(**row),
+                compiled.code.with_data(**{name: row[name] for name in row if name in used}),
                 chains=run.chains,
                 tune=run.tune,
                 draws=run.draws,

@@ -32,6 +32,8 @@ class Entry(NamedTuple):
     threads: bool = False
     """Whether several threads can run it at once, and gain by it."""
     needs_jax: bool = False
+    takes_target: bool = False
+    """Whether it calls a target's density, which is JAX's wherever JAX can run the model."""
 
 
 SAMPLERS = {
@@ -46,7 +48,7 @@ SAMPLERS = {
     "pymc-demetropolisz": Entry("pymc_samplers", "de_metropolis_z"),
     "pymc-smc": Entry("pymc_samplers", "smc"),
     "pymc-advi": Entry("pymc_samplers", "advi"),
-    "emcee": Entry("emcee_sampler", "sample", extra="emcee"),
+    "emcee": Entry("emcee_sampler", "sample", extra="emcee", takes_target=True),
 }
 
 _UNLISTED = {
@@ -91,7 +93,9 @@ class Sampler:
 
     @property
     def entry(self) -> Entry:
-        return Entry("", "") if self.function else (SAMPLERS | _UNLISTED)[self.name]
+        if self.function:
+            return Entry("", "", takes_target=True)
+        return (SAMPLERS | _UNLISTED)[self.name]
 
     def fingerprint(self) -> str:
         """Changes when a user's function, its bound values or its file are edited."""

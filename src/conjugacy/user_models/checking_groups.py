@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from conjugacy.sampling.checking_groups import MOST_POINTWISE
-from conjugacy.user_models.evaluation import log_densities
+from conjugacy.user_models.evaluation import log_densities, repeated
 from conjugacy.user_models.layout import Layout, Variable
 from conjugacy.user_models.model import UserModel
 from conjugacy.user_models.simulation import Simulator
@@ -15,21 +15,16 @@ from conjugacy_models.checks import Array
 
 
 def checking_groups(
-    user: UserModel, posterior: xr.Dataset, rng: np.random.Generator
+    user: UserModel, posterior: xr.Dataset, quantities: Layout, rng: np.random.Generator
 ) -> dict[str, xr.Dataset]:
     """Each group that the model allows. One that cannot be simulated can still be fitted."""
-    if not set(user.free) <= set(posterior):
-        return {}
     chains = posterior.sizes["chain"]
     draws = posterior.sizes["draw"]
     free = {name: np.concatenate(posterior[name].to_numpy()) for name in user.free}
-    observed = {
-        name: np.broadcast_to(values, (chains * draws, *values.shape))
-        for name, values in user.observed.items()
-    }
+    observed = repeated(user.observed, chains * draws)
     groups = {}
     if observed:
-        own = {name: values[None] for name, values in user.observed.items()}
+        own = repeated(user.observed, 1)
         groups["observed_data"] = _dataset(user, own, 1).isel(chain=0, draw=0, drop=True)
     is_pointwise = 0 < sum(values.size for values in observed.values()) <= MOST_POINTWISE
 
@@ -46,8 +41,9 @@ def checking_groups(
             predicted = Simulator(user, given_free=True).draw_given(free, rng)
             groups["posterior_predictive"] = _dataset(user, predicted.data, chains)
         with suppress(ValueError):
-            prior = Simulator(user, [str(name) for name in posterior]).draw(draws, rng)
-            groups["prior"] = _dataset(user, prior.values, 1)
+            prior = Simulator(user, quantities.names).draw(draws, rng)
+            wanted = {name: prior.values[name] for name in quantities.names}
+            groups["prior"] = _dataset(user, wanted, 1)
             groups["prior_predictive"] = _dataset(user, prior.data, 1)
     return groups
 

@@ -10,19 +10,29 @@ from conjugacy.sampling.convergence import Mcmc
 from conjugacy.sampling.imports import load_jax
 from conjugacy.sampling.problem import Problem, Run
 from conjugacy.sampling.registry import PYMC_DEFAULT
+from conjugacy.user_models.density_check import require_same_as_pymc
+from conjugacy.user_models.fitting import Fitting
 
 
-def choose_sampler(problem: Problem, mcmc: Mcmc, fits: int) -> Mcmc:
-    """If it has to change, say so with the time that `fits` fits will take, judging by one."""
-    if not mcmc.sampler.entry.needs_jax:
-        return mcmc
-    load_jax()
-    from conjugacy.sampling.jax_density import why_not_jax
+def choose_sampler(fitting: Fitting, problem: Problem, mcmc: Mcmc, fits: int | None) -> Mcmc:
+    """What that sampler would be given is first held against PyMC's own model.
 
-    reason = why_not_jax(problem)
-    if reason is None:
+    If the sampler has to change, say so with the time that `fits` fits will take, judging by one.
+    """
+    entry = mcmc.sampler.entry
+    reason = None
+    tries_jax = entry.needs_jax or entry.takes_target
+    if tries_jax:
+        load_jax()
+        from conjugacy.sampling.jax_density import why_not_jax
+
+        reason = why_not_jax(problem)
+    require_same_as_pymc(fitting, problem, in_jax=tries_jax and reason is None)
+    if reason is None or not entry.needs_jax:
         return mcmc
     chosen = replace(mcmc, sampler=PYMC_DEFAULT)
+    if fits is None:
+        return chosen
     seconds = fits * _seconds_a_fit(problem, chosen)
     logging.getLogger("conjugacy").warning(
         "JAX cannot run this model (%s), so PyMC's own samplers will fit it: expect about %s for "

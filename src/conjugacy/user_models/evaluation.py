@@ -5,16 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.graph.basic import Variable
-from pytensor.graph.rewriting.basic import in2out
-from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 
 from conjugacy.sampling.compiled import using_pytensor
-from conjugacy.user_models.array_ops import RaggedError, Varying
-from conjugacy.user_models.graphs import plain_densities
-from conjugacy.user_models.interpreter import Evaluation
+from conjugacy.user_models import freezing
+from conjugacy.user_models.array_ops import RaggedError, Value, Varying
+from conjugacy.user_models.graphs import plain_densities, unchecked
+from conjugacy.user_models.interpreter import Evaluation, stabilised
 from conjugacy.user_models.layout import LOG_LIKELIHOOD
 from conjugacy.user_models.model import UserModel
 from conjugacy_models.checks import Array
@@ -34,6 +32,11 @@ class VariableError(ValueError):
         return f"{self.name!r} cannot be computed: {self.cause}"
 
 
+def repeated(values: Mapping[str, Array], count: int) -> dict[str, Array]:
+    """The same in every replication, which `run` sees, and so computes with them once."""
+    return {name: np.broadcast_to(own, (count, *np.shape(own))) for name, own in values.items()}
+
+
 def run(
     outputs: Mapping[str, Variable],
     given: Mapping[Variable, Array],
@@ -45,6 +48,9 @@ def run(
         math.prod(length or 1 for length in getattr(variable.type, "shape", ()))
         for variable in ancestors(outputs.values())
     )
+    graph = stabilised(tuple(given), tuple(outputs.values()))
+    outputs = dict(zip(outputs, graph.outputs, strict=True))
+    given = dict(zip(graph.inputs, given.values(), strict=True))
     try:
         return _in_pieces(outputs, given, count, rng, max(1, _VALUES_AT_ONCE // widest))
     except RaggedError:
@@ -61,7 +67,7 @@ def _in_pieces(
     pieces: dict[str, list[Array]] = {name: [] for name in outputs}
     for start in range(0, count, at_once):
         stop = min(start + at_once, count)
-        own = {variable: Varying(rows[start:stop]) for variable, rows in given.items()}
+        own = {variable: _as_value(rows[start:stop]) for variable, rows in given.items()}
         evaluation = Evaluation(stop - start, rng, own)
         for name, variable in outputs.items():
             try:
@@ -71,6 +77,10 @@ def _in_pieces(
             except Exception as error:  # NumPy, SciPy and the user's code can raise anything
                 raise VariableError(name, error) from error
     return {name: np.concatenate(parts) for name, parts in pieces.items()}
+
+
+def _as_value(rows: Array) -> Value:
+    return rows[0, ...] if rows.strides[0] == 0 else Varying(rows)
 
 
 def evaluate(
@@ -95,26 +105,20 @@ def evaluate(
 def log_densities(
     user: UserModel, names: tuple[str, ...], known: Mapping[str, Array]
 ) -> dict[str, Array]:
-    """Each of these random variables' own log density, given the values of all of them."""
-    inputs, densities = _density_graphs(user, names)
-    given = {inputs[name]: rows for name, rows in known.items() if name in inputs}
-    given |= {user.pymc[name]: rows for name, rows in known.items() if name not in inputs}
+    """These variables' own log densities, given them, their parents, and any new pm.Data."""
+    data = tuple(name for name in known if name in user.data_names)
+    inputs, densities = _density_graphs(user, names, data)
+    given = {inputs[name]: rows for name, rows in known.items()}
     return run(dict(zip(names, densities, strict=True)), given, len(known[names[0]]))
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=256)
 def _density_graphs(
-    user: UserModel, names: tuple[str, ...]
+    user: UserModel, names: tuple[str, ...], data: tuple[str, ...]
 ) -> tuple[dict[str, Variable], Sequence[Variable]]:
     """In terms of the variables' own values, with no transform."""
-    model = user.pymc
     with using_pytensor():
+        model = freezing.thawed(user.pymc, data, deterministics=()) if data else user.pymc
         values, densities = plain_densities(model, [model[name] for name in names])
-        stable = rewrite_graph(
-            densities,
-            clone=True,
-            include=("lower_xtensor", "canonicalize", "stabilize"),
-            exclude=("cxx_only",),  # one of them runs the C compiler to look for BLAS
-            custom_rewrite=in2out(local_check_parameter_to_ninf_switch),
-        )
-    return {variable.name: value for variable, value in values.items()}, stable
+        inputs = {variable.name: value for variable, value in values.items()}
+        return inputs | {name: model[name] for name in data}, unchecked(densities)

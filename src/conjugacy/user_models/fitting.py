@@ -7,7 +7,6 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.model.fgraph import ModelDeterministic
 from pytensor.graph.basic import Variable as GraphVariable
 from pytensor.graph.replace import graph_replace
 from pytensor.xtensor.basic import xtensor_from_tensor
@@ -15,11 +14,16 @@ from pytensor.xtensor.type import XTensorType
 
 from conjugacy.sampling.compiled import using_pytensor
 from conjugacy.sampling.problem import Problem
-from conjugacy.user_models import freezing, graphs, refusals
+from conjugacy.user_models import data_check, freezing, graphs, probes, refusals
+from conjugacy.user_models.evaluation import repeated
+from conjugacy.user_models.fingerprint import fingerprint
 from conjugacy.user_models.layout import LOG_LIKELIHOOD, Layout, Variable
 from conjugacy.user_models.model import Names, UserModel
 from conjugacy.user_models.target import UserTarget
 from conjugacy_models.checks import Array
+
+REAL_DATA = "real_data__"
+"""The Potential that holds the likelihood of the model's own data, beside that of new data."""
 
 
 class Fitting:
@@ -36,6 +40,7 @@ class Fitting:
         self.with_real_data = with_real_data
         self.quantities = user.layout(quantities)
         variables = user.layout([*user.free, *self.quantities.names]).variables
+        self.model_names = tuple(variable.name for variable in variables)
         if log_likelihood:
             if LOG_LIKELIHOOD in user.pymc.named_vars:
                 raise ValueError(f"the name {LOG_LIKELIHOOD!r} is reserved: rename that variable")
@@ -45,25 +50,46 @@ class Fitting:
         self.columns = self.layout.columns(self.quantities)
         if with_real_data:
             refusals.require_priors_free_of_data(user.pymc)
+        self._identity = user.token if user.holds_user_code else self._behaviour()
 
-    def problem(self, data: Mapping[str, object] | None = None) -> Problem:
+    def _behaviour(self) -> str:
+        """Two models share compiled code only if PyMC, too, finds them equal at a point."""
+        user = self.user
+        point = {name: rows[-1] for name, rows in probes.nearby(user).items()}
+        try:
+            scores = user.original.scores(self.model_names, point, user.observed)
+        except (IndexError, AssertionError):
+            scores = None  # it is refused by name, unless the data replace its cause
+        if scores is None:
+            return user.token
+        return fingerprint([], user.fingerprint, scores).digest
+
+    def problem(
+        self, data: Mapping[str, object] | None = None, self_drawn: bool = False
+    ) -> Problem:
         """A fit for each row of the data, which are named by observed variable or by pm.Data.
 
-        Whatever is not named keeps the model's own values.
+        Whatever is not named keeps the model's own values. Values that the likelihood rules out
+        are refused, unless the model drew them itself and they only rounded to an edge.
         """
         user = self.user
         if data is None:
-            data = {name: values[None] for name, values in user.observed.items()}
+            data = repeated(user.observed, 1)
         else:
             self.require_replaceable(data)
-        return self.posed(user.checked_batch(data))
+        problem = self.posed(user.checked_batch(data))
+        data_check.require_computable(user, problem)
+        if not self_drawn and (found := data_check.first_impossible(user, problem)):
+            (row,) = problem.take(np.array([found.fit])).rows()
+            raise ValueError(found.message(self.data_in(row)[found.name], problem.fits))
+        return problem
 
     def posed(self, batch: Mapping[str, Array]) -> Problem:
         """As `problem`, for data that have been checked."""
         names = tuple(sorted(batch))
         return Problem(
             build=partial(self.build, names),
-            structure=f"{self.user.structure} {self.layout.names} {names} {self.with_real_data}",
+            structure=f"{self._identity} {self.layout.names} {names} {self.with_real_data}",
             inputs={self.input_name(name): batch[name] for name in names},
             fits=len(batch[names[0]]) if names else 1,
             variables=self.layout.names,
@@ -72,9 +98,19 @@ class Fitting:
             general=True,
         )
 
+    def data_in(self, row: Mapping[str, Array]) -> dict[str, Array]:
+        """From one row of a problem's inputs: every observed variable, and the new pm.Data."""
+        user = self.user
+        names = [
+            name for name in (*user.observed, *user.data_names) if self.input_name(name) in row
+        ]
+        given = {name: row[self.input_name(name)] for name in names}
+        held = {user.pymc[name]: values for name, values in given.items()}
+        return user.observed_given(held) | given
+
     def require_replaceable(self, data: Mapping[str, object]) -> None:
         model = self.user.pymc
-        choices = [*self.user.observed, *(variable.name for variable in model.data_vars)]
+        choices = [*self.user.observed, *self.user.data_names]
         for name in data:
             if name not in choices:
                 raise ValueError(
@@ -105,11 +141,11 @@ class Fitting:
         """A new PyMC model, in which the values of these variables can be set."""
         user = self.user
         with using_pytensor():
-            model = self._with_settable_data(
-                [name for name in replaced if name not in user.observed]
-            )
+            settable = [name for name in replaced if name not in user.observed]
+            model = freezing.thawed(user.pymc, settable, self.layout.names)
             if self.with_real_data:
-                real = _log_likelihood(model).copy("real_data__")
+                own = {model[name]: user.pymc[name] for name in settable}
+                real = graph_replace(_log_likelihood(model), own, strict=False).copy(REAL_DATA)
                 model.potentials.append(real)
                 model.add_named_variable(real)
             for name in replaced:
@@ -121,19 +157,6 @@ class Fitting:
             for name, value in user.initial_values.items():
                 model.set_initval(model[name], value)
         return model
-
-    def _with_settable_data(self, names: list[str]) -> pm.Model:
-        """A copy with these pm.Data thawed, and without the Deterministics that nobody wants."""
-        frozen = self.user.pymc
-        graph, counterparts = freezing.editable(frozen)
-        for name in names:
-            constant = counterparts[frozen[name]].owner.inputs[0]
-            graph.replace(constant, _settable(constant, constant.data, name), import_missing=True)
-        for index, output in reversed(list(enumerate(graph.outputs))):
-            op = output.owner.op
-            if isinstance(op, ModelDeterministic) and op.name not in self.layout.names:
-                graph.remove_output(index)
-        return freezing.rebuilt(graph, frozen)
 
     def _observe_input(self, model: pm.Model, name: str) -> None:
         variable = model[name]
@@ -157,9 +180,3 @@ def _log_likelihood(model: pm.Model) -> GraphVariable:
     for variable in model.observed_RVs:
         meanings[placeholders[variable]] = model.rvs_to_values[variable]
     return graph_replace(total, meanings, strict=False)
-
-
-def _settable(like: GraphVariable, values: Array, name: str) -> GraphVariable:
-    if isinstance(like.type, XTensorType):
-        raise ValueError(f"{name!r} is data of pymc.dims, which cannot change from fit to fit")
-    return pytensor.shared(np.array(values), name, shape=like.type.shape)

@@ -3,15 +3,17 @@
 import io
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import cloudpickle
+import numpy as np
 import pymc as pm
+import pytensor
 from pymc.distributions.distribution import _support_point
 from pymc.distributions.shape_utils import _change_dist_size
 from pymc.logprob.abstract import _icdf, _logcdf, _logprob
-from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
+from pymc.model.fgraph import ModelDeterministic, fgraph_from_model, model_from_fgraph
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.compile import SharedVariable, ViewOp
 from pytensor.compile.ops import FromFunctionOp
@@ -19,6 +21,7 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
+from pytensor.xtensor.type import XTensorType
 
 from conjugacy.user_models.fingerprint import is_users_own
 from conjugacy.user_models.graphs import operations
@@ -35,10 +38,16 @@ def initial_values(model: pm.Model) -> dict[str, object]:
     }
 
 
-def frozen_copy(model: pm.Model) -> pm.Model:
-    """It has no initial values, since PyMC cannot copy a model that has."""
+def shallow_copy(model: pm.Model) -> pm.Model:
+    """Its attributes can be replaced, and its graph is the model's own."""
     stand_in = object.__new__(type(model))
     vars(stand_in).update(vars(model), _parent=None)
+    return stand_in
+
+
+def frozen_copy(model: pm.Model) -> pm.Model:
+    """It has no initial values, since PyMC cannot copy a model that has."""
+    stand_in = shallow_copy(model)
     stand_in.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
     _separate_aliases(stand_in)
     with _copying():
@@ -63,6 +72,22 @@ def _separate_aliases(stand_in: pm.Model) -> None:
         taken.add(expression)
     stand_in.named_vars = named
     stand_in.deterministics = [named[variable.name] for variable in stand_in.deterministics]
+
+
+def thawed(frozen: pm.Model, data: Iterable[str], deterministics: Collection[str]) -> pm.Model:
+    """A copy in which these pm.Data can be set, and which has only these Deterministics."""
+    graph, counterparts = editable(frozen)
+    for name in data:
+        constant = counterparts[frozen[name]].owner.inputs[0]
+        if isinstance(constant.type, XTensorType):
+            raise ValueError(f"{name!r} is data of pymc.dims, which cannot change from fit to fit")
+        settable = pytensor.shared(np.array(constant.data), name, shape=constant.type.shape)
+        graph.replace(constant, settable, import_missing=True)
+    for index, output in reversed(list(enumerate(graph.outputs))):
+        op = output.owner.op
+        if isinstance(op, ModelDeterministic) and op.name not in deterministics:
+            graph.remove_output(index)
+    return rebuilt(graph, frozen)
 
 
 def editable(model: pm.Model) -> tuple[FunctionGraph, Mapping[Variable, Variable]]:

@@ -4,8 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pymc as pm
 from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.graph.basic import Variable
 from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort, walk
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Shape, Shape_i
@@ -49,3 +52,9 @@ def plain_densities(
     values = {variable: variable.type(name=variable.name) for variable in model.basic_RVs}
     densities = transformed_conditional_logp(variables, rvs_to_values=values, rvs_to_transforms={})
     return values, densities
+
+
+def unchecked(densities: Sequence[Variable]) -> list[Variable]:
+    """Copies that give −∞ for a parameter out of bounds, as compiled ones do, and do not raise."""
+    to_infinity = in2out(local_check_parameter_to_ninf_switch)
+    return rewrite_graph(list(densities), include=(), custom_rewrite=to_infinity, clone=True)

@@ -7,13 +7,16 @@ from the caller's generator.
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.truncated import TruncatedRV
 from pytensor.compile import SharedVariable, ViewOp
 from pytensor.compile.builders import OpFromGraph
+from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
@@ -30,6 +33,11 @@ from conjugacy_models.checks import Array
 
 # Beside the univariate distributions, these draw independently along any leading axes.
 _BROADCASTING = ("categorical", "dirichlet", "multinomial", "multivariate_normal")
+
+
+class Graph(NamedTuple):
+    inputs: list[Variable]
+    outputs: list[Variable]
 
 
 class Evaluation:
@@ -77,27 +85,41 @@ class Evaluation:
         if isinstance(op, TruncatedRV) and _rejects(op):
             return [self._truncated(node, inputs), *[None] * (len(node.outputs) - 1)]
         if isinstance(op, OpFromGraph):
-            return self._inside(op.inner_inputs, op.inner_outputs, inputs)
+            return self._inside(_inner_graph(op), inputs)
         if isinstance(op, XOp):
-            return self._inside(*_lowered(node), inputs)
+            return self._inside(_lowered(node), inputs)
+        if isinstance(op, IfElse):
+            return self._choose(inputs)
         if isinstance(op, Scan):
             return self._scan(op, inputs)
         if isinstance(op, Blockwise) and not array_ops.is_matrix_product(node):
             return self._blockwise(node, inputs)
         return array_ops.apply(node, inputs, self.count)
 
-    def _inside(
-        self, inputs: Sequence[Variable], outputs: Sequence[Variable], values: Sequence[Value]
-    ) -> list[Value]:
-        given = dict(zip(inputs, values, strict=True))
-        return Evaluation(self.count, self.rng, given).values(outputs)
+    def _inside(self, graph: Graph, values: Sequence[Value]) -> list[Value]:
+        given = dict(zip(graph.inputs, values, strict=True))
+        return Evaluation(self.count, self.rng, given).values(graph.outputs)
+
+    def _choose(self, inputs: list[Value]) -> list[Value]:
+        condition, *branches = inputs
+        if_true, if_false = branches[: len(branches) // 2], branches[len(branches) // 2 :]
+        if not isinstance(condition, Varying):
+            return if_true if condition else if_false
+        chosen: list[Value] = []
+        for first, second in zip(if_true, if_false, strict=True):
+            rows = [
+                rows_of(first if holds else second, self.count)[index]
+                for index, holds in enumerate(condition.rows)
+            ]
+            chosen.append(array_ops.stack(rows))
+        return chosen
 
     def _draw(self, node: Apply, inputs: list[Value]) -> Varying:
         op = node.op
         _, size, *parameters = inputs
         if self.rng is None:
             raise ValueError(f"it draws from {op.name}, which is not a variable of the model")
-        if not _broadcasts(op) or isinstance(size, Varying):
+        if not broadcasts(op) or isinstance(size, Varying):
             draws = []
             for index in range(self.count):
                 own_size = row_of(size, index)
@@ -168,13 +190,14 @@ class Evaluation:
             for buffer, lags in zip(buffers, taps, strict=True)
         ]
         histories += [[] for _ in range(info.n_nit_sot)]
+        inner = _inner_graph(op)
         carried = op.outer_untraced_sit_sot(inputs)
         for step in range(int(rows_of(inputs[0], self.count)[0])):
             current = [_step_of(sequence, step) for sequence in op.outer_seqs(inputs)]
             for history, lags in zip(histories, taps, strict=False):
                 current += [history[lag] for lag in lags]
             current += [*carried, *op.outer_non_seqs(inputs)]
-            results = self._inside(op.inner_inputs, op.inner_outputs, current)
+            results = self._inside(inner, current)
             for history, result in zip(histories, results, strict=False):
                 history.append(result)
             carried = results[len(histories) : len(histories) + len(carried)]
@@ -188,7 +211,31 @@ class Evaluation:
         return np.array(steps)
 
 
-def _broadcasts(op: RandomVariable) -> bool:
+@lru_cache(maxsize=1024)
+def stabilised(inputs: tuple[Variable, ...], outputs: tuple[Variable, ...]) -> Graph:
+    """A copy with PyTensor's guards against overflow, such as sigmoid(x) for eˣ / (1 + eˣ)."""
+    with using_pytensor():
+        placeholders = {variable: variable.type() for variable in inputs}
+        rewritten = rewrite_graph(
+            graph_replace(list(outputs), placeholders, strict=False),
+            clone=True,
+            include=("lower_xtensor", "canonicalize", "stabilize"),
+            exclude=("cxx_only",),  # one of them runs the C compiler to look for BLAS
+        )
+    return Graph([placeholders[variable] for variable in inputs], rewritten)
+
+
+@lru_cache(maxsize=256)
+def _inner_graph(op: OpFromGraph | Scan) -> Graph:
+    if type(op).__module__.startswith("pytensor.tensor."):
+        return Graph(op.inner_inputs, op.inner_outputs)  # rewriting softmax's would give softmax
+    with using_pytensor():
+        graph = op.fgraph.unfreeze()
+    return stabilised(tuple(graph.inputs), tuple(graph.outputs))
+
+
+def broadcasts(op: RandomVariable) -> bool:
+    """Whether it draws for all the replications in one call."""
     if not type(op).__module__.startswith(("pytensor.", "pymc.")) or hasattr(op, "_random_fn"):
         return False  # a user's function may know nothing of further axes
     return op.name in _BROADCASTING or not (op.ndim_supp or any(op.ndims_params))
@@ -231,7 +278,7 @@ def _core_of(node: Apply) -> Apply:
 
 
 @lru_cache(maxsize=1024)
-def _lowered(node: Apply) -> tuple[list[Variable], list[Variable]]:
+def _lowered(node: Apply) -> Graph:
     """The inputs and outputs of a plain graph that does the work of a node of `pymc.dims`."""
     with using_pytensor():
         inputs, labelled = [], []
@@ -246,4 +293,4 @@ def _lowered(node: Apply) -> tuple[list[Variable], list[Variable]]:
             output.values if isinstance(output.type, XTensorType) else output
             for output in node.op.make_node(*labelled).outputs
         ]
-        return inputs, rewrite_graph(outputs, include=("lower_xtensor",))
+        return Graph(inputs, rewrite_graph(outputs, include=("lower_xtensor",)))

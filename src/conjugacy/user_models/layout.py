@@ -1,7 +1,7 @@
 """Named arrays laid end to end as flat values, each with a label such as `effect[Oslo]`."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -17,13 +17,18 @@ if TYPE_CHECKING:
 LOG_LIKELIHOOD = "joint_log_likelihood"
 
 
+def savable_name(name: str) -> str:
+    """NetCDF and xarray's trees keep the slash for their groups."""
+    return name.replace("/", "_")
+
+
 @dataclass(frozen=True)
 class Variable:
     name: str
     shape: tuple[int, ...] = ()
     dims: tuple[str, ...] = ()
     coords: tuple[Sequence[Hashable], ...] = ()
-    """The labels along each axis."""
+    """The labels along each axis. A `range` stands for none."""
     dtype: str = "float64"
 
     @property
@@ -70,6 +75,15 @@ class Layout:
             places[variable.name] = slice(start, start + variable.size)
             start += variable.size
         return places
+
+    def require_free(self, reserved: Collection[str]) -> None:
+        """These are the names of a result's own dimensions."""
+        for variable in self.variables:
+            for name in (variable.name, *variable.dims):
+                if name in reserved:
+                    raise ValueError(
+                        f"{name!r} is a dimension of the result: rename it in the model"
+                    )
 
     def columns(self, wanted: "Layout | Sequence[str]") -> Array:
         """Where these variables' values lie among the flat ones."""

@@ -13,19 +13,28 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.xtensor.type import XTensorType
 
 from conjugacy.sampling.compiled import using_pytensor
-from conjugacy.user_models import bambi_models, freezing, graphs, refusals
-from conjugacy.user_models.fingerprint import fingerprint, is_users_own
+from conjugacy.user_models import bambi_models, freezing, refusals
+from conjugacy.user_models.fingerprint import fingerprint
 from conjugacy.user_models.interpreter import Evaluation
-from conjugacy.user_models.layout import Layout, Variable
+from conjugacy.user_models.layout import Layout, Variable, savable_name
+from conjugacy.user_models.original import Original
 from conjugacy.user_models.recognising import is_bambi_model, is_pymc_model
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 
 type Names = str | Iterable[str] | None
-"""Free variables or Deterministics. None stands for all the free variables."""
+"""Free variables or Deterministics. None stands for all the free variables, or those that Bambi
+reports."""
 
 _MOST_KEPT = 64
-_RECEIVED: dict[str, "UserModel"] = {}
+_MOST_AT_ONCE = 256
+_VALUES_AT_ONCE = 2**21
+_PLAIN = (
+    *("bambi", "initial_values", "fingerprint", "holds_user_code", "token"),
+    *("free", "deterministics", "data_names", "drawn_rightly"),
+)
+"""The attributes that go to another process as they are."""
+_RECEIVED: dict[object, "UserModel"] = {}
 """Models that came from another process, so that each is unpickled and prepared once."""
 
 
@@ -37,32 +46,38 @@ class UserModel:
             raise ValueError(f"model must be a pm.Model, got {type(model).__name__}")
         with using_pytensor():
             bambi = bambi_models.built(model) if is_bambi_model(model) else None
-            original = model if bambi is None else bambi.backend.model
-            self.initial_values = freezing.initial_values(original)
-            self.pymc: pm.Model = freezing.frozen_copy(original)
+            given = model if bambi is None else bambi.backend.model
+            self.bambi = None if bambi is None else bambi_models.described(bambi)
+            self.initial_values = freezing.initial_values(given)
+            self.pymc: pm.Model = freezing.frozen_copy(given)
             if bambi is not None:
-                self.pymc = bambi_models.uncentred(bambi, self.pymc)
+                given = self.pymc = bambi_models.uncentred(bambi, self.pymc)
+            self.original = Original(given)
+            """It stays in this process."""
             log_density = refusals.fittable_density(self.pymc)
             named = self.pymc.named_vars
             outputs = [*named.values(), *self.pymc.rvs_to_values.values(), log_density]
-            self.holds_user_code = any(map(is_users_own, graphs.operations(outputs)))
             coords = {dim: repr(labels) for dim, labels in self.pymc.coords.items()}
             dims = self.pymc.named_vars_to_dims
             names = [*map(str, self.pymc.basic_RVs), *named]
-            self.fingerprint = fingerprint(outputs, names, dims, coords, self.initial_values)
-        # A user's code may hold state that no hash sees, so such a model shares no compiled code.
-        self.structure = self.fingerprint + (uuid.uuid4().hex if self.holds_user_code else "")
+            found = fingerprint(outputs, names, dims, coords, self.initial_values)
+        self.fingerprint = found.digest
+        self.holds_user_code = not found.is_complete
+        """Whether it holds anything that no hash can see. If so, it shares nothing."""
+        self.token = uuid.uuid4().hex
+        """Tells this reading of a model from every other."""
         self.free = tuple(variable.name for variable in self.pymc.free_RVs)
         self.deterministics = tuple(variable.name for variable in self.pymc.deterministics)
+        self.data_names = tuple(variable.name for variable in self.pymc.data_vars)
+        self.drawn_rightly: set[str] = set()
+        """The variables whose draws have been shown to follow their density."""
         self._described: dict[str, Variable] = {}
 
     def __repr__(self) -> str:
         return f"UserModel({', '.join(self.free)}; observed {', '.join(self.observed)})"
 
     def __reduce__(self) -> tuple[object, ...]:
-        names = ("initial_values", "holds_user_code", "fingerprint", "free", "deterministics")
-        plain = {name: getattr(self, name) for name in names}
-        return UserModel._receive, (self.structure, self._pickled, plain)
+        return UserModel._receive, (self._pickled, {name: getattr(self, name) for name in _PLAIN})
 
     @cached_property
     def _pickled(self) -> bytes:
@@ -70,16 +85,23 @@ class UserModel:
             return freezing.pickled(self.pymc)
 
     @classmethod
-    def _receive(cls, structure: str, pickled: bytes, plain: dict[str, object]) -> "UserModel":
+    def _receive(cls, pickled: bytes, plain: dict[str, object]) -> "UserModel":
+        token = plain["token"]
         with using_pytensor():
-            if structure not in _RECEIVED:
+            if token not in _RECEIVED:
                 if len(_RECEIVED) >= _MOST_KEPT:
                     del _RECEIVED[next(iter(_RECEIVED))]
                 user = object.__new__(cls)
-                vars(user).update(plain, structure=structure, _pickled=pickled, _described={})
+                vars(user).update(plain, _pickled=pickled, _described={})
                 user.pymc = freezing.unpickled(pickled)
-                _RECEIVED[structure] = user
-            return _RECEIVED[structure]
+                _RECEIVED[token] = user
+            return _RECEIVED[token]
+
+    @cached_property
+    def replications_at_once(self) -> int:
+        """How many replications' values and data to hold at a time. It is a power of two."""
+        size = self.layout(self.free).size + sum(data.size for data in self.observed.values())
+        return 2 ** int(np.log2(np.clip(_VALUES_AT_ONCE // size, 1, _MOST_AT_ONCE)))
 
     @cached_property
     def observed(self) -> dict[str, Array]:
@@ -94,9 +116,13 @@ class UserModel:
             for variable in self.pymc.observed_RVs
         }
 
+    def held(self, name: str) -> Array:
+        """The values of one of its pm.Data."""
+        return Evaluation(1, None, {}).rows(self.pymc[name])[0, ...]
+
     def layout(self, quantities: Names = None) -> Layout:
         if quantities is None:
-            quantities = self.free
+            quantities = self.bambi.reported if self.bambi else self.free
         elif isinstance(quantities, str):
             quantities = [quantities]
         names = list(dict.fromkeys(quantities))
@@ -139,18 +165,10 @@ class UserModel:
                 raise ValueError(
                     f"{name!r} has {length} values along {dim!r}, which has {len(labels)} labels"
                 )
-            is_new = dim is not None and dim not in dims
-            dims.append(dim if is_new else f"{name}_dim_{axis}")
-            coords.append(range(length) if labels is None else labels)
+            is_new = dim is not None and savable_name(dim) not in dims
+            dims.append(savable_name(dim) if is_new else f"{name}_dim_{axis}")
+            coords.append(range(length) if labels is None or dim == bambi_models.ROWS else labels)
         return Variable(name, shape, tuple(dims), tuple(coords), variable.type.dtype)
-
-    def checked_data(self, data: Mapping[str, object]) -> dict[str, Array]:
-        """Data sets along the first axis, for every observed variable and nothing else."""
-        if set(data) != set(self.observed):
-            raise ValueError(
-                f"data must be given for the observed variables {[*self.observed]}, got {[*data]}"
-            )
-        return self.checked_batch({name: data[name] for name in self.observed})
 
     def checked_batch(self, arrays: Mapping[str, object]) -> dict[str, Array]:
         """Values of named variables for the same number of fits, each in its variable's type."""

@@ -14,8 +14,10 @@ from conjugacy.sampling.problem import Problem, Run, fits_at_once
 from conjugacy.user_models.checking_groups import checking_groups
 from conjugacy.user_models.choosing import choose_sampler
 from conjugacy.user_models.fitting import Fitting
+from conjugacy.user_models.labelled import in_model_order
 from conjugacy.user_models.layout import Layout
 from conjugacy.user_models.model import Names, UserModel
+from conjugacy.user_models.support import require_limits_free_of_data
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 
@@ -50,47 +52,61 @@ def sample_user_model(
     cores: int,
 ) -> xr.DataTree:
     """An ArviZ tree of every fit. It has a "fit" dimension unless there is one data set alone."""
-    fitting = Fitting(UserModel(model), quantities)
+    user = UserModel(model)
+    fitting = Fitting(user, quantities)
     layout = fitting.quantities
-    _require_free_names(layout)
-    is_batch = data is not None and _is_batch(fitting, data)
-    if data is not None and not is_batch:
-        data = {name: np.asanyarray(values)[None] for name, values in data.items()}
-    problem = fitting.problem(data)
+    layout.require_free(_LEADING)
+    problem, is_batch = _problem(fitting, data)
     checks.count("the number of data sets", problem.fits, 1, MAX_VALUES)
-    total = problem.fits * mcmc.chains * mcmc.draws * layout.size
+    # ArviZ's checks need every free variable, and Bambi does not report its offsets.
+    is_checked = data is None and (quantities is None or set(user.free) <= set(layout.names))
+    kept = fitting.layout if is_checked else layout
+    total = problem.fits * mcmc.chains * mcmc.draws * kept.size
     if total > MAX_VALUES:
         raise ValueError(
             f"these fits would return {total:,} values, and the limit is {MAX_VALUES:,}. "
             "Ask for fewer quantities or draws, or fit the data sets in several calls"
         )
-    mcmc = choose_sampler(problem, mcmc, problem.fits)
-    found = _fit_in_pieces(problem, fitting.columns, mcmc, seed, cores)
+    mcmc = choose_sampler(fitting, problem, mcmc, problem.fits)
+    found = _fit_in_pieces(problem, fitting.layout.columns(kept), mcmc, seed, cores)
     _warn_of_failures(found.columns["converged"])
-    groups = _arviz_groups(found, layout)
+    groups = _arviz_groups(found, kept)
     if not is_batch:
         groups = {name: group.isel(fit=0, drop=True) for name, group in groups.items()}
-    if data is None:
-        groups |= checking_groups(fitting.user, groups["posterior"], fast_generator(seed, STREAM))
+    if is_checked:
+        groups |= checking_groups(user, groups["posterior"], layout, fast_generator(seed, STREAM))
+        groups["posterior"] = groups["posterior"][list(layout.names)]
     return xr.DataTree.from_dict(groups)
 
 
-def _require_free_names(layout: Layout) -> None:
-    for variable in layout.variables:
-        for name in (variable.name, *variable.dims):
-            if name in _LEADING:
-                raise ValueError(f"{name!r} is a dimension of the result: rename it in the model")
+class _Posed(NamedTuple):
+    problem: Problem
+    is_batch: bool
 
 
-def _is_batch(fitting: Fitting, data: Mapping[str, object]) -> bool:
+def _problem(fitting: Fitting, data: Mapping[str, object] | None) -> _Posed:
+    user = fitting.user
+    if data is None:
+        return _Posed(fitting.problem(), is_batch=False)
     if not isinstance(data, Mapping) or not data:
-        example = next(iter(fitting.user.observed), "y")
+        example = next(iter(user.observed), "y")
         raise ValueError(f"data must be a dict of arrays by name, such as {{{example!r}: values}}")
     fitting.require_replaceable(data)
-    return any(
-        checks.finite(f"the values of {name!r}", values).shape != fitting.user.variable(name).shape
+    require_limits_free_of_data(user, data)
+    data = {
+        name: in_model_order(user.variable(name), values, is_data=True)
+        for name, values in data.items()
+    }
+    is_batch = any(
+        checks.finite(f"the values of {name!r}", values).shape != user.variable(name).shape
         for name, values in data.items()
     )
+    if not is_batch:
+        data = {name: np.asanyarray(values)[None] for name, values in data.items()}
+    batch = user.checked_batch(data)
+    if user.bambi and user.bambi.scaling:
+        user.bambi.scaling.require_near(batch, "data")
+    return _Posed(fitting.problem(batch), is_batch)
 
 
 def _fit_in_pieces(problem: Problem, columns: Array, mcmc: Mcmc, seed: int, cores: int) -> _Found:

@@ -114,15 +114,18 @@ def holders(model: pm.Model, name: str) -> list[Variable]:
     return found
 
 
-def require_simulable(model: pm.Model, drawn: Collection[str], with_real_data: bool) -> None:
+def require_simulable(
+    model: pm.Model, drawn: Collection[str], fits_own_data: bool, with_real_data: bool
+) -> None:
     """The refusals that the graph alone shows. `drawn` are the free variables to be drawn."""
     if not model.observed_RVs:
+        values = "your real data" if fits_own_data else "values of the right shape"
         raise ValueError(
             "the model has no observed variable, so there are no data to simulate. Give the "
-            "likelihood observed= values of the right shape; zeros will do"
+            f"likelihood {values} in observed="
         )
     for variable in model.observed_RVs:
-        _require_plain_observations(model, variable)
+        _require_plain_observations(model, variable, fits_own_data)
     for potential in model.potentials:
         _require_harmless_potential(model, potential, with_real_data)
     for name in drawn:
@@ -133,12 +136,18 @@ def require_simulable(model: pm.Model, drawn: Collection[str], with_real_data: b
             )
 
 
-def _require_plain_observations(model: pm.Model, variable: Variable) -> None:
+def _require_plain_observations(model: pm.Model, variable: Variable, fits_own_data: bool) -> None:
     stem = variable.name.removesuffix("_observed")
     if stem != variable.name and f"{stem}_unobserved" in model.named_vars:
+        way_out = "Leave the missing rows out"
+        if not fits_own_data:
+            way_out += (
+                ". To study complete data, fill them with any number in a copy of the model that "
+                "you never fit to those values"
+            )
         raise ValueError(
             f"{stem!r} has missing values, which PyMC imputes, so it cannot be simulated as it is "
-            "scored. Leave the missing rows out, or fill them with any number"
+            f"scored. {way_out}"
         )
     if isinstance(variable.owner.op, MinibatchRandomVariable):
         raise ValueError(

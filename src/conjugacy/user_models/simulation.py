@@ -7,12 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from pytensor.graph.traversal import toposort
 
-from conjugacy.user_models import graphs, refusals, support
-from conjugacy.user_models.evaluation import VariableError, run
+from conjugacy.user_models import graphs, probes, refusals, support
+from conjugacy.user_models.data_check import out_of_range
+from conjugacy.user_models.draw_check import require_draws_follow_densities
+from conjugacy.user_models.evaluation import VariableError, repeated, run
+from conjugacy.user_models.labelled import in_model_order
 from conjugacy.user_models.model import Names, UserModel, as_type_of
 from conjugacy_models.checks import Array
 
 _PROBES = 32  # replications that are drawn at the start, to find what cannot be drawn
+_EXAMPLES = 2  # of those, the ones at which draws are held against densities
 
 
 class Simulated(NamedTuple):
@@ -43,7 +47,7 @@ class Simulator:
         self.theta = _checked_theta(user, {} if theta is None else theta)
         model = user.pymc
         drawn = [] if given_free else [name for name in user.free if name not in self.theta]
-        refusals.require_simulable(model, drawn, given_free and with_real_data)
+        refusals.require_simulable(model, drawn, given_free, given_free and with_real_data)
         refusals.require_data_unshared(
             model,
             user.observed,
@@ -54,24 +58,19 @@ class Simulator:
         self.fixed = np.full(self.layout.size, np.nan)
         """Each quantity's true value where `theta` determines it."""
         self.cut_off: tuple[str, ...] = ()
-        """The drawn quantities that reach the data only through a variable that `theta` sets."""
+        """The quantities that reach the data only through a variable that `theta` sets."""
         if given_free:
             refusals.require_priors_free_of_data(model)
+            require_draws_follow_densities(user, [*user.observed], [], np.random.default_rng(0))
         else:
             self._probe(drawn)
 
     def draw(self, count: int, rng: np.random.Generator) -> Simulated:
-        return self._checked(self._forward(self._repeated_theta(count), count, rng))
+        return self._checked(self._forward(repeated(self.theta, count), count, rng))
 
     def draw_given(self, free: Mapping[str, Array], rng: np.random.Generator) -> Simulated:
         given = self.user.checked_batch({name: free[name] for name in self.user.free})
         return self._checked(self._forward(given, len(given[self.user.free[0]]), rng))
-
-    def _repeated_theta(self, count: int) -> dict[str, Array]:
-        return {
-            name: np.broadcast_to(value, (count, *value.shape))
-            for name, value in self.theta.items()
-        }
 
     def _forward(
         self, given: Mapping[str, Array], count: int, rng: np.random.Generator
@@ -86,6 +85,8 @@ class Simulator:
 
     def _explain(self, error: VariableError) -> str:
         name = error.name
+        if isinstance(error.cause, IndexError):
+            return out_of_range(self.user, error)
         if not isinstance(error.cause, NotImplementedError):
             return (
                 f"{name!r} cannot be simulated ({error.cause}). Check that the priors, and theta "
@@ -119,12 +120,16 @@ class Simulator:
         return Simulated(drawn, data)
 
     def _probe(self, drawn: list[str]) -> None:
-        """Draw a little, with a stream of its own, to check `theta` and the transforms."""
+        """Draw a little, with a stream of its own, to check `theta`, transforms and densities."""
         user = self.user
         rng = np.random.default_rng(0)
         support.require_supported(user, self.theta, rng)
-        values = self.draw(_PROBES, rng).values
+        simulated = self.draw(_PROBES, rng)
+        _require_consistent(user, self.theta)
         support.require_transforms_cover(user, drawn, self.theta, rng)
+        both = simulated.values | simulated.data
+        examples = [{name: rows[row] for name, rows in both.items()} for row in range(_EXAMPLES)]
+        require_draws_follow_densities(user, [*drawn, *user.observed], examples, rng)
 
         model = user.pymc
         set_variables = [model[name] for name in self.theta]
@@ -132,11 +137,35 @@ class Simulator:
         informed = graphs.sources(model.observed_RVs, set_variables)
         informed_unset = graphs.sources(model.observed_RVs)
         for name in self.layout.names:
-            parents = graphs.sources([model[name]], set_variables) & random
-            if not parents:
-                self.fixed[self.layout.columns([name])] = values[name][0].ravel()
-            elif (parents & informed_unset) - informed:
+            parents = graphs.sources([model[name]], set_variables)
+            if not parents & random:
+                self.fixed[self.layout.columns([name])] = simulated.values[name][0].ravel()
+            if (parents & {*random, *set_variables} & informed_unset) - informed:
                 self.cut_off += (name,)
+
+    def typical_data(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Those of `theta` alone: the other free variables stay near PyMC's initial point."""
+        near = probes.free_values(self.user, probes.nearby(self.user))
+        values = {name: rows[0] for name, rows in near.items()} | self.theta
+        return self._checked(self._forward(repeated(values, count), count, rng)).data
+
+
+def _require_consistent(user: UserModel, theta: Mapping[str, Array]) -> None:
+    """A Deterministic that the rest of `theta` determines must be set to that value."""
+    model = user.pymc
+    for name in theta.keys() & set(user.deterministics):
+        others = {model[each]: values[None] for each, values in theta.items() if each != name}
+        parents = graphs.sources([model[name]], others)
+        if parents.intersection(model.basic_RVs).difference(others) or parents.isdisjoint(others):
+            continue
+        implied = run({name: model[name]}, others, 1)[name][0]
+        if not np.allclose(implied, theta[name], rtol=1e-3):
+            causes = [each for each in theta if each != name and model[each] in parents]
+            raise ValueError(
+                f"theta sets {name!r} to {np.array2string(theta[name], threshold=8)}, but its "
+                f"values for {' and '.join(map(repr, causes))} make that "
+                f"{np.array2string(implied, threshold=8)}. Set only one of them"
+            )
 
 
 def _checked_theta(user: UserModel, theta: Mapping[str, object]) -> dict[str, Array]:
@@ -151,7 +180,7 @@ def _checked_theta(user: UserModel, theta: Mapping[str, object]) -> dict[str, Ar
         if name in user.deterministics:
             refusals.require_cause_of_data(user.pymc, name)
         variable = user.variable(name)
-        array = as_type_of(variable, value)
+        array = as_type_of(variable, in_model_order(variable, value))
         if array.ndim and array.shape != variable.shape:
             raise ValueError(
                 f"theta gives {name!r} shape {array.shape}, but its shape is {variable.shape}"

@@ -1,28 +1,28 @@
 """Where the true values and the data for a user's model come from."""
 
 import reprlib
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from conjugacy import defaults
 from conjugacy.sampling.convergence import Fits, Mcmc, fit_all
-from conjugacy.sampling.imports import load_jax
-from conjugacy.sampling.registry import PYMC_DEFAULT
 from conjugacy.storage.folder import digest
-from conjugacy.user_models.evaluation import evaluate
+from conjugacy.user_models import probes
+from conjugacy.user_models.choosing import choose_sampler
+from conjugacy.user_models.covariates import shared_covariates
+from conjugacy.user_models.evaluation import evaluate, repeated
 from conjugacy.user_models.fitting import Fitting
 from conjugacy.user_models.functions import UserFunction
+from conjugacy.user_models.labelled import in_model_order
 from conjugacy.user_models.layout import Layout
 from conjugacy.user_models.model import Names, UserModel, as_type_of
 from conjugacy.user_models.simulation import Simulator
 from conjugacy_models.checks import Array
 from conjugacy_models.options import option
 
-_MOST_AT_ONCE = 256
-_VALUES_AT_ONCE = 2**21
+_MOST_A_FIT = 256  # true values from one fit
 
 
 class Drawn(NamedTuple):
@@ -45,17 +45,17 @@ class Source(Protocol):
     """How many replications are best drawn at a time. It is a power of two."""
     cut_off: tuple[str, ...] = ()
     """The variables among the quantities that do not reach the data."""
+    is_models_own: bool = False
+    """Whether the model that is fitted draws the data."""
     user_code: tuple[str, ...] = ()
     """Names for the user's own code that it runs."""
 
     def draw(self, count: int, rng: np.random.Generator) -> Drawn:
         """The values include every quantity. There is no source of randomness but `rng`."""
 
-
-def most_at_once(user: UserModel) -> int:
-    """How many replications' values and data to hold at a time. It is a power of two."""
-    size = user.layout().size + sum(data.size for data in user.observed.values())
-    return 2 ** int(np.log2(np.clip(_VALUES_AT_ONCE // size, 1, _MOST_AT_ONCE)))
+    def trial(self, count: int, rng: np.random.Generator) -> Drawn:
+        """Something like a draw that needs no fit, for finding faults before any work."""
+        return self.draw(count, rng)
 
 
 def code_in(user: UserModel) -> tuple[str, ...]:
@@ -65,6 +65,8 @@ def code_in(user: UserModel) -> tuple[str, ...]:
 class FromPrior(Source):
     """The variables in `theta` are set, and the others are drawn forward."""
 
+    is_models_own = True
+
     def __init__(
         self, user: UserModel, quantities: Names = None, theta: Mapping[str, object] | None = None
     ) -> None:
@@ -73,7 +75,7 @@ class FromPrior(Source):
         self.layout = self._simulator.layout
         self.fixed = self._simulator.fixed
         self.cut_off = self._simulator.cut_off
-        self.block = most_at_once(user)
+        self.block = user.replications_at_once
         self.user_code = code_in(user)
         values = {name: self.theta[name].tolist() for name in sorted(self.theta)}
         self.fingerprint = digest("prior", user.fingerprint, values)
@@ -81,6 +83,9 @@ class FromPrior(Source):
     def draw(self, count: int, rng: np.random.Generator) -> Drawn:
         drawn = self._simulator.draw(count, rng)
         return Drawn(drawn.values, drawn.data)
+
+    def typical_data(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        return self._simulator.typical_data(count, rng)
 
 
 class FromPosterior(Source):
@@ -90,6 +95,8 @@ class FromPosterior(Source):
     that the true values are close to independent however many there are. The fit is the same
     whichever sampler is being studied.
     """
+
+    is_models_own = True
 
     def __init__(
         self,
@@ -102,11 +109,12 @@ class FromPosterior(Source):
         self._simulator = Simulator(
             user, quantities, given_free=True, with_real_data=with_real_data
         )
-        self._fitting = Fitting(user)
-        self._mcmc = _mcmc_for(self._fitting)
+        self._fitting = Fitting(user, user.free)
+        longer = Mcmc.checked(tune=2 * defaults.TUNE, draws=2 * defaults.DRAWS)
+        self._mcmc = choose_sampler(self._fitting, self._fitting.problem(), longer, fits=None)
         self.layout = self._simulator.layout
         self.fixed = np.full(self.layout.size, np.nan)
-        self.block = most_at_once(user)
+        self.block = user.replications_at_once
         self.user_code = code_in(user)
         self.fingerprint = digest("posterior", user.fingerprint)
 
@@ -120,6 +128,13 @@ class FromPosterior(Source):
         free = self._fitting.layout.split(np.array(thinned[:count]))
         drawn = self._simulator.draw_given(free, rng)
         return Drawn(drawn.values, drawn.data, converged)
+
+    def trial(self, count: int, rng: np.random.Generator) -> Drawn:
+        user = self._fitting.user
+        near = probes.free_values(user, probes.nearby(user))
+        free = repeated({name: rows[0] for name, rows in near.items()}, count)
+        data = repeated(user.observed, count)
+        return Drawn(evaluate(user, [*user.free, *self.layout.names], free, data), data)
 
     def _fit(self, rng: np.random.Generator) -> Fits:
         fits = fit_all(self._fitting.problem(), self._mcmc, rng, keep=1)
@@ -137,57 +152,72 @@ class FromPosterior(Source):
 def _thinned(fit: Fits, rng: np.random.Generator) -> Array:
     """Evenly spaced draws of one fit, in a random order."""
     draws = np.concatenate(fit.kept[0])
-    count = _MOST_AT_ONCE
+    count = _MOST_A_FIT
     if fit.converged[0]:
         count = int(min(count, fit.verdict.min_ess[0] / 2))
     evenly = np.linspace(0, len(draws), count, endpoint=False).astype(int)
     return draws[rng.permutation(evenly)]
 
 
-def _mcmc_for(fitting: Fitting) -> Mcmc:
-    load_jax()
-    from conjugacy.sampling.jax_density import why_not_jax
-
-    mcmc = Mcmc.checked(tune=2 * defaults.TUNE, draws=2 * defaults.DRAWS)
-    if why_not_jax(fitting.problem()) is None:
-        return mcmc
-    return replace(mcmc, sampler=PYMC_DEFAULT)
-
-
-def shared_quantities(user: UserModel, quantities: Names, truth: UserModel) -> list[str]:
-    """What to ask of another model: its free variables, and the Deterministics that both have."""
-    wanted = [*user.free, *user.layout(quantities).names]
-    return [*truth.free, *(name for name in wanted if name in truth.deterministics)]
-
-
 class FromAnotherModel(Source):
-    """`source` draws from the other model, with `shared_quantities` as its quantities."""
+    """The other model's true values and data, with the covariates that made them."""
 
-    def __init__(self, user: UserModel, quantities: Names, source: Source) -> None:
+    def __init__(
+        self,
+        user: UserModel,
+        quantities: Names,
+        truth: UserModel,
+        source_of: Callable[[UserModel, Names], Source],
+    ) -> None:
         self._user = user
-        self._source = source
         self.layout = user.layout(quantities)
-        self.block = min(source.block, most_at_once(user))
+        covariates = shared_covariates(user, truth)
+        self._constants = covariates.constant
+        self._drawn = covariates.drawn
+        wanted = [*user.free, *self.layout.names, *covariates.drawn]
+        shared = [*truth.free, *(name for name in wanted if name in truth.deterministics)]
+        source = self._source = source_of(truth, shared)
+
+        self.block = min(source.block, user.replications_at_once)
         self.user_code = source.user_code
         self.fingerprint = source.fingerprint
         self.cut_off = tuple(name for name in source.cut_off if name in self.layout.names)
         self.fixed = np.full(self.layout.size, np.nan)
-        theirs = {variable.name: variable for variable in source.layout.variables}
+        for name in (*self.layout.names, *user.observed, *covariates.constant, *covariates.drawn):
+            _require_same_order(user, truth, name)
         for own in self.layout.variables:
-            other = theirs.get(own.name)
-            if other is None or other.shape != own.shape:
-                continue  # a draw computes it or refuses it
-            if other.labels != own.labels and set(other.labels) == set(own.labels):
-                raise ValueError(
-                    f"{option('truth')} has the values of {own.name!r} in another order than the "
-                    "model: give both the same coords"
-                )
-            fixed = source.fixed[source.layout.columns([own.name])]
-            self.fixed[self.layout.columns([own.name])] = fixed
+            # Any other is computed, or refused, when it is drawn.
+            if own.name in shared and truth.variable(own.name).shape == own.shape:
+                fixed = source.fixed[source.layout.columns([own.name])]
+                self.fixed[self.layout.columns([own.name])] = fixed
 
     def draw(self, count: int, rng: np.random.Generator) -> Drawn:
-        drawn = self._source.draw(count, rng)
+        return self._taken(self._source.draw(count, rng), count)
+
+    def trial(self, count: int, rng: np.random.Generator) -> Drawn:
+        return self._taken(self._source.trial(count, rng), count)
+
+    def _taken(self, drawn: Drawn, count: int) -> Drawn:
+        both = drawn.values | drawn.data
+        covariates = {name: both[name] for name in self._drawn} | repeated(self._constants, count)
+        drawn = drawn._replace(data=drawn.data | covariates)
         return _for_model(self._user, self.layout, drawn, option("truth"))
+
+
+def _require_same_order(user: UserModel, truth: UserModel, name: str) -> None:
+    if name not in truth.pymc.named_vars:
+        return
+    own, other = user.variable(name), truth.variable(name)
+    is_transposed = own.dims != other.dims and set(own.dims) == set(other.dims)
+    is_shuffled = any(
+        list(ours) != list(theirs) and set(ours) == set(theirs)
+        for ours, theirs in zip(own.coords, other.coords, strict=False)
+    )
+    if is_transposed or is_shuffled:
+        raise ValueError(
+            f"{option('truth')} has the values of {name!r} in another order than the model: give "
+            "both the same dims and coords"
+        )
 
 
 class FromFunction(Source):
@@ -219,12 +249,22 @@ class FromFunction(Source):
     def _draw_one(self, rng: np.random.Generator) -> Drawn:
         match self.function(rng, **self._arguments):
             case [Mapping() as values, Mapping() as data]:
-                return Drawn(_copied(values), _copied(data))
+                return Drawn(self._copied(values, is_data=False), self._copied(data, is_data=True))
             case other:
                 raise ValueError(
                     f"{self.function.role} must return two dicts, the true values and then the "
                     f"data by observed variable; got {reprlib.repr(other)}"
                 )
+
+    def _copied(self, arrays: Mapping[str, object], is_data: bool) -> dict[str, Array]:
+        """A function may fill the same array at every call."""
+        user = self._user
+        copies = {}
+        for name, values in arrays.items():
+            if name in user.pymc.named_vars:
+                values = in_model_order(user.variable(name), values, is_data)
+            copies[name] = np.array(values)
+        return copies
 
     def _stacked(self, rows: list[dict[str, Array]]) -> dict[str, Array]:
         shapes = [{name: value.shape for name, value in row.items()} for row in rows]
@@ -237,14 +277,9 @@ class FromFunction(Source):
         return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
-def _copied(arrays: Mapping[str, object]) -> dict[str, Array]:
-    """A function may fill the same array at every call."""
-    return {name: np.array(values) for name, values in arrays.items()}
-
-
 def _for_model(user: UserModel, quantities: Layout, drawn: Drawn, origin: str) -> Drawn:
     """Check what was drawn elsewhere against the model, and compute its Deterministics."""
-    if set(drawn.data) != set(user.observed):
+    if set(drawn.data).difference(user.data_names) != set(user.observed):
         raise ValueError(
             f"{origin} gives data for {[*drawn.data]}, but the model observes {[*user.observed]}"
         )
@@ -254,7 +289,11 @@ def _for_model(user: UserModel, quantities: Layout, drawn: Drawn, origin: str) -
         # A variable that is not studied may have another shape, as in a smaller model.
         if name in quantities.names or drawn.values[name].shape[1:] == user.variable(name).shape:
             values[name] = _checked(user, name, drawn.values[name], origin)
-    data = {name: _checked(user, name, drawn.data[name], origin) for name in user.observed}
+    data = {
+        name: _checked(user, name, drawn.data[name], origin)
+        for name in (*user.observed, *user.data_names)
+        if name in drawn.data
+    }
 
     missing = [name for name in quantities.names if name not in values]
     if missing and not values.keys() >= set(user.free):

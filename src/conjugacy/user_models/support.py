@@ -1,27 +1,24 @@
 """Whether MCMC can reach some values: they must lie in the support and the transform's range."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
+from pymc.distributions.censored import CensoredRV
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import ChainedTransform
 from pytensor.graph.basic import Variable
 
 from conjugacy.sampling.compiled import using_pytensor
 from conjugacy.user_models import graphs
-from conjugacy.user_models.evaluation import VariableError, log_densities, run
+from conjugacy.user_models.evaluation import VariableError, log_densities, repeated, run
 from conjugacy.user_models.model import UserModel
-from conjugacy.user_models.refusals import FROM_ELSEWHERE
+from conjugacy.user_models.refusals import FROM_ELSEWHERE, holders
 from conjugacy_models.checks import Array
 
 _PARENT_DRAWS = 33
 _NUDGE = 1e-12  # a true value may lie on the edge of its support, as a variance of zero does
 _TRANSFORM_DRAWS = 50_000
 _TRANSFORM_VALUES = 10**6
-
-
-def _repeated(theta: Mapping[str, Array], count: int) -> dict[str, Array]:
-    return {name: np.repeat(value[None], count, axis=0) for name, value in theta.items()}
 
 
 def _by_variable(user: UserModel, values: Mapping[str, Array]) -> dict[Variable, Array]:
@@ -33,7 +30,7 @@ def require_supported(
 ) -> None:
     """Each true value must have a positive density under some draw of its parents."""
     model = user.pymc
-    nudged = _repeated(theta, _PARENT_DRAWS)
+    nudged = {name: rows.copy() for name, rows in repeated(theta, _PARENT_DRAWS).items()}
     for rows in nudged.values():
         if rows.dtype.kind == "f":
             rows[1::3] += _NUDGE
@@ -74,12 +71,35 @@ def require_transforms_cover(
         outputs = {each.name: each for each in model.basic_RVs if each in needed}
         size = sum(user.variable(each).size for each in outputs)
         count = int(np.clip(_TRANSFORM_VALUES // size, _PARENT_DRAWS, _TRANSFORM_DRAWS))
-        given = {key: np.broadcast_to(value, (count, *value.shape)) for key, value in theta.items()}
         for trial in (_PARENT_DRAWS, count):  # most faults show at once
-            first = {key: rows[:trial] for key, rows in given.items()}
-            values = run(outputs, _by_variable(user, first), trial, rng)
+            values = run(outputs, _by_variable(user, repeated(theta, trial)), trial, rng)
             if not _within_transform(user, name, values).all():
                 raise ValueError(_ignored_transform(user, name))
+
+
+def require_limits_free_of_data(user: UserModel, replaced: Collection[str]) -> None:
+    """New data are given for these variables and pm.Data, so no limit may record the old ones.
+
+    Censoring is often written with a limit in the rows that were censored, and none in the others.
+    """
+    model = user.pymc
+    for name, observed in user.observed.items():
+        node = model[name].owner
+        is_replaced = any(each.name in replaced for each in (model[name], *holders(model, name)))
+        if not (is_replaced and isinstance(node.op, CensoredRV)):
+            continue
+        for limit in node.inputs[1:]:
+            used = graphs.sources([limit])
+            if any(each in used for each in (*model.basic_RVs, *map(model.__getitem__, replaced))):
+                continue
+            limits = np.broadcast_to(run({name: limit}, {}, 1)[name][0], observed.shape)
+            is_limited = np.isfinite(limits)
+            if 0 < is_limited.mean() < 1 and np.array_equal(limits == observed, is_limited):
+                raise ValueError(
+                    f"{name!r} has a limit only in the rows that were censored in the model's own "
+                    "data, as with Bambi's censored(), so new data would be censored in the wrong "
+                    "rows. Use pm.Censored, with the limit that each row would have been cut at"
+                )
 
 
 def _ignored_transform(user: UserModel, name: str) -> str:

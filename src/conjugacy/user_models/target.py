@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 import xarray as xr
 
 from conjugacy.sampling.compiled import once_per_structure, using_pytensor
 from conjugacy.sampling.imports import load_jax
 from conjugacy.sampling.problem import Problem
 from conjugacy.sampling.pymc_reused import set_inputs
-from conjugacy.user_models.evaluation import evaluate, run
+from conjugacy.user_models.evaluation import evaluate, repeated
+from conjugacy.user_models.layout import Layout, Variable
+from conjugacy.user_models.probes import unconstrained_layout
+from conjugacy.user_models.scoring import scoring
 from conjugacy_models.checks import Array, Numbers
 
 if TYPE_CHECKING:
@@ -61,18 +63,28 @@ class UserTarget:
 
     @property
     def size(self) -> int:
-        return self.fitting.user.layout().size
+        return self._free.size
+
+    @property
+    def dim(self) -> int:
+        return self._unconstrained.size
 
     @cached_property
-    def dim(self) -> int:
-        return sum(int(np.prod(shape)) for shape in _graphs(self.problem).shapes)
+    def _unconstrained(self) -> Layout:
+        if discrete := self.fitting.user.pymc.discrete_value_vars:
+            raise ValueError(
+                f"{discrete[0].name!r} is discrete, so this model has no unconstrained scale. Use "
+                "target.model"
+            )
+        return unconstrained_layout(self.fitting.user)
+
+    @cached_property
+    def _free(self) -> Layout:
+        return self.fitting.user.layout(self.names)
 
     @cached_property
     def data(self) -> dict[str, Array]:
-        user = self.fitting.user
-        given = {name: self.row[self.fitting.input_name(name)] for name in self.replaced}
-        held = {user.pymc[name]: values for name, values in given.items()}
-        return user.observed_given(held) | given
+        return self.fitting.data_in(self.row)
 
     @cached_property
     def model(self) -> pm.Model:
@@ -94,9 +106,13 @@ class UserTarget:
 
     def constrain(self, u: Numbers) -> Array:
         """A draw, from a point on the unconstrained scale."""
-        graphs = _graphs(self.problem)
-        flatten = self.fitting.user.layout().flatten
-        return self._at(u, lambda points, row: flatten(graphs.at(graphs.free, points, row)))
+        return self._at(u, self._constrained)
+
+    def _constrained(self, points: Array, row: Mapping[str, Array]) -> Array:
+        scored = scoring(self.problem)
+        free = {name: scored.values[name] for name in self.names}
+        values = scored.at(free, self._unconstrained.split(points), repeated(row, len(points)))
+        return self._free.flatten(values)
 
     def _at(self, u: Numbers, function: "_Function") -> Array:
         points = np.asarray(u, dtype=float)
@@ -111,10 +127,9 @@ class UserTarget:
         layout = self.fitting.layout
         if layout.names == user.free:
             return draws
-        free = user.layout().split(draws.reshape(-1, self.size))
+        free = self._free.split(draws.reshape(-1, self.size))
         count = draws.shape[0] * draws.shape[1]
-        data = {name: np.broadcast_to(own, (count, *own.shape)) for name, own in self.data.items()}
-        flat = layout.flatten(evaluate(user, layout.names, free, data))
+        flat = layout.flatten(evaluate(user, layout.names, free, repeated(self.data, count)))
         return flat.reshape(*draws.shape[:2], layout.size)
 
     def flatten(self, draws: object) -> Array:
@@ -124,47 +139,12 @@ class UserTarget:
         if isinstance(draws, xr.Dataset):
             draws = draws.transpose("chain", "draw", ...)
         if isinstance(draws, Mapping):
-            return self.fitting.user.layout().flatten(draws)
+            return self._free.flatten(draws)
         return np.asarray(draws, dtype=float)
 
 
 type _Function = Callable[[Array, Mapping[str, Array]], Array]
 """Of points along the first axis, and one row of inputs."""
-
-
-class _Graphs(NamedTuple):
-    model: pm.Model
-    shapes: list[tuple[int, ...]]
-    free: dict[str, pt.TensorVariable]
-
-    def at(
-        self, outputs: Mapping[str, pt.TensorVariable], points: Array, row: Mapping[str, Array]
-    ) -> dict[str, Array]:
-        count = len(points)
-        given = {
-            self.model[name]: np.broadcast_to(values, (count, *values.shape))
-            for name, values in row.items()
-        }
-        cuts = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])[:-1]
-        parts = np.split(points, cuts, axis=1)
-        for value, part, shape in zip(self.model.value_vars, parts, self.shapes, strict=True):
-            given[value] = part.reshape(count, *shape)
-        return run(outputs, given, count)
-
-
-@once_per_structure
-def _graphs(problem: Problem) -> _Graphs:
-    model = problem.build()
-    if model.discrete_value_vars:
-        raise ValueError(
-            f"{model.discrete_value_vars[0].name!r} is discrete, so this model has no "
-            "unconstrained scale. Use target.model"
-        )
-    start = model.initial_point(random_seed=0)
-    shapes = [start[value.name].shape for value in model.value_vars]
-    values = model.replace_rvs_by_values(model.free_RVs)
-    names = [variable.name for variable in model.free_RVs]
-    return _Graphs(model, shapes, dict(zip(names, values, strict=True)))
 
 
 class _Density(NamedTuple):
@@ -180,7 +160,7 @@ def _density(problem: Problem) -> _Density:
     from conjugacy.sampling.jax_density import jax_density, why_not_jax
 
     if why_not_jax(problem):
-        return _slow_density(_graphs(problem))
+        return _slow_density(problem.build())
     density = jax_density(problem)
 
     def logp(point: jax.Array, row: Mapping[str, Array]) -> jax.Array:
@@ -189,10 +169,10 @@ def _density(problem: Problem) -> _Density:
     return _Density(*(jax.jit(jax.vmap(each, (0, None))) for each in (logp, jax.grad(logp))))
 
 
-def _slow_density(graphs: _Graphs) -> _Density:
+def _slow_density(model: pm.Model) -> _Density:
     """By PyTensor, one point at a time, for what JAX cannot run."""
-    model = graphs.model
-    cuts = np.cumsum([np.prod(shape, dtype=int) for shape in graphs.shapes])[:-1]
+    start = model.initial_point(random_seed=0)
+    layout = Layout(tuple(Variable(each.name, start[each.name].shape) for each in model.value_vars))
     compiled: dict[str, Callable[..., Array]] = {}
 
     def at(kind: str, points: Array, row: Mapping[str, Array]) -> Array:
@@ -200,11 +180,6 @@ def _slow_density(graphs: _Graphs) -> _Density:
             if kind not in compiled:
                 compiled[kind] = model.compile_logp() if kind == "logp" else model.compile_dlogp()
             set_inputs(model, row)
-            results = []
-            for point in points:
-                parts = zip(model.value_vars, np.split(point, cuts), graphs.shapes, strict=True)
-                named = {value.name: part.reshape(shape) for value, part, shape in parts}
-                results.append(np.array(compiled[kind](named)))
-        return np.array(results)
+            return np.array([np.array(compiled[kind](layout.split(point))) for point in points])
 
     return _Density(partial(at, "logp"), partial(at, "grad"))

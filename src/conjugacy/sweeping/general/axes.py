@@ -65,6 +65,19 @@ def checked_axes(
     return axes
 
 
+def only_point(
+    n: object, strength: object, grid: object, functions: Sequence[UserFunction]
+) -> Point:
+    """For a job that takes one model."""
+    axes = checked_axes(n, strength, grid, functions)
+    for name, levels in axes.items():
+        if len(levels) > 1:
+            is_keyword = name in ("n", "strength")
+            where = option(name, ...) if is_keyword else option("grid")
+            raise ValueError(f"a calibration is of one model: give {name!r} one value in {where}")
+    return next(points_of(axes))
+
+
 def point_count(axes: Axes) -> int:
     return math.prod(len(levels) for levels in axes.values())
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from conjugacy.user_models.labelled import in_model_order
 from conjugacy.user_models.layout import Layout
 from conjugacy_models import checks
 
@@ -19,6 +20,8 @@ def by_quantity(
         if name not in variables and name not in quantities.labels:
             raise _not_a_quantity(name, quantities, origin)
         shape = variables[name].shape if name in variables else ()
+        if name in variables:
+            value = in_model_order(variables[name], value)
         array = checks.finite(f"the value of {name!r} from {origin}", value)
         if fills and not array.ndim:
             array = np.broadcast_to(array, shape)

@@ -49,8 +49,7 @@ def _in_order(by_fit: Array) -> Array:
 
 
 def _savable_name(name: str) -> str:
-    """NetCDF keeps the slash for its groups."""
-    return f"{name}_" if name in _DIMS else name.replace("/", "_")
+    return f"{name}_" if name in _DIMS else name
 
 
 def _savable_labels(labels: Sequence[Hashable]) -> Array:

@@ -10,7 +10,6 @@ from conjugacy.sweeping.estimators import PosteriorMean, PosteriorMedian
 from conjugacy.sweeping.general.by_quantity import by_quantity
 from conjugacy.sweeping.protocols import DataSets, Estimate, Estimator, Posterior
 from conjugacy.user_models.functions import UserFunction
-from conjugacy.user_models.interpreter import Evaluation
 from conjugacy.user_models.layout import Layout
 from conjugacy.user_models.model import UserModel
 from conjugacy.user_models.refusals import holders
@@ -123,11 +122,5 @@ def _own_copy(value: object) -> object:
 
 def _constant_data(user: UserModel) -> dict[str, Array]:
     """The model's pm.Data, less those that hold observed values, which each data set replaces."""
-    model = user.pymc
-    replaced = {holder.name for name in user.observed for holder in holders(model, name)}
-    constants = Evaluation(1, None, {})
-    return {
-        variable.name: constants.rows(variable)[0]
-        for variable in model.data_vars
-        if variable.name not in replaced
-    }
+    replaced = {holder.name for name in user.observed for holder in holders(user.pymc, name)}
+    return {name: user.held(name) for name in user.data_names if name not in replaced}

@@ -21,7 +21,9 @@ from conjugacy.user_models.builders import ModelBuilder
 from conjugacy.user_models.choosing import choose_sampler
 from conjugacy.user_models.fitting import Fitting
 from conjugacy.user_models.functions import UserFunction
+from conjugacy.user_models.labelled import in_model_order
 from conjugacy.user_models.model import Names, UserModel
+from conjugacy.user_models.support import require_limits_free_of_data
 from conjugacy_models.options import option
 
 _LARGE_MODEL = 256  # unknowns
@@ -30,6 +32,8 @@ _UNKNOWNS_A_TASK = 2**15
 _FEWEST_FITS_A_TASK = 4
 _KEPT_VALUES_A_CELL = 2**22
 _KEPT_VALUES = 2**24
+_TRIALS = 2
+_SCALE_TRIALS = 15
 _MOST_LISTED = 200
 _LISTED_VALUES = 2 * 10**6
 
@@ -55,8 +59,10 @@ class Request(NamedTuple):
 class _Planned(NamedTuple):
     cell: Cell
     trial: DataSets
-    """One data set, which has shown that the cell's data can be made."""
-    unknowns: int
+    """A few data sets, which have shown that the cell's data can be made."""
+    fitting: Fitting
+    generator: UserModel
+    """The model to which theta applies."""
 
 
 def make_plan(request: Request, settings: Settings) -> Plan:
@@ -81,11 +87,12 @@ def make_plan(request: Request, settings: Settings) -> Plan:
         cells = _with_bounded_draws(cells, mcmc)
         fits = len(cells) * settings.replications
         for each in planned[:: len(maker.scenarios)]:  # one cell of each model
-            mcmc = choose_sampler(each.cell.inference.problem(each.trial), mcmc, fits)
+            problem = each.cell.inference.problem(each.trial)
+            mcmc = choose_sampler(each.fitting, problem, mcmc, fits)
         settings = replace(settings, mcmc=mcmc)
-    is_large = max(each.unknowns for each in planned) > _LARGE_MODEL
+    is_large = max(each.fitting.layout.size for each in planned) > _LARGE_MODEL
     most_threads = _THREADS_FOR_LARGE_MODEL if is_large else MOST_THREADS
-    return Plan(cells, settings, maker.describe(axes), most_threads=most_threads)
+    return Plan(cells, settings, maker.describe(axes, planned[0]), most_threads=most_threads)
 
 
 @dataclass(frozen=True)
@@ -136,12 +143,17 @@ class _CellMaker:
         if not layout.size:
             raise ValueError(f"the quantities ({', '.join(layout.names)}) hold no values")
         test = NullTest.checked(request.null, request.threshold, request.alternative, layout)
-        inference = ModelInference(fitting, test)
-        details = digest(layout.names, test, self.simulate and self.simulate.fingerprint)
+        inference = ModelInference(fitting, test, draws_own_data=not (truth or self.simulate))
+        details: list[object] = [layout.names, test, self.simulate and self.simulate.fingerprint]
+        if user.holds_user_code or (truth and truth.holds_user_code):
+            details.append(point.labels)  # their effect may be hidden from the fingerprints
+        for each in filter(None, [user, truth]):
+            require_limits_free_of_data(each, each.observed)
 
         for scenario in self.scenarios:
             source = self._source(scenario, user, truth, point)
-            trial = _trial_data(scenario, source, user)
+            trial = _trial_data(source, user)
+            self._require_bambis_scale(scenario, source, user)
             own = [
                 UserEstimator(name, function, user, layout, point.arguments, trial)
                 for name, function in self.estimators.items()
@@ -155,10 +167,10 @@ class _CellMaker:
                 inference=inference,
                 estimators=[*BAYESIAN, *own] if self.uses_mcmc else own,
                 labels=self._labels(point, scenario),
-                details=details,
+                details=digest(*details),
                 batch=_batch(fitting),
             )
-            yield _Planned(cell, trial, fitting.layout.size)
+            yield _Planned(cell, trial, fitting, truth or user)
 
     def _source(
         self, scenario: Scenario, user: UserModel, truth: UserModel | None, point: Point
@@ -167,9 +179,26 @@ class _CellMaker:
         if self.simulate:
             return sources.FromFunction(user, quantities, self.simulate.function, point.arguments)
         if truth:
-            shared = sources.shared_quantities(user, quantities, truth)
-            return sources.FromAnotherModel(user, quantities, scenario.source(truth, shared))
+            return sources.FromAnotherModel(user, quantities, truth, scenario.source)
         return scenario.source(user, quantities)
+
+    def _require_bambis_scale(
+        self, scenario: Scenario, source: sources.Source, user: UserModel
+    ) -> None:
+        """Whoever draws true values from a prior asks about these very priors, as they stand."""
+        scaling = user.bambi and user.bambi.scaling
+        is_only_a_label = self.simulate and self.request.protocol is None
+        if not (scaling and self.uses_mcmc) or (
+            scenario.protocol == "prior" and not is_only_a_label
+        ):
+            return
+        rng = np.random.default_rng(0)
+        if isinstance(source, sources.FromPrior):
+            origin, data = "theta", source.typical_data(_SCALE_TRIALS, rng)
+        else:
+            origin = "simulate" if self.simulate else "truth"
+            data = source.trial(_SCALE_TRIALS, rng).data
+        scaling.require_near(data, option(origin), typically=True)
 
     def _labels(self, point: Point, scenario: Scenario) -> dict[str, Label]:
         return {
@@ -183,11 +212,12 @@ class _CellMaker:
             **point.labels,
         }
 
-    def describe(self, axes: Axes) -> dict[str, object]:
+    def describe(self, axes: Axes, first: _Planned) -> dict[str, object]:
         request = self.request
         grid = {name: [level.label for level in levels] for name, levels in axes.items()}
         sizes = grid.pop("n", None)
         strengths = grid.pop("strength", None)
+        null = request.null
         quantities = request.quantities
         if quantities is not None:
             quantities = [quantities] if isinstance(quantities, str) else list(quantities)
@@ -197,36 +227,38 @@ class _CellMaker:
             "n": sizes,
             "strength": strengths,
             "grid": grid,
-            "theta": [_plain(each.theta) for each in self.scenarios if each.theta],
+            "theta": [_plain(each.theta, first.generator) for each in self.scenarios if each.theta],
             "protocol": list(dict.fromkeys(each.protocol for each in self.scenarios)),
             "truth": self.truth.name if self.truth else None,
             "simulate": self.simulate.name if self.simulate else None,
             "quantities": quantities,
             "estimators": list(self.estimators),
-            "null": _plain(request.null) if isinstance(request.null, Mapping) else None,
+            "null": _plain(null, first.fitting.user) if isinstance(null, Mapping) else None,
             "threshold": float(request.threshold),
             "alternative": request.alternative,
         }
 
 
-def _plain(values: Mapping[str, object]) -> dict[str, object]:
-    return {name: np.asarray(value, dtype=float).tolist() for name, value in values.items()}
+def _plain(values: Mapping[str, object], user: UserModel) -> dict[str, object]:
+    plain = {}
+    for name, value in values.items():
+        if name in user.pymc.named_vars:
+            value = in_model_order(user.variable(name), value)
+        plain[name] = np.asarray(value, dtype=float).tolist()
+    return plain
 
 
-def _trial_data(scenario: Scenario, source: sources.Source, user: UserModel) -> DataSets:
+def _trial_data(source: sources.Source, user: UserModel) -> DataSets:
     """So that data which do not suit the model or an estimator are refused before any work."""
     if not user.observed:
         raise ValueError("the model has no observed variable, so there are no data to simulate")
-    if scenario.protocol == "posterior" and not isinstance(source, sources.FromFunction):
-        # A draw would need a fit, and the model's own data serve as well.
-        return {name: values[None] for name, values in user.observed.items()}
-    return source.draw(1, np.random.default_rng(0)).data
+    return source.trial(_TRIALS, np.random.default_rng(0)).data
 
 
 def _batch(fitting: Fitting) -> int:
     """Reruns are pooled within a task, so small models get as many fits as can be drawn at once."""
     by_unknowns = max(_UNKNOWNS_A_TASK // fitting.layout.size, _FEWEST_FITS_A_TASK)
-    return min(2 ** int(np.log2(by_unknowns)), sources.most_at_once(fitting.user))
+    return min(2 ** int(np.log2(by_unknowns)), fitting.user.replications_at_once)
 
 
 def _with_bounded_draws(cells: Sequence[Cell], mcmc: Mcmc) -> list[Cell]:

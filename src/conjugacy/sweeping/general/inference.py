@@ -57,6 +57,7 @@ class NullTest(NamedTuple):
 class ModelInference(Inference):
     fitting: Fitting
     test: NullTest
+    draws_own_data: bool
 
     has_exact_figures = False
     interval_includes_ends = True
@@ -70,7 +71,7 @@ class ModelInference(Inference):
         return code_in(self.fitting.user)
 
     def problem(self, data: DataSets) -> Problem:
-        return self.fitting.problem(data)
+        return self.fitting.problem(data, self.draws_own_data)
 
     def fit(
         self, problem: Problem, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,7 +90,7 @@ class Study:
         self.seed: int = options.seed
         self.overwrite: bool = options.overwrite
         self._index: str | None = options.index
-        self._validations = 0
+        self._validations: Counter[str] = Counter()
         self._answers: list[str] = []
         self._failures: list[Check] = []
         self._settings: dict[str, str] = {}
@@ -205,8 +206,10 @@ class Study:
 
     def validation(self, result: xr.DataTree) -> None:
         """Add the verdicts and tables of `validate`, with figures for what did not pass."""
-        self._validations += 1
-        suffix = f", test {self._validations}" if self._validations > 1 else ""
+        targets = validation_report.tested_on(result)
+        self._validations[targets] += 1
+        count = self._validations[targets]
+        suffix = f", test {count}" if count > 1 else ""
         self._blocks.extend(validation_report.findings(result, suffix))
         self._blocks.extend(validation_report.validation_blocks(result, False, suffix))
 

@@ -45,7 +45,7 @@ _DRAWS_CAPTION = (
 )
 
 
-def _tested_on(result: xr.DataTree) -> str:
+def tested_on(result: xr.DataTree) -> str:
     """The words that follow a verdict, since it says nothing of any other targets."""
     settings = settings_of(result)
     if suite := settings.get("suite"):
@@ -62,7 +62,7 @@ def _tested_on(result: xr.DataTree) -> str:
 def _samplers(result: xr.DataTree, suffix: str) -> pd.DataFrame:
     """The worst verdicts first, each with the heading of its section."""
     samplers = result["samplers"].to_dataset().to_dataframe()
-    samplers["judged"] = samplers["verdict"] + _tested_on(result)
+    samplers["judged"] = samplers["verdict"] + tested_on(result)
     samplers["heading"] = samplers.index + ": " + samplers["judged"] + suffix
     return samplers.sort_values("verdict", key=lambda v: v.map(_WORST_FIRST.index), kind="stable")
 

@@ -96,8 +96,12 @@ def chance(probability: float) -> str:
 
 
 def rough_chance(probability: float) -> str:
-    """To two digits, which is all that a check's probability deserves."""
-    return chance(float(f"{probability:.2g}"))
+    """To two digits, which is all that a check's probability deserves.
+
+    >>> rough_chance(0.01234), rough_chance(0.996)
+    ('1.2%', 'over 99%')
+    """
+    return "over 99%" if probability > 0.99 else chance(float(f"{probability:.2g}"))
 
 
 def some_of(shown: int, total: int, things: str, source: str) -> str:

@@ -93,12 +93,7 @@ def _oddest_group(worst: GroupCheck, groups: int) -> str:
         return "no other data would have been more probable"
     where = f"for group {worst['group']}, the oddest of {groups:,}, " if groups > 1 else ""
     about = worst.get("about", "data")
-    return f"{where}the chance of {about} at least this surprising is {_chance(worst['p'])}"
-
-
-def _chance(probability: float) -> str:
-    """Two digits would round 99.6% up to certainty."""
-    return "over 99%" if probability > 0.99 else rough_chance(probability)
+    return f"{where}the chance of {about} at least this surprising is {rough_chance(worst['p'])}"
 
 
 def _together(fit: FitRecord, own: OwnPriorNotes, together: AllGroupsCheck) -> str:

@@ -66,7 +66,7 @@ PARAMETERS = {
     "HurdleLogNormal": lambda m, s, p: dict(psi=p, mu=m, sigma=s),
     "HurdleNegativeBinomial": lambda m, s, p: dict(psi=p, mu=1 + s, alpha=2),
     "HurdlePoisson": lambda m, s, p: dict(psi=p, mu=s),
-    "HyperGeometric": lambda m, s, p: dict(N=40, k=pt.ceil(30 * p), n=10),
+    "HyperGeometric": lambda m, s, p: dict(N=40, k=pt.ceil(30 * p).astype(int), n=10),
     "Interpolated": lambda m, s, p: dict(x_points=GRID, pdf_points=np.exp(-(GRID**2))),
     "InverseGamma": lambda m, s, p: dict(alpha=s, beta=p),
     "KroneckerNormal": lambda m, s, p: dict(mu=m * np.ones(4), covs=[s * COV, COV], sigma=p),
@@ -112,7 +112,7 @@ PARAMETERS = {
     "VonMises": lambda m, s, p: dict(mu=m, kappa=s),
     "Wald": lambda m, s, p: dict(mu=s, lam=1 + p),
     "Weibull": lambda m, s, p: dict(alpha=s, beta=p),
-    "Wishart": lambda m, s, p: dict(nu=4 + p, V=s * COV),
+    "Wishart": lambda m, s, p: dict(nu=4 + s, V=COV),
     "ZeroInflatedBinomial": lambda m, s, p: dict(psi=p, n=9, p=s / (1 + s)),
     "ZeroInflatedNegativeBinomial": lambda m, s, p: dict(psi=p, mu=s, alpha=2),
     "ZeroInflatedPoisson": lambda m, s, p: dict(psi=p, mu=s),
@@ -154,7 +154,7 @@ def check(model):
     """As a sweep does before its first fit."""
     user = UserModel(model)
     data = Simulator(user).draw(2, np.random.default_rng(0)).data
-    fitting = Fitting(user, [*user.free, *user.deterministics])
+    fitting = Fitting(user, None if user.bambi else [*user.free, *user.deterministics])
     problem = fitting.problem(data)
     choose_sampler(fitting, problem, Mcmc.checked(), fits=None)
     return user

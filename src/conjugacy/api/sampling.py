@@ -45,9 +45,9 @@ def sample_posterior(
         One of this package's models, or your own from PyMC or Bambi.
     x : array_like, optional
         The observations. Give either these, or `n` and the family's statistic.
-    n : int or list of int, optional
-        The number of observations. A list, here or for the statistic, gives a fit for each
-        value, along a "fit" dimension.
+    n : number or list of numbers, optional
+        The number of observations, or the exposure. A list, here or for the statistic, gives a
+        fit for each value, along a "fit" dimension.
     mean, successes, events : float or list of float, optional
         The statistic of Normal, Bernoulli or Poisson data.
     sd : float or list of float, optional
@@ -57,7 +57,7 @@ def sample_posterior(
         a fit for each row, along a "fit" dimension. By default, the model's own data are fitted.
     quantities : str or list of str, optional
         For a PyMC model: the free variables and Deterministics to return. By default, all the
-        free variables.
+        free variables, or those that Bambi reports.
     sampler : str or function
         A sampler's name, "module:function", or your own `SamplerFunction`.
     chains, tune, draws : int

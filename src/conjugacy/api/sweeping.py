@@ -71,9 +71,9 @@ def sweep(
     model : Model, dict of Model, pm.Model or function
         A family's model, or several by name. Or any PyMC model, or a function that returns one,
         to which `n`, `strength` and the axes of `grid` are passed by name.
-    n : int or list of int, optional
-        The sample sizes. They are 2, 5, 10, 20, 50 and 200 by default, for a family or for a
-        function that needs `n`.
+    n : number or list of numbers, optional
+        The sample sizes, or exposures. They are 2, 5, 10, 20, 50 and 200 by default, for a family
+        or for a function that needs `n`.
     strength : float or list of float, optional
         What the prior is worth, in observations. By default each model keeps its own.
     grid : dict of list, optional

@@ -126,7 +126,7 @@ def _cautious_mcse(figures: xr.Dataset, replications: int) -> xr.DataArray:
 def _rare_count(figures: xr.Dataset) -> xr.DataArray:
     """The squared error of two more events. Outcomes too rare to see can hold most of a risk."""
     steps = [family_named(name).likelihood_type.step for name in figures["model"].values]
-    return (2 * xr.DataArray(steps, dims="cell") / figures["n"].clip(min=1)) ** 2
+    return (2 * xr.DataArray(steps, dims="cell") / figures["n"].where(figures["n"] > 0, 1)) ** 2
 
 
 def _coverage_chances(summary: xr.Dataset, replications: int) -> xr.DataArray:

@@ -31,7 +31,7 @@ from conjugacy_models.checks import Array
 
 _FALSE_ALARMS = 1e-5  # for a whole model
 _MOST_DRAWS = 24_000  # for one variable
-_MOST_SINGLE_DRAWS = 6000  # if each is a call of its own
+_MOST_SINGLE_DRAWS = 6000  # if each is drawn, or scored, by a call of its own
 _VALUES = 10**6  # a long variable has fewer draws
 _FEWEST_DRAWS = 1000
 _FEWEST_A_PAIR = 100
@@ -316,7 +316,8 @@ def _draws_for(user: UserModel, name: str) -> int:
     variable = user.pymc[name]
     own = graphs.operations([variable], set(user.pymc.basic_RVs) - {variable})
     at_once = all(broadcasts(op) for op in own if isinstance(op, RandomVariable))
-    most = _MOST_DRAWS if at_once else _MOST_SINGLE_DRAWS
+    is_univariate = not getattr(variable.owner.op, "ndim_supp", 0)
+    most = _MOST_DRAWS if at_once and is_univariate else _MOST_SINGLE_DRAWS
     return int(np.clip(_VALUES // max(user.variable(name).size, 1), _FEWEST_DRAWS, most))
 
 

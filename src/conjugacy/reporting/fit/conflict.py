@@ -84,7 +84,7 @@ def _with_prior(fit: FitRecord, own: OwnPriorNotes) -> list[str]:
     # Older results hold a bound, which was often 1.
     if together and together["p"] < 1 and not (together["conflict"] or worst["conflict"]):
         which = "all the" if len(fit.priors) == 1 else "these"
-        sentence += f" For {which} groups together it is {_chance(together['p'])}."
+        sentence += f" For {which} groups together it is {rough_chance(together['p'])}."
     return [sentence, _weights(weights, several)] if weights else [sentence]
 
 

@@ -17,6 +17,7 @@ from pytensor.scalar.math import Softplus
 from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import All, Dot, Sum
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
@@ -131,6 +132,10 @@ def _all_at_once(node: Apply, inputs: Sequence[Value], count: int) -> Value:
         return Varying(np.concatenate(parts, op.axis + 1, dtype=node.outputs[0].type.dtype))
     if isinstance(op, MakeVector):
         return Varying(np.stack([rows_of(value, count) for value in inputs], 1, dtype=op.dtype))
+    if isinstance(op, SolveTriangular) and not isinstance(first, Varying):
+        sides = np.moveaxis(rows_of(others[0], count), 0, -1)
+        (solved,) = perform(node, [first, sides.reshape(len(sides), -1)])
+        return Varying(np.moveaxis(solved.reshape(sides.shape), -1, 0))
     if not isinstance(first, Varying) or any(isinstance(value, Varying) for value in others):
         return None
     if isinstance(op, Shape | Shape_i):

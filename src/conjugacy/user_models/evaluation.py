@@ -1,12 +1,13 @@
 """A model's variables for many replications: drawn forward, or computed from given values."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
 from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.random.type import RandomType
 
 from conjugacy.sampling.compiled import using_pytensor
 from conjugacy.user_models import freezing
@@ -65,10 +66,11 @@ def _in_pieces(
     at_once: int,
 ) -> dict[str, Array]:
     pieces: dict[str, list[Array]] = {name: [] for name in outputs}
+    steady: dict[Variable, Value] = {}
     for start in range(0, count, at_once):
         stop = min(start + at_once, count)
         own = {variable: _as_value(rows[start:stop]) for variable, rows in given.items()}
-        evaluation = Evaluation(stop - start, rng, own)
+        evaluation = Evaluation(stop - start, rng, steady | own)
         for name, variable in outputs.items():
             try:
                 pieces[name].append(evaluation.rows(variable))
@@ -76,7 +78,20 @@ def _in_pieces(
                 raise
             except Exception as error:  # NumPy, SciPy and the user's code can raise anything
                 raise VariableError(name, error) from error
+        if start == 0 and stop < count:
+            steady = _steady(evaluation.known, outputs.values(), own)
     return {name: np.concatenate(parts) for name, parts in pieces.items()}
+
+
+def _steady(
+    known: Mapping[Variable, Value], outputs: Iterable[Variable], given: Mapping[Variable, Value]
+) -> dict[Variable, Value]:
+    """What the later pieces need not compute again, such as a covariance's Cholesky factor."""
+    moving = {variable for variable, value in given.items() if isinstance(value, Varying)}
+    for node in toposort(list(outputs)):
+        if any(each in moving or isinstance(each.type, RandomType) for each in node.inputs):
+            moving.update(node.outputs)
+    return {variable: value for variable, value in known.items() if variable not in moving}
 
 
 def _as_value(rows: Array) -> Value:
@@ -107,18 +122,19 @@ def log_densities(
 ) -> dict[str, Array]:
     """These variables' own log densities, given them, their parents, and any new pm.Data."""
     data = tuple(name for name in known if name in user.data_names)
-    inputs, densities = _density_graphs(user, names, data)
+    inputs, densities = _density_graphs(user, data)
     given = {inputs[name]: rows for name, rows in known.items()}
-    return run(dict(zip(names, densities, strict=True)), given, len(known[names[0]]))
+    return run({name: densities[name] for name in names}, given, len(known[names[0]]))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _density_graphs(
-    user: UserModel, names: tuple[str, ...], data: tuple[str, ...]
-) -> tuple[dict[str, Variable], Sequence[Variable]]:
-    """In terms of the variables' own values, with no transform."""
+    user: UserModel, data: tuple[str, ...]
+) -> tuple[dict[str, Variable], dict[str, Variable]]:
+    """The inputs and every density, in terms of the variables' own values, with no transform."""
     with using_pytensor():
         model = freezing.thawed(user.pymc, data, deterministics=()) if data else user.pymc
-        values, densities = plain_densities(model, [model[name] for name in names])
+        values, densities = plain_densities(model, model.basic_RVs)
         inputs = {variable.name: value for variable, value in values.items()}
-        return inputs | {name: model[name] for name in data}, unchecked(densities)
+        by_name = dict(zip(inputs, unchecked(densities), strict=True))
+    return inputs | {name: model[name] for name in data}, by_name

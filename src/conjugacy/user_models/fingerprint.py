@@ -107,6 +107,8 @@ class _Describer:
                 return deeper([thing.get_knots(), thing.get_coeffs()])
             case Type():
                 return repr(thing)
+            case type() if issubclass(thing, np.generic):
+                return thing.__name__
             case Constant():
                 return deeper(thing.data)
             case type() if issubclass(thing, Exception):

@@ -168,7 +168,11 @@ class Evaluation:
         given: dict[Variable, Value] = {}
         for variable, array in zip(core.inputs, arrays, strict=True):
             own = array.shape[leading:]
-            given[variable] = Varying(np.broadcast_to(array, shape + own).reshape(total, *own))
+            whole = np.broadcast_to(array, shape + own)
+            if total and not any(whole.strides[:leading]):
+                given[variable] = whole[(0,) * leading + (...,)]
+            else:
+                given[variable] = Varying(whole.reshape(total, *own))
         results: list[Value] = []
         for value in Evaluation(total, self.rng, given).values(core.outputs):
             flat = rows_of(value, total)

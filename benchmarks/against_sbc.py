@@ -13,7 +13,7 @@ from scipy import stats
 
 from conjugacy import summary_table, validate
 from conjugacy.sampling.problem import Problem, Run
-from conjugacy.sampling.registry import Sampler
+from conjugacy.sampling.samplers import Sampler
 
 SHIFT, FALSE_ALARM, POWER, TIMED_FITS = 0.02, 0.001, 0.9, 20
 

@@ -21,10 +21,10 @@ import numpy as np
 import pymc as pm
 
 from conjugacy import calibrate, sample_posterior
+from conjugacy.pymc_models import Fitting, Simulator, UserModel
 from conjugacy.sampling.diagnostics import summarise
 from conjugacy.sampling.problem import Run
-from conjugacy.sweeping.execution import available_cores
-from conjugacy.user_models import Fitting, Simulator, UserModel
+from conjugacy.tasks import available_cores
 
 CORES = available_cores()
 RUN = Run(chains=4, tune=500, draws=1000)
@@ -131,8 +131,8 @@ def nutpie_compiled_once(model, data):
 def blackjax_nuts(model, data):
     import jax
 
+    from conjugacy.sampling.backends.jax_nuts import blackjax_chain
     from conjugacy.sampling.jax_density import jax_density
-    from conjugacy.sampling.jax_nuts import blackjax_chain
 
     problem = Fitting(UserModel(model)).problem({"y": data})
     density = jax_density(problem)

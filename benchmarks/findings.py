@@ -14,7 +14,7 @@ import pandas as pd
 
 from conjugacy import BetaBernoulli, GammaPoisson, NormalNormal, fit
 from conjugacy.fitting.prior_checks import check_prior
-from conjugacy.reporting.fit.findings import findings
+from conjugacy.fitting.report.findings import findings
 from conjugacy.sampling import agreement
 from conjugacy.sampling.diagnostics import summarise
 from conjugacy_models.likelihood import Data

@@ -12,8 +12,8 @@ import numpy as np
 import pymc as pm
 
 from conjugacy import sweep
-from conjugacy.user_models import Simulator, UserModel, choosing, data_check, draw_check, simulation
-from conjugacy.user_models.fitting import Fitting
+from conjugacy.pymc_models import Simulator, UserModel, choosing, data_check, draw_check, simulation
+from conjugacy.pymc_models.fitting import Fitting
 
 CHECKS = [
     (Fitting, "_behaviour"),

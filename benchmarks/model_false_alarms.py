@@ -7,7 +7,7 @@ import argparse
 
 from any_model import eight_schools, linear, logistic
 from conjugacy import sweep
-from conjugacy.reporting.model_sweep.findings import findings
+from conjugacy.sweeping.report.model_findings import findings
 
 MODELS = {"linear regression": linear(), "logistic": logistic(), "eight schools": eight_schools()}
 REPLICATIONS = (20, 200)

@@ -18,7 +18,7 @@ from conjugacy import BetaBernoulli, CustomPrior, NormalNormal
 from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.diagnostics import summarise
 from conjugacy.sampling.problem import Problem, Run
-from conjugacy.sweeping.execution import available_cores
+from conjugacy.tasks import available_cores
 from conjugacy_models.likelihood import Data
 
 CORES, RUN, REPEATS = available_cores(), Run(chains=4, tune=500, draws=1000), 3
@@ -73,7 +73,7 @@ def pymc_loop(model):
 
 
 def nutpie_compiled_once(model):
-    from conjugacy.sampling.nutpie_sampler import sample
+    from conjugacy.sampling.backends.nutpie import sample
 
     return lambda data: [
         sample(Problem.of_data(model, data), RUN, fast_generator(0)).values[..., 0]
@@ -84,7 +84,7 @@ def blackjax_nuts(model):
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    from conjugacy.sampling.jax_nuts import blackjax_chain
+    from conjugacy.sampling.backends.jax_nuts import blackjax_chain
 
     binary = isinstance(model, BetaBernoulli)
 

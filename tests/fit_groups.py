@@ -8,7 +8,7 @@ from conjugacy import fit
 
 
 def groups_read(source, model, **options):
-    with patch("conjugacy.api.fitting.run_fit", return_value=xr.DataTree()) as run_fit:
+    with patch("conjugacy.fitting.fit.run_fit", return_value=xr.DataTree()) as run_fit:
         fit(source, model, **options)
     (request,) = run_fit.call_args.args
     return request.groups

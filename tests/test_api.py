@@ -72,24 +72,6 @@ def test_assert_correct_takes_what_validate_takes():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: sweep(MODEL, replicates=9), r"^sweep\(\) .*'replicates'.*mean 'replications'"),
-        (lambda: sweep(MODEL, workers=2), "mean 'executor'"),
-        (lambda: sweep(MODEL, command="x"), "no keyword 'command'. Its keywords are model, n,"),
-        (lambda: sweep(MODEL, 20), "only model by position.*keyword: n, strength"),
-        (lambda: fit(DATA, MODEL, colum="y"), "mean 'column'"),
-        (lambda: sample_posterior(MODEL, [1], random_seed=1), "mean 'seed'"),
-        (lambda: testing.assert_correct("batched", target="hard"), "^assert_correct.*'targets'"),
-        (lambda: plots.plot_measure(None, axes=None), "mean 'ax'"),
-    ],
-)
-def test_a_wrong_keyword_gets_a_suggestion(call, message):
-    with pytest.raises(TypeError, match=message):
-        call()
-
-
-@pytest.mark.parametrize(
-    ("call", "message"),
-    [
         (lambda: sweep(BetaBernoulli), "the class BetaBernoulli: call it"),
         (lambda: sweep("beta-bernoulli"), "model must be a model, such as"),
         (lambda: sweep([MODEL]), "model must be a model"),
@@ -126,7 +108,7 @@ def test_the_command_names_flags_and_python_names_keywords(tmp_path, capsys):
 
 def test_only_the_command_records_a_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("conjugacy.reporting.reports.report", lambda _: conjugacy.Page("", []))
+    monkeypatch.setattr("conjugacy.reports.report", lambda _: conjugacy.Page("", []))
     command = "sweep --model beta-bernoulli --n 2 --strength 1 --replications 0 --out here"
     assert run(command.split()) == 0
     assert load("here").attrs["command"] == f"conjugacy {command}"

@@ -14,7 +14,7 @@ from scipy import stats
 
 import toy_samplers
 from conjugacy import BetaBernoulli, NormalNormal, Study, validate
-from conjugacy.reporting.blocks import Picture
+from conjugacy.pages.blocks import Picture
 from synthetic_sweeps import synthetic
 
 ROOT = Path(__file__).parents[1]

@@ -1,12 +1,7 @@
 from . import plots as plots
 from . import testing as testing
-from .api.calibrating import calibrate as calibrate
-from .api.fitting import fit as fit
-from .api.sampling import sample_posterior as sample_posterior
-from .api.sweeping import sweep as sweep
-from .api.types import SamplerFunction as SamplerFunction
-from .api.validating import check_draws as check_draws
-from .api.validating import validate as validate
+from .calibration.calibrate import calibrate as calibrate
+from .fitting.fit import fit as fit
 from .models import Beta as Beta
 from .models import BetaBernoulli as BetaBernoulli
 from .models import Choice as Choice
@@ -30,13 +25,18 @@ from .models import TwoArmSize as TwoArmSize
 from .models import best_strength as best_strength
 from .models import best_weight as best_weight
 from .models import sample_size as sample_size
-from .reporting.page import Page as Page
-from .reporting.reports import report as report
-from .reporting.reports import write_report as write_report
-from .reporting.study import Study as Study
+from .pages.page import Page as Page
+from .posteriors.sample_posterior import sample_posterior as sample_posterior
+from .reports import report as report
+from .reports import write_report as write_report
+from .sampling.samplers import SamplerFunction as SamplerFunction
 from .storage.results import load as load
 from .storage.results import summary_table as summary_table
+from .studying.study import Study as Study
+from .sweeping.sweep import sweep as sweep
 from .validation.suites import make_target as make_target
 from .validation.suites import suite as suite
+from .validation.validate import check_draws as check_draws
+from .validation.validate import validate as validate
 
 __version__: str

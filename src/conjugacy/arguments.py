@@ -1,60 +1,13 @@
 """Errors in a call to a public function, in the caller's terms."""
 
-import difflib
-import functools
-import inspect
 import os
 import reprlib
-from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from conjugacy_models.model import Model
 
 type FilePath = str | os.PathLike[str]
-
-# What other libraries, and our own command line, call the same things.
-_OTHER_NAMES = {
-    "executor": ("cores", "n_jobs", "scheduler", "workers"),
-    "prob": ("ci_prob", "hdi_prob", "level"),
-    "replications": ("reps", "simulations"),
-    "seed": ("random_seed", "random_state", "rng"),
-    "draws": ("samples", "num_samples"),
-    "tune": ("burn_in", "num_warmup", "warmup"),
-    "by": ("group", "groupby"),
-    "out": ("output", "path"),
-    "targets": ("suite",),
-}
-
-
-def explains_wrong_calls[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Answer an unknown keyword with the nearest one, and a misplaced argument with the way."""
-    parameters = inspect.signature(function).parameters
-    positional = [name for name, each in parameters.items() if each.kind != each.KEYWORD_ONLY]
-
-    @functools.wraps(function)
-    def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
-        __tracebackhide__ = True
-        for keyword in keywords:
-            if keyword not in parameters:
-                advice = _suggestion(keyword, list(parameters))
-                raise TypeError(f"{function.__name__}() has no keyword {keyword!r}. {advice}")
-        if len(arguments) > len(positional):
-            raise TypeError(
-                f"{function.__name__}() takes only {' and '.join(positional)} by position. "
-                f"Give the rest by keyword: {', '.join(list(parameters)[len(positional) :])}"
-            )
-        return function(*arguments, **keywords)
-
-    return checked
-
-
-def _suggestion(keyword: str, known: Sequence[str]) -> str:
-    meant = [name for name in known if keyword in _OTHER_NAMES.get(name, ())]
-    meant += difflib.get_close_matches(keyword.lower(), known, n=1)
-    if meant:
-        return f"Did you mean {meant[0]!r}?"
-    return f"Its keywords are {', '.join(known)}."
 
 
 def wrong_kind(name: str, wanted: str, given: object) -> ValueError:

@@ -4,16 +4,21 @@ Each makes a new figure, or draws into the axes that `ax=` gives it.
 `panels` draws your own figure in the same style, from `Panel`s of `Line`s and `Points`.
 """
 
-from conjugacy.reporting.figures.calibration import plot_calibration
-from conjugacy.reporting.figures.chains import plot_rank, plot_trace
-from conjugacy.reporting.figures.fit import (
+import xarray as xr
+from matplotlib.figure import Figure
+
+from conjugacy.calibration.figures import plot_calibration
+from conjugacy.fitting.report import figures as fit_figures
+from conjugacy.fitting.report.figures import (
     plot_densities,
     plot_estimates,
     plot_pooling,
     plot_sensitivity,
 )
-from conjugacy.reporting.figures.kept_fits import plot_posteriors
-from conjugacy.reporting.figures.panels import (
+from conjugacy.pages import chains
+from conjugacy.pages.grid import GivenAxes
+from conjugacy.pages.kinds import require_kind
+from conjugacy.pages.panels import (
     Histogram,
     Layer,
     Level,
@@ -23,16 +28,19 @@ from conjugacy.reporting.figures.panels import (
     panels,
     posterior_panel,
 )
-from conjugacy.reporting.figures.sweep import (
+from conjugacy.storage.results import kind_of
+from conjugacy.sweeping.report import kept_fits
+from conjugacy.sweeping.report.kept_fits import plot_posteriors
+from conjugacy.sweeping.report.plot_measures import (
     layers,
     plot_measure,
     plot_priors,
     plot_shrinkage,
 )
-from conjugacy.reporting.figures.validation import plot_draws, plot_ecdf
-from conjugacy.reporting.model_sweep.plot_quantities import plot_quantities
-from conjugacy.reporting.model_sweep.plot_recovery import plot_recovery
-from conjugacy.reporting.model_sweep.plot_trends import plot_trends
+from conjugacy.sweeping.report.plot_quantities import plot_quantities
+from conjugacy.sweeping.report.plot_recovery import plot_recovery
+from conjugacy.sweeping.report.plot_trends import plot_trends
+from conjugacy.validation.figures import plot_draws, plot_ecdf
 
 __all__ = [
     "Histogram",
@@ -61,3 +69,62 @@ __all__ = [
     "plot_trends",
     "posterior_panel",
 ]
+
+
+def plot_trace(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
+    """Draw ArviZ's trace plot of a few kept fits, with one colour for each chain.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `sweep` or `fit` returned, with MCMC.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from conjugacy import BetaBernoulli, fit, plots
+    >>> result = fit(pd.DataFrame({"cured": [1, 0, 0, 1]}), BetaBernoulli(alpha=2, beta=5))
+    >>> plots.plot_trace(result).axes[0].get_xlabel()
+    'draw'
+    """
+    return chains.trace_figure(_shown_draws(result), ax)
+
+
+def plot_rank(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figure:
+    """Draw ArviZ's rank plot of the fits that `plot_trace` shows.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `sweep` or `fit` returned, with MCMC.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from conjugacy import BetaBernoulli, fit, plots
+    >>> result = fit(pd.DataFrame({"cured": [1, 0, 0, 1]}), BetaBernoulli(alpha=2, beta=5))
+    >>> plots.plot_rank(result).axes[0].get_xlabel()
+    'fractional rank'
+    """
+    return chains.rank_figure(_shown_draws(result), ax)
+
+
+def _shown_draws(result: xr.DataTree) -> chains.Draws:
+    require_kind(result, "sweep", "fit")
+    if "posterior" not in result:
+        raise ValueError("this result has no MCMC draws: it was run with exact_only")
+    if kind_of(result) == "sweep":
+        return kept_fits.kept_draws(result)
+    return chains.first_of(fit_figures.kept_draws(result))

@@ -7,15 +7,14 @@ from typing import Literal
 import xarray as xr
 
 from conjugacy import defaults
-from conjugacy.api.calibrating import PymcModel, SimulateFunction, calibrate
-from conjugacy.api.types import SamplerFunction
-from conjugacy.api.validating import TargetChoice, validate
-from conjugacy.arguments import FilePath, explains_wrong_calls
+from conjugacy.arguments import FilePath
+from conjugacy.calibration.calibrate import PymcModel, SimulateFunction, calibrate
+from conjugacy.sampling.samplers import SamplerFunction
+from conjugacy.validation.validate import TargetChoice, validate
 
 __all__ = ["assert_calibrated", "assert_correct"]
 
 
-@explains_wrong_calls
 def assert_correct(
     sampler: str | SamplerFunction | Sequence[str | SamplerFunction],
     *,
@@ -77,7 +76,6 @@ def assert_correct(
     return _passed(result)
 
 
-@explains_wrong_calls
 def assert_calibrated(
     model: PymcModel,
     *,

@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, optimize, special, stats
 
 from conjugacy import BetaBernoulli, CustomPrior, NormalNormal, fit, summary_table
-from conjugacy.reporting.fit.findings import findings
+from conjugacy.fitting.report.findings import findings
 
 AB = pd.DataFrame({"variant": ["A", "B"], "k": [12, 21], "n": [100, 110]})
 COUNTS = {"successes": "k", "trials": "n"}

@@ -17,7 +17,7 @@ from conjugacy import (
     plots,
     summary_table,
 )
-from conjugacy.reporting.fit.findings import findings
+from conjugacy.fitting.report.findings import findings
 from conjugacy.storage.results import identity_of, result_files
 
 ARMS = pd.DataFrame({"arm": ["old", "b", "c"], "k": [40, 52, 47], "n": [500, 500, 480]})

@@ -19,11 +19,11 @@ from conjugacy import (
 )
 from conjugacy.fitting.groups import choose_layout, read_groups
 from conjugacy.fitting.prior_checks import check_prior
+from conjugacy.fitting.report import figures as figures
+from conjugacy.fitting.report.findings import findings
 from conjugacy.fitting.scatter import check_scatter
+from conjugacy.pages.names import short_names
 from conjugacy.reading.sources import Reading
-from conjugacy.reporting.figures import fit as figures
-from conjugacy.reporting.figures.names import short_names
-from conjugacy.reporting.fit.findings import findings
 from conjugacy_models.exact.comparisons import prior_predictive_tail
 from conjugacy_models.exact.conflict import joint_check, surprise
 from conjugacy_models.likelihood import Data

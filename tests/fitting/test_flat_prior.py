@@ -6,8 +6,8 @@ import pytest
 from scipy import integrate, stats
 
 from conjugacy import fit, report
-from conjugacy.reporting.blocks import Heading
-from conjugacy.reporting.fit.findings import findings
+from conjugacy.fitting.report.findings import findings
+from conjugacy.pages.blocks import Heading
 
 BETA = "beta-bernoulli"
 GAMMA = "gamma-poisson"

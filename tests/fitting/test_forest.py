@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from conjugacy import fit, plots, report
-from conjugacy.reporting.fit.findings import findings
+from conjugacy.fitting.report.findings import findings
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 STUDY = "Trial {} of coaching, at the Northern Regional University Hospital"

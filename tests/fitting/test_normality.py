@@ -9,7 +9,7 @@ from scipy import stats
 
 from conjugacy import fit
 from conjugacy.fitting.normality import check_normality
-from conjugacy.reporting.fit.findings import findings
+from conjugacy.fitting.report.findings import findings
 from fit_groups import groups_read
 
 FAMILY = "normal-inverse-gamma"

@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, stats
 
 from conjugacy import BetaBernoulli, GammaPoisson, NormalNormal, fit, summary_table
-from conjugacy.reporting.fit.findings import findings
+from conjugacy.fitting.report.findings import findings
 
 SIZES = {
     "equal": np.full(30, 1000),

@@ -6,8 +6,8 @@ import pytest
 from scipy import integrate, stats
 
 from conjugacy import NormalInverseGamma, fit, load, summary_table
+from conjugacy.fitting.report.findings import findings
 from conjugacy.fitting.unknown_sd import check_unknown_sd_prior
-from conjugacy.reporting.fit.findings import findings
 from conjugacy_models.exact.unknown_sd_conflict import predicted_mean, surprise_of_sd
 from conjugacy_models.likelihood import Sample
 

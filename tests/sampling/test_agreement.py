@@ -16,7 +16,7 @@ from conjugacy import (
     summary_table,
 )
 from conjugacy.fitting.analysis import GivenPrior, Sampled
-from conjugacy.reporting.fit.findings import findings
+from conjugacy.fitting.report.findings import findings
 from conjugacy.sampling import agreement
 from conjugacy.sampling.diagnostics import rank_rhat, summarise
 

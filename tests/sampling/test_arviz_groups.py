@@ -17,9 +17,9 @@ from conjugacy import (
     NormalNormal,
     sample_posterior,
 )
+from conjugacy.pymc_models import checking_groups as users
+from conjugacy.pymc_models.model import UserModel
 from conjugacy.sampling.checking_groups import checking_groups
-from conjugacy.user_models import checking_groups as users
-from conjugacy.user_models.model import UserModel
 
 RNG = np.random.default_rng(0)
 OUTCOMES = RNG.binomial(1, 0.3, 30)

@@ -9,10 +9,10 @@ from scipy import stats
 
 import model_zoo
 from conjugacy import sample_posterior
-from conjugacy.sampling.batched.centring import centred
-from conjugacy.sampling.batched.offsets import find_offsets
+from conjugacy.pymc_models import Fitting, UserModel
+from conjugacy.sampling.hmc.centring import centred
+from conjugacy.sampling.hmc.offsets import find_offsets
 from conjugacy.sampling.jax_density import jax_density
-from conjugacy.user_models import Fitting, UserModel
 
 GROUP = np.arange(12) % 3
 X = np.linspace(-1, 2, 12)

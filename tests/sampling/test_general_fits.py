@@ -8,15 +8,15 @@ import pytest
 from scipy import stats
 
 import model_zoo
-from conjugacy.sampling.batched.chains import Runner
-from conjugacy.sampling.batched.effort import steps_needed
-from conjugacy.sampling.batched.kernel import hmc_kernel
-from conjugacy.sampling.batched.warm_up import warm_up
+from conjugacy.pymc_models import Fitting, UserModel
 from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
+from conjugacy.sampling.hmc.chains import Runner
+from conjugacy.sampling.hmc.effort import steps_needed
+from conjugacy.sampling.hmc.kernel import hmc_kernel
+from conjugacy.sampling.hmc.warm_up import warm_up
 from conjugacy.sampling.jax_density import jax_density, why_not_jax
 from conjugacy.sampling.problem import Draws, Problem, Run
-from conjugacy.sampling.registry import Sampler
-from conjugacy.user_models import Fitting, UserModel
+from conjugacy.sampling.samplers import Sampler
 
 
 def test_the_density_is_pymcs_also_where_a_parameter_is_out_of_range():

@@ -7,12 +7,12 @@ import pymc as pm
 import pytest
 
 import model_zoo
-from conjugacy.sampling.batched.lanes import in_single_precision, narrowed, over_last_axis
-from conjugacy.sampling.batched.whitened import Posteriors, Whitened
+from conjugacy.pymc_models import Fitting, UserModel
+from conjugacy.sampling.hmc.lanes import in_single_precision, narrowed, over_last_axis
+from conjugacy.sampling.hmc.whitened import Posteriors, Whitened
 from conjugacy.sampling.jax_density import jax_density
 from conjugacy.sampling.jax_setup import set_up_jax
 from conjugacy.sampling.problem import Problem
-from conjugacy.user_models import Fitting, UserModel
 
 MATRIX = np.random.default_rng(0).normal(size=(12, 6))
 GROUPS = np.arange(12) % 3

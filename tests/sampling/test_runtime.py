@@ -16,7 +16,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from conjugacy import BetaBernoulli, NormalNormal, sweep, validate
 from conjugacy.sampling.jax_setup import set_up_jax
 from conjugacy.sampling.problem import Problem, Run
-from conjugacy.sampling.registry import Sampler
+from conjugacy.sampling.samplers import Sampler
 from conjugacy_models.likelihood import Data
 
 BETA = BetaBernoulli(alpha=2, beta=5)

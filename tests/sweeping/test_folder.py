@@ -10,8 +10,8 @@ import xarray as xr
 from conjugacy import BetaBernoulli, CustomPrior, load, sweep, write_report
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.results import identity_of, settings_of
+from conjugacy.sweeping.for_families.grid import make_plan
 from conjugacy.sweeping.plan import Settings
-from conjugacy.sweeping.scalar.grid import make_plan
 
 MODEL = BetaBernoulli(alpha=2, beta=5)
 GRID = {"n": [5], "theta": [0.3], "replications": 50, "exact_only": True}

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 
 from conjugacy import BetaBernoulli, CustomPrior, summary_table, sweep
 from conjugacy.cli.main import run
-from conjugacy.sweeping.pools import local_workers
+from conjugacy.tasks import local_workers
 
 # Enough tasks that there is time to interrupt them.
 FLAGS = "sweep --model beta-bernoulli --n 5,20 --strength 8 --theta 0.4 --replications 3000"
@@ -34,8 +34,10 @@ def running(out, *extra, setup="pass", flags=FLAGS):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 {setup}
 from conjugacy.cli.main import main
-from conjugacy.reporting import page, reports
-reports.report = lambda result: page.Page("", [])
+from conjugacy.pages.page import Page
+from conjugacy.sweeping import sweep
+from conjugacy.calibration import calibrate
+sweep.sweep_page = calibrate.calibration_page = lambda result: Page("", [])
 main()"""
     command = [sys.executable, "-c", script, *flags.split(), "--out", str(out), *extra]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}

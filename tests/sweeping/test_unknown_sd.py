@@ -7,9 +7,9 @@ from scipy import stats
 
 from conjugacy import NormalInverseGamma, NormalNormal, sample_posterior, summary_table, sweep
 from conjugacy.cli.main import run
-from conjugacy.reporting.sweep_opening import findings
 from conjugacy.sampling import heavy_tails
 from conjugacy.sampling.diagnostics import summarise
+from conjugacy.sweeping.report.family_opening import findings
 
 
 def model(noise_strength):

@@ -13,12 +13,12 @@ import real_samplers
 import toy_samplers
 from conjugacy import BetaBernoulli, NormalNormal, check_draws, load, suite, summary_table, validate
 from conjugacy.cli.main import run
-from conjugacy.reporting.validation_report import error_table
-from conjugacy.sampling.registry import SAMPLERS
+from conjugacy.sampling.samplers import SAMPLERS
 from conjugacy.testing import assert_correct
 from conjugacy.validation.evidence import Estimates, Evidence
 from conjugacy.validation.features import Label
 from conjugacy.validation.measuring import measure
+from conjugacy.validation.report import error_table
 from conjugacy.validation.scores import marginal_scores
 from conjugacy_models.targets.vector_normal import correlated_target
 from toy_samplers import exact
@@ -255,7 +255,7 @@ def test_the_command_finds_a_sampler_in_the_working_directory_and_loads_no_compi
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch, capsys):
-    monkeypatch.setattr("conjugacy.sampling.registry.find_spec", lambda name: None)
+    monkeypatch.setattr("conjugacy.sampling.samplers.find_spec", lambda name: None)
     assert run(["validate", "emcee"]) == 2
     assert 'pip install ".[emcee]"' in capsys.readouterr().err
 

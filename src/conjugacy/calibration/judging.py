@@ -9,7 +9,7 @@ import xarray as xr
 from conjugacy.calibration import uniformity, wording
 from conjugacy.calibration.ranks import Ranks, allowance
 from conjugacy.calibration.uniformity import LEVELS, MEDIAN, USUAL_INTERVAL, Tests
-from conjugacy.user_models.layout import LOG_LIKELIHOOD
+from conjugacy.pymc_models.layout import LOG_LIKELIHOOD
 from conjugacy_models.checks import Array
 from conjugacy_models.options import option
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from conjugacy import user_models
+from conjugacy import pymc_models
+from conjugacy.pymc_models.builders import ModelBuilder
+from conjugacy.pymc_models.layout import LOG_LIKELIHOOD, Layout
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.sampling.problem import Problem
 from conjugacy.storage.folder import digest
-from conjugacy.user_models.builders import ModelBuilder
-from conjugacy.user_models.functions import UserFunction
-from conjugacy.user_models.layout import LOG_LIKELIHOOD, Layout
+from conjugacy.user_code import UserFunction
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.options import option, option_list
 
 if TYPE_CHECKING:
-    from conjugacy.user_models.model import Names
-    from conjugacy.user_models.sources import Source
+    from conjugacy.pymc_models.model import Names
+    from conjugacy.pymc_models.sources import Source
 
 PROTOCOLS = ("prior", "posterior")
 MAX_REPLICATIONS = 10**6
@@ -30,7 +30,7 @@ _SLOW_FITS_A_TASK = 32  # so that an interruption loses little
 
 @dataclass(frozen=True)
 class Plan:
-    fitting: "user_models.Fitting"
+    fitting: "pymc_models.Fitting"
     source: "Source"
     protocol: str
     replications: int
@@ -64,8 +64,8 @@ class Plan:
         seed = checks.seed(seed)
         if truth is not None and simulate is not None:
             raise ValueError(f"{option_list(['truth', 'simulate'])} both make the data: give one")
-        from conjugacy.sweeping.general.axes import only_point
-        from conjugacy.user_models import sources
+        from conjugacy.pymc_models import sources
+        from conjugacy.pymc_models.axes import only_point
 
         builder = ModelBuilder.of("model", model)
         functions = [builder.function]
@@ -103,7 +103,7 @@ class Plan:
             source = _own(user, layout.names, protocol)
         if point.labels:
             code.append(digest(point.labels))
-        fitting = user_models.Fitting(
+        fitting = pymc_models.Fitting(
             user, layout.names, log_likelihood=True, with_real_data=protocol == "posterior"
         )
         key = digest(
@@ -133,7 +133,7 @@ class Plan:
 
     @property
     def user_code(self) -> tuple[str, ...]:
-        from conjugacy.user_models import sources
+        from conjugacy.pymc_models import sources
 
         code = [*sources.code_in(self.fitting.user), *self.source.user_code]
         if self.mcmc.sampler.function:
@@ -146,9 +146,9 @@ class Plan:
         return affordable if mcmc.sampler.entry.threads else min(affordable, _SLOW_FITS_A_TASK)
 
 
-def _own(user: "user_models.UserModel", quantities: "Names", protocol: str) -> "Source":
+def _own(user: "pymc_models.UserModel", quantities: "Names", protocol: str) -> "Source":
     """True values from the model's prior, or from its posterior given its own data."""
-    from conjugacy.user_models import sources
+    from conjugacy.pymc_models import sources
 
     if protocol == "prior":
         return sources.FromPrior(user, quantities)

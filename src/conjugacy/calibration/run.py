@@ -7,15 +7,20 @@ from contextlib import closing
 import numpy as np
 import xarray as xr
 
-from conjugacy import user_models
+from conjugacy import pymc_models
 from conjugacy.calibration.judging import judge
 from conjugacy.calibration.plan import Plan
 from conjugacy.calibration.ranks import Ranks
 from conjugacy.calibration.tasks import RanksTask
 from conjugacy.storage.results import make_result
 from conjugacy.storage.work import Arrays, SavedWork
-from conjugacy.sweeping.execution import Progress, executor_for, progress_reporter, run_in_order
-from conjugacy.sweeping.spot_check import discard_stale_work
+from conjugacy.tasks import (
+    Progress,
+    discard_stale_work,
+    executor_for,
+    progress_reporter,
+    run_in_order,
+)
 
 _FIT_COLUMNS = ("converged", "max_rhat", "min_ess", "attempts", "divergences", "independent_draws")
 
@@ -27,7 +32,7 @@ def run_calibration(
     progress: Progress | None = None,
 ) -> xr.DataTree:
     trial = plan.problem(plan.source.trial(2, np.random.default_rng(0)).data)
-    mcmc = user_models.choose_sampler(plan.fitting, trial, plan.mcmc, fits=plan.replications)
+    mcmc = pymc_models.choose_sampler(plan.fitting, trial, plan.mcmc, fits=plan.replications)
     size = plan.replications_a_task(mcmc)
     tasks = [
         RanksTask(plan, mcmc, start, min(start + size, plan.replications))

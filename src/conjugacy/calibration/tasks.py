@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from conjugacy import user_models
+from conjugacy import pymc_models
 from conjugacy.calibration.ranks import count_draws, rank
 from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
 from conjugacy.storage.folder import digest
@@ -14,7 +14,7 @@ from conjugacy_models.checks import Array
 
 if TYPE_CHECKING:
     from conjugacy.calibration.plan import Plan
-    from conjugacy.user_models.sources import Drawn
+    from conjugacy.pymc_models.sources import Drawn
 
 # Simulation has a stream of its own, so that every sampler meets the same data.
 _SIMULATING, _SAMPLING, _BREAKING_TIES = range(3)
@@ -74,5 +74,5 @@ class RanksTask:
                 f"there is no true value for {', '.join(map(repr, missing))}. A calibration needs "
                 "one for every free variable, because it ranks the joint log likelihood"
             )
-        scored = user_models.evaluate(user, [user_models.LOG_LIKELIHOOD], drawn.values, drawn.data)
+        scored = pymc_models.evaluate(user, [pymc_models.LOG_LIKELIHOOD], drawn.values, drawn.data)
         return self.plan.ranked.flatten(drawn.values | scored)

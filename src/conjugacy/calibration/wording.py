@@ -7,7 +7,7 @@ import numpy as np
 
 from conjugacy.calibration import uniformity
 from conjugacy.calibration.uniformity import EXPECTED, IS_INTERVAL, MEDIAN, USUAL_INTERVAL
-from conjugacy.user_models.layout import LOG_LIKELIHOOD
+from conjugacy.pymc_models.layout import LOG_LIKELIHOOD
 from conjugacy_models.checks import Array
 
 LOG_LIKELIHOOD_IN_WORDS = "the joint log likelihood"

@@ -45,10 +45,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: flags.Options) -> int:
-    from conjugacy.api.calibrating import calibrate
+    from conjugacy.calibration.calibrate import calibrate
+    from conjugacy.calibration.report import quantity_table
     from conjugacy.cli import outcome, terminal
-    from conjugacy.importing import import_named
-    from conjugacy.reporting.calibration_report import quantity_table
+    from conjugacy.user_code import import_named
 
     for role, path in flags.take(options, _IMPORTED).items():
         options[role] = import_named(role, path)

@@ -45,8 +45,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: flags.Options) -> int:
-    from conjugacy.api.validating import check_draws
     from conjugacy.cli import outcome
+    from conjugacy.validation.validate import check_draws
 
     files = options.pop("files")
     posterior = _take_posterior(options)

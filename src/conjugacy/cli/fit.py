@@ -45,11 +45,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: flags.Options) -> int:
-    from conjugacy.api.fitting import fit
     from conjugacy.cli import outcome, terminal
-    from conjugacy.reporting.fit.comparisons import comparison_table
-    from conjugacy.reporting.fit.findings import findings, group_table
-    from conjugacy.reporting.fit.record import FitRecord
+    from conjugacy.fitting.fit import fit
+    from conjugacy.fitting.report.comparisons import comparison_table
+    from conjugacy.fitting.report.findings import findings, group_table
+    from conjugacy.fitting.report.record import FitRecord
 
     file = options.pop("file")
     with terminal.status() as show_status:

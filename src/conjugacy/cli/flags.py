@@ -9,7 +9,7 @@ from typing import Any
 
 from conjugacy import defaults
 from conjugacy.cli.spelling import flag
-from conjugacy.sampling.registry import SAMPLERS
+from conjugacy.sampling.samplers import SAMPLERS
 
 type Options = dict[str, Any]
 """The parsed flags by name, to which argparse gives no type."""

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from conjugacy.cli.parser import COMMANDS, flags_of, make_parser
 from conjugacy.cli.spelling import as_flags
-from conjugacy.reporting.streams import spell_out_missing_symbols
+from conjugacy.pages.streams import spell_out_missing_symbols
 from conjugacy_models.options import spelled_by
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -36,7 +36,7 @@ def run(arguments: Sequence[str]) -> int:
     saves_work = name == "sweep" or (name == "calibrate" and "out" in options)
     saved = " Finished work is saved: run the same command to carry on." if saves_work else ""
     try:
-        from conjugacy.api.delivery import recording_command
+        from conjugacy.pages.delivery import recording_command
 
         command_line = shlex.join(["conjugacy", *arguments])
         with recording_command(command_line), spelled_by(as_flags(flags_of(name))):

@@ -5,9 +5,9 @@ from pathlib import Path
 import xarray as xr
 
 from conjugacy.cli import terminal
-from conjugacy.reporting import validation_report
-from conjugacy.reporting.page import HTML_FILE
+from conjugacy.pages.page import HTML_FILE
 from conjugacy.storage.results import summary_table
+from conjugacy.validation import report
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 
@@ -22,7 +22,7 @@ def point_to_report(out: str | None) -> None:
 def give_verdict(result: xr.DataTree, out: str | None) -> int:
     """Returns the exit status."""
     for name, rows in summary_table(result).groupby("sampler", sort=False):
-        terminal.show(validation_report.error_table(rows), str(name))
+        terminal.show(report.error_table(rows), str(name))
     return conclude(result, out)
 
 

@@ -61,8 +61,8 @@ def _model_name(text: str) -> str:
 
 
 def run(options: flags.Options) -> int:
-    from conjugacy.api.sweeping import sweep
     from conjugacy.cli import outcome, terminal
+    from conjugacy.sweeping.sweep import sweep
 
     options.setdefault("out", _DEFAULT_OUT)
     if ":" in options.get("model", ""):
@@ -111,15 +111,15 @@ def _show(result: "xr.DataTree") -> None:
     from conjugacy.storage.results import is_model_sweep
 
     if is_model_sweep(result):
-        from conjugacy.reporting.model_sweep.findings import findings
-        from conjugacy.reporting.model_sweep.tables import short_table, short_table_title
+        from conjugacy.sweeping.report.model_findings import findings
+        from conjugacy.sweeping.report.model_tables import short_table, short_table_title
 
         terminal.show(short_table(result, _MOST_ROWS_SHOWN))
         terminal.say([short_table_title(result, _MOST_ROWS_SHOWN)])
         terminal.say(findings(result), bullet="- ")
     else:
-        from conjugacy.reporting import sweep_findings, sweep_opening
+        from conjugacy.sweeping.report import family_findings, family_opening
 
         title = "Risk (MSE) of the posterior mean, beside the MLE's"
-        terminal.say(sweep_opening.findings(result), bullet="- ")
-        terminal.show(sweep_findings.risk_table(result, _MOST_ROWS_SHOWN), title)
+        terminal.say(family_opening.findings(result), bullet="- ")
+        terminal.show(family_findings.risk_table(result, _MOST_ROWS_SHOWN), title)

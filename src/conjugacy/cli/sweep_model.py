@@ -9,7 +9,7 @@ from itertools import product
 from conjugacy.cli import flags
 from conjugacy.cli.model_flags import PARAMETERS
 from conjugacy.cli.spelling import flag
-from conjugacy.importing import import_named
+from conjugacy.user_code import import_named
 from conjugacy_models.exact.power import DEFAULT_THRESHOLD
 from conjugacy_models.options import option, option_list
 
@@ -138,8 +138,8 @@ def _cases(theta: dict[str, list[object]], options: flags.Options) -> list[dict[
 
 def _refuse_unbracketed_vector(name: str, values: list[object], options: flags.Options) -> None:
     """Three numbers for a variable of three values could be one case, or three."""
-    from conjugacy.sweeping.general.axes import checked_axes, points_of
-    from conjugacy.user_models.builders import ModelBuilder
+    from conjugacy.pymc_models.axes import checked_axes, points_of
+    from conjugacy.pymc_models.builders import ModelBuilder
 
     builder = ModelBuilder.of("model", options.get("truth", options["model"]))
     given = {"n": options.get("n"), "strength": options.get("strength"), **options.get("grid", {})}

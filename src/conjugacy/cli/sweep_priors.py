@@ -6,8 +6,8 @@ from typing import NamedTuple
 from conjugacy import priors
 from conjugacy.cli.flags import Options, take
 from conjugacy.cli.model_flags import NOISE, PARAMETERS
-from conjugacy.reporting.numbers import digits_to_tell_apart
-from conjugacy.sweeping.scalar.grid import NamedModel, default_thetas
+from conjugacy.pages.numbers import digits_to_tell_apart
+from conjugacy.sweeping.for_families.grid import NamedModel, default_thetas
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.model import Model
 from conjugacy_models.options import option_list

@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from conjugacy.reporting.blocks import Table
-from conjugacy.reporting.streams import as_printed
+from conjugacy.pages.blocks import Table
+from conjugacy.pages.streams import as_printed
 
 _SECONDS_TO_FIRST_ESTIMATE = 3
 _SECONDS_BETWEEN_ESTIMATES = 30

@@ -31,8 +31,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: flags.Options) -> int:
-    from conjugacy.api.validating import validate
     from conjugacy.cli import outcome, terminal
+    from conjugacy.validation.validate import validate
 
     samplers = options.pop("samplers")
     with terminal.status() as show_status:

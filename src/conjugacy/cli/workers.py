@@ -14,11 +14,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def take_executor(options: flags.Options) -> AbstractContextManager[Executor | None]:
+    from conjugacy import tasks
     from conjugacy.cli import terminal
-    from conjugacy.sweeping import pools
 
     if "workers" in options:
-        return pools.local_workers(options.pop("workers"))
+        return tasks.local_workers(options.pop("workers"))
     if "scheduler" in options:
-        return pools.dask_cluster(options.pop("scheduler"), terminal.notify)
+        return tasks.dask_cluster(options.pop("scheduler"), terminal.notify)
     return nullcontext()

@@ -9,7 +9,7 @@ import numpy as np
 from conjugacy import defaults
 from conjugacy.sampling.diagnostics import Summary, rank_rhat, summarise
 from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once, in_pieces
-from conjugacy.sampling.registry import LAST_RESORT, Sampler
+from conjugacy.sampling.samplers import LAST_RESORT, Sampler
 from conjugacy.sampling.verdict import Verdict, general_verdict, strict_verdict
 from conjugacy_models import checks
 from conjugacy_models.checks import Array

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from conjugacy.pymc_models.axes import Label
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.storage.folder import digest
-from conjugacy.sweeping.execution import MOST_THREADS
 from conjugacy.sweeping.protocols import BLOCK, Estimator, Inference, Part, Process
+from conjugacy.tasks import MOST_THREADS
 from conjugacy_models import checks
 from conjugacy_models.options import option
 
@@ -17,8 +18,6 @@ MAX_CELLS = 100_000
 MAX_REPLICATIONS = 10**7
 MAX_FITS = 10**9
 MAX_KEPT_DRAWS = 6 * 10**7
-
-type Label = str | float
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,7 @@ import xarray as xr
 
 from conjugacy.storage.results import make_result
 from conjugacy.storage.work import Arrays, SavedWork
-from conjugacy.sweeping.execution import Progress, executor_for, progress_reporter, run_in_order
 from conjugacy.sweeping.plan import Plan
-from conjugacy.sweeping.spot_check import discard_stale_work
 from conjugacy.sweeping.table import FigureTable, ScalarTable
 from conjugacy.sweeping.tally import Tally, with_shrinkage
 from conjugacy.sweeping.tasks import (
@@ -20,6 +18,13 @@ from conjugacy.sweeping.tasks import (
     SweepTask,
     exact_values,
     tasks_of,
+)
+from conjugacy.tasks import (
+    Progress,
+    discard_stale_work,
+    executor_for,
+    progress_reporter,
+    run_in_order,
 )
 
 

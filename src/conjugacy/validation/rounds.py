@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugacy.sampling.problem import Problem, Run
-from conjugacy.sampling.registry import Sampler, WrongShapeError
+from conjugacy.sampling.samplers import Sampler, WrongShapeError
 from conjugacy.validation import defects
 from conjugacy.validation.bounds import Bounds, in_plain_terms, statistics_at
 from conjugacy.validation.evidence import POOLED, Evidence, Statistic, pool, score_of_p

@@ -10,7 +10,7 @@ from conjugacy import defaults
 from conjugacy.reading.sources import Reading
 from conjugacy.sampling.convergence import Mcmc
 from conjugacy.sampling.problem import Run
-from conjugacy.sampling.registry import Sampler
+from conjugacy.sampling.samplers import Sampler
 from conjugacy.storage.folder import digest
 from conjugacy.validation.checking import exact_margin, judge_draws
 from conjugacy.validation.draws import MIN_DRAWS, GivenDraws, paths_in, read_draws

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, TypeGuard, get_args
 
-from conjugacy.arguments import explains_wrong_calls, require_model, wrong_kind
+from conjugacy.arguments import require_model, wrong_kind
 from conjugacy_models import FAMILIES, checks
 from conjugacy_models.checks import Numbers
 from conjugacy_models.model import Model
@@ -22,7 +22,6 @@ type GivenTarget = str | Target | ModelAndData
 type GivenTargets = GivenTarget | Iterable[GivenTarget]
 
 
-@explains_wrong_calls
 def suite(name: SuiteName = "default") -> list[Target]:
     """List the targets of a suite.
 
@@ -67,7 +66,6 @@ def _joint_shapes(name: SuiteName) -> list[Target]:
     ]
 
 
-@explains_wrong_calls
 def make_target(
     model: Model,
     x: Numbers | None = None,

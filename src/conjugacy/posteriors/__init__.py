@@ -1,0 +1,1 @@
+"""`sample_posterior`: MCMC for data that a user has in hand."""

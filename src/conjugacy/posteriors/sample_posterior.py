@@ -1,0 +1,107 @@
+"""`sample_posterior`: MCMC for data that a user has in hand."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from conjugacy import arguments, defaults, pymc_models
+from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.posterior import sample_data
+from conjugacy.sampling.samplers import SamplerFunction
+from conjugacy.tasks import available_cores
+from conjugacy_models import checks
+from conjugacy_models.model import Model
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def sample_posterior(
+    model: "Model | pm.Model",
+    x: ArrayLike | None = None,
+    *,
+    n: ArrayLike | None = None,
+    mean: ArrayLike | None = None,
+    sd: ArrayLike | None = None,
+    successes: ArrayLike | None = None,
+    events: ArrayLike | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+    quantities: str | Sequence[str] | None = None,
+    sampler: str | SamplerFunction = defaults.SAMPLER,
+    chains: int = defaults.CHAINS,
+    tune: int = defaults.TUNE,
+    draws: int = defaults.DRAWS,
+    seed: int = defaults.SEED,
+) -> xr.DataTree:
+    """Draw from the posterior by MCMC, for one data set or for thousands.
+
+    Parameters
+    ----------
+    model : Model or pymc.Model
+        One of this package's models, or your own from PyMC or Bambi.
+    x : array_like, optional
+        The observations. Give either these, or `n` and the family's statistic.
+    n : number or list of numbers, optional
+        The number of observations, or the exposure. A list, here or for the statistic, gives a
+        fit for each value, along a "fit" dimension.
+    mean, successes, events : float or list of float, optional
+        The statistic of Normal, Bernoulli or Poisson data.
+    sd : float or list of float, optional
+        With `mean`, the sample's sd, for a model that does not know the noise.
+    data : dict of arrays, optional
+        For a PyMC model: new values, by observed variable or pm.Data. An extra first axis gives
+        a fit for each row, along a "fit" dimension. By default, the model's own data are fitted.
+    quantities : str or list of str, optional
+        For a PyMC model: the free variables and Deterministics to return. By default, all the
+        free variables, or those that Bambi reports.
+    sampler : str or function
+        A sampler's name, "module:function", or your own `SamplerFunction`.
+    chains, tune, draws : int
+        The number of chains, and each chain's warm-up and kept draws. A fit that has not
+        converged is run again for longer.
+    seed : int
+        The same seed gives the same result.
+
+    Returns
+    -------
+    DataTree
+        An ArviZ tree. Its "fits" group has each fit's mean and sd, their Monte Carlo errors, and
+        ArviZ's R-hat and ESS. For a PyMC model it has `converged`, `max_rhat`, `min_ess`,
+        `divergences` and `attempts`, and a warning counts the fits that did not converge.
+        Given `x`, or a PyMC model with its own data, it also has the groups that `az.loo`,
+        `az.psense`, `az.plot_ppc_dist` and `az.plot_prior_posterior` need.
+
+    Raises
+    ------
+    ValueError
+        If a fit of one of this package's models cannot be made to converge, or disagrees with
+        the exact posterior.
+
+    Examples
+    --------
+    >>> from conjugacy import BetaBernoulli, sample_posterior
+    >>> tree = sample_posterior(BetaBernoulli(alpha=2, beta=5), n=20, successes=6)
+    >>> tree["posterior"]["theta"].shape
+    (4, 1000)
+    >>> round(float(tree["fits"]["mean"]), 1)
+    0.3
+    """
+    mcmc = Mcmc.checked(sampler, chains, tune, draws)
+    seed = checks.seed(seed)
+    summary = arguments.stated(n=n, mean=mean, sd=sd, successes=successes, events=events)
+    if pymc_models.is_pymc_model(model):
+        if x is not None or summary:
+            raise ValueError('a PyMC model takes its data by name, as in data={"y": values}')
+        return pymc_models.sample_user_model(model, data, quantities, mcmc, seed, available_cores())
+    arguments.require_model("model", model)
+    if data is not None or quantities is not None:
+        raise ValueError(
+            "data and quantities are for a PyMC model. This one takes the observations x, or n "
+            f"and {model.likelihood.statistic_name}"
+        )
+    given = model.likelihood.read(x, summary)
+    observations = None if x is None else np.atleast_1d(checks.finite("x", x))
+    return sample_data(model, given, observations, mcmc, seed)

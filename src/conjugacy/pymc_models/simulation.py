@@ -1,0 +1,199 @@
+"""True values and data, drawn forward from a user's model."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from pytensor.graph.traversal import toposort
+
+from conjugacy.pymc_models import graphs, probes, refusals, support
+from conjugacy.pymc_models.data_check import out_of_range
+from conjugacy.pymc_models.draw_check import require_draws_follow_densities
+from conjugacy.pymc_models.evaluation import VariableError, repeated, run
+from conjugacy.pymc_models.labelled import in_model_order
+from conjugacy.pymc_models.model import Names, UserModel, as_type_of
+from conjugacy_models.checks import Array
+
+_PROBES = 32  # replications that are drawn at the start, to find what cannot be drawn
+_EXAMPLES = 2  # of those, the ones at which draws are held against densities
+
+
+class Simulated(NamedTuple):
+    """Replications first."""
+
+    values: dict[str, Array]
+    """Of all the free variables, and of the Deterministics among the quantities."""
+    data: dict[str, Array]
+
+
+class Simulator:
+    """Draws from the prior, with `theta` set as by `pm.do`, or given all the free variables.
+
+    A model that cannot be simulated as it is scored is refused here, before any work.
+    """
+
+    def __init__(
+        self,
+        user: UserModel,
+        quantities: Names = None,
+        theta: Mapping[str, object] | None = None,
+        *,
+        given_free: bool = False,
+        with_real_data: bool = False,
+    ) -> None:
+        self.user = user
+        self.layout = user.layout(quantities)
+        self.theta = _checked_theta(user, {} if theta is None else theta)
+        model = user.pymc
+        drawn = [] if given_free else [name for name in user.free if name not in self.theta]
+        refusals.require_simulable(model, drawn, given_free, given_free and with_real_data)
+        refusals.require_data_unshared(
+            model,
+            user.observed,
+            [*model.basic_RVs, *model.potentials, *(model[name] for name in self.layout.names)],
+            "Use the variable {name!r} itself there (for its own past, pm.AR), or give a "
+            "predictor that should stay fixed a pm.Data of its own",
+        )
+        self.fixed = np.full(self.layout.size, np.nan)
+        """Each quantity's true value where `theta` determines it."""
+        self.cut_off: tuple[str, ...] = ()
+        """The quantities that reach the data only through a variable that `theta` sets."""
+        if given_free:
+            refusals.require_priors_free_of_data(model)
+            require_draws_follow_densities(user, [*user.observed], [], np.random.default_rng(0))
+        else:
+            self._probe(drawn)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Simulated:
+        return self._checked(self._forward(repeated(self.theta, count), count, rng))
+
+    def draw_given(self, free: Mapping[str, Array], rng: np.random.Generator) -> Simulated:
+        given = self.user.checked_batch({name: free[name] for name in self.user.free})
+        return self._checked(self._forward(given, len(given[self.user.free[0]]), rng))
+
+    def _forward(
+        self, given: Mapping[str, Array], count: int, rng: np.random.Generator
+    ) -> dict[str, Array]:
+        model = self.user.pymc
+        wanted = {*self.user.free, *self.user.observed, *self.layout.names}
+        outputs = {name: model[name] for name in _parents_first(self.user) if name in wanted}
+        try:
+            return run(outputs, {model[name]: rows for name, rows in given.items()}, count, rng)
+        except VariableError as error:
+            raise ValueError(self._explain(error)) from error.cause
+
+    def _explain(self, error: VariableError) -> str:
+        name = error.name
+        if isinstance(error.cause, IndexError):
+            return out_of_range(self.user, error)
+        if not isinstance(error.cause, NotImplementedError):
+            return (
+                f"{name!r} cannot be simulated ({error.cause}). Check that the priors, and theta "
+                "if you gave it, keep its parameters within their range"
+            )
+        ways = f"or {refusals.FROM_ELSEWHERE}"
+        if name in self.user.free:
+            ways = f"set its true value in theta, {ways}"
+        if "CustomDist" in str(error.cause):
+            return f"{name!r} is a CustomDist with no random method. Give it one, {ways}"
+        return (
+            f"{name!r} cannot be drawn, because its distribution is improper, as pm.Flat is, or "
+            f"starts from one that is ({error.cause}). Give it a proper distribution (for a "
+            f"random walk, an init_dist), {ways}"
+        )
+
+    def _checked(self, drawn: dict[str, Array]) -> Simulated:
+        for name, rows in drawn.items():
+            shape = self.user.variable(name).shape
+            if rows.shape[1:] != shape:
+                raise ValueError(
+                    f"{name!r} is drawn with shape {rows.shape[1:]} but scored with shape "
+                    f"{shape}. Give the variable the shape of its values"
+                )
+            if not np.isfinite(rows).all():
+                raise ValueError(
+                    f"{name!r} was simulated as {rows[~np.isfinite(rows)][0]}. Check that the "
+                    "priors, and theta if you gave it, keep its parameters within their range"
+                )
+        data = {name: drawn.pop(name) for name in self.user.observed}
+        return Simulated(drawn, data)
+
+    def _probe(self, drawn: list[str]) -> None:
+        """Draw a little, with a stream of its own, to check `theta`, transforms and densities."""
+        user = self.user
+        rng = np.random.default_rng(0)
+        support.require_supported(user, self.theta, rng)
+        simulated = self.draw(_PROBES, rng)
+        _require_consistent(user, self.theta)
+        support.require_transforms_cover(user, drawn, self.theta, rng)
+        both = simulated.values | simulated.data
+        examples = [{name: rows[row] for name, rows in both.items()} for row in range(_EXAMPLES)]
+        require_draws_follow_densities(user, [*drawn, *user.observed], examples, rng)
+
+        model = user.pymc
+        set_variables = [model[name] for name in self.theta]
+        random = set(model.basic_RVs).difference(set_variables)
+        informed = graphs.sources(model.observed_RVs, set_variables)
+        informed_unset = graphs.sources(model.observed_RVs)
+        for name in self.layout.names:
+            parents = graphs.sources([model[name]], set_variables)
+            if not parents & random:
+                self.fixed[self.layout.columns([name])] = simulated.values[name][0].ravel()
+            if (parents & {*random, *set_variables} & informed_unset) - informed:
+                self.cut_off += (name,)
+
+    def typical_data(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Those of `theta` alone: the other free variables stay near PyMC's initial point."""
+        near = probes.free_values(self.user, probes.nearby(self.user))
+        values = {name: rows[0] for name, rows in near.items()} | self.theta
+        return self._checked(self._forward(repeated(values, count), count, rng)).data
+
+
+def _require_consistent(user: UserModel, theta: Mapping[str, Array]) -> None:
+    """A Deterministic that the rest of `theta` determines must be set to that value."""
+    model = user.pymc
+    for name in theta.keys() & set(user.deterministics):
+        others = {model[each]: values[None] for each, values in theta.items() if each != name}
+        parents = graphs.sources([model[name]], others)
+        if parents.intersection(model.basic_RVs).difference(others) or parents.isdisjoint(others):
+            continue
+        implied = run({name: model[name]}, others, 1)[name][0]
+        if not np.allclose(implied, theta[name], rtol=1e-3):
+            causes = [each for each in theta if each != name and model[each] in parents]
+            raise ValueError(
+                f"theta sets {name!r} to {np.array2string(theta[name], threshold=8)}, but its "
+                f"values for {' and '.join(map(repr, causes))} make that "
+                f"{np.array2string(implied, threshold=8)}. Set only one of them"
+            )
+
+
+def _checked_theta(user: UserModel, theta: Mapping[str, object]) -> dict[str, Array]:
+    if not isinstance(theta, Mapping):
+        raise ValueError(
+            f"theta must be a dict of true values by name, such as {{{user.free[0]!r}: ...}}, "
+            f"got {theta!r}"
+        )
+    checked = {}
+    for name, value in theta.items():
+        user.require_unknown(name, "theta")
+        if name in user.deterministics:
+            refusals.require_cause_of_data(user.pymc, name)
+        variable = user.variable(name)
+        array = as_type_of(variable, in_model_order(variable, value))
+        if array.ndim and array.shape != variable.shape:
+            raise ValueError(
+                f"theta gives {name!r} shape {array.shape}, but its shape is {variable.shape}"
+            )
+        checked[name] = np.broadcast_to(array, variable.shape).copy()
+    return checked
+
+
+@lru_cache(maxsize=64)
+def _parents_first(user: UserModel) -> list[str]:
+    """So that an error is laid at the variable that caused it."""
+    model = user.pymc
+    names = {variable: name for name, variable in model.named_vars.items()}
+    nodes = toposort(list(names))
+    ordered = [names[output] for node in nodes for output in node.outputs if output in names]
+    return [*(name for name in model.named_vars if name not in ordered), *ordered]

@@ -1,0 +1,319 @@
+"""Where the true values and the data for a user's model come from."""
+
+import reprlib
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from conjugacy import defaults
+from conjugacy.pymc_models import probes
+from conjugacy.pymc_models.choosing import choose_sampler
+from conjugacy.pymc_models.covariates import shared_covariates
+from conjugacy.pymc_models.evaluation import evaluate, repeated
+from conjugacy.pymc_models.fitting import Fitting
+from conjugacy.pymc_models.labelled import in_model_order
+from conjugacy.pymc_models.layout import Layout
+from conjugacy.pymc_models.model import Names, UserModel, as_type_of
+from conjugacy.pymc_models.simulation import Simulator
+from conjugacy.sampling.convergence import Fits, Mcmc, fit_all
+from conjugacy.storage.folder import digest
+from conjugacy.user_code import UserFunction
+from conjugacy_models.checks import Array
+from conjugacy_models.options import option
+
+_MOST_A_FIT = 256  # true values from one fit
+
+
+class Drawn(NamedTuple):
+    """Replications first."""
+
+    values: dict[str, Array]
+    data: dict[str, Array]
+    converged: bool = True
+    """False if the true values come from a fit that did not converge."""
+
+
+class Source(Protocol):
+    layout: Layout
+    """Of the quantities."""
+    fingerprint: str
+    """Says which source this is, and so may seed its streams."""
+    fixed: Array
+    """Each quantity's true value where it is known never to vary, and otherwise NaN."""
+    block: int
+    """How many replications are best drawn at a time. It is a power of two."""
+    cut_off: tuple[str, ...] = ()
+    """The variables among the quantities that do not reach the data."""
+    is_models_own: bool = False
+    """Whether the model that is fitted draws the data."""
+    user_code: tuple[str, ...] = ()
+    """Names for the user's own code that it runs."""
+
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
+        """The values include every quantity. There is no source of randomness but `rng`."""
+
+    def trial(self, count: int, rng: np.random.Generator) -> Drawn:
+        """Something like a draw that needs no fit, for finding faults before any work."""
+        return self.draw(count, rng)
+
+
+def code_in(user: UserModel) -> tuple[str, ...]:
+    return ("the model's own code",) if user.holds_user_code else ()
+
+
+class FromPrior(Source):
+    """The variables in `theta` are set, and the others are drawn forward."""
+
+    is_models_own = True
+
+    def __init__(
+        self, user: UserModel, quantities: Names = None, theta: Mapping[str, object] | None = None
+    ) -> None:
+        self._simulator = Simulator(user, quantities, theta)
+        self.theta = self._simulator.theta
+        self.layout = self._simulator.layout
+        self.fixed = self._simulator.fixed
+        self.cut_off = self._simulator.cut_off
+        self.block = user.replications_at_once
+        self.user_code = code_in(user)
+        values = {name: self.theta[name].tolist() for name in sorted(self.theta)}
+        self.fingerprint = digest("prior", user.fingerprint, values)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
+        drawn = self._simulator.draw(count, rng)
+        return Drawn(drawn.values, drawn.data)
+
+    def typical_data(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        return self._simulator.typical_data(count, rng)
+
+
+class FromPosterior(Source):
+    """True values from a fit to the model's own data.
+
+    Each block has a fit of its own, thinned to draws at least two autocorrelation times apart, so
+    that the true values are close to independent however many there are. The fit is the same
+    whichever sampler is being studied.
+    """
+
+    is_models_own = True
+
+    def __init__(
+        self,
+        user: UserModel,
+        quantities: Names = None,
+        with_real_data: bool = False,
+        require_convergence: bool = True,
+    ) -> None:
+        self._require_convergence = require_convergence
+        self._simulator = Simulator(
+            user, quantities, given_free=True, with_real_data=with_real_data
+        )
+        self._fitting = Fitting(user, user.free)
+        longer = Mcmc.checked(tune=2 * defaults.TUNE, draws=2 * defaults.DRAWS)
+        self._mcmc = choose_sampler(self._fitting, self._fitting.problem(), longer, fits=None)
+        self.layout = self._simulator.layout
+        self.fixed = np.full(self.layout.size, np.nan)
+        self.block = user.replications_at_once
+        self.user_code = code_in(user)
+        self.fingerprint = digest("posterior", user.fingerprint)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
+        thinned: list[Array] = []
+        converged = True
+        while len(thinned) < count:
+            fit = self._fit(rng)
+            converged &= bool(fit.converged[0])
+            thinned.extend(_thinned(fit, rng))
+        free = self._fitting.layout.split(np.array(thinned[:count]))
+        drawn = self._simulator.draw_given(free, rng)
+        return Drawn(drawn.values, drawn.data, converged)
+
+    def trial(self, count: int, rng: np.random.Generator) -> Drawn:
+        user = self._fitting.user
+        near = probes.free_values(user, probes.nearby(user))
+        free = repeated({name: rows[0] for name, rows in near.items()}, count)
+        data = repeated(user.observed, count)
+        return Drawn(evaluate(user, [*user.free, *self.layout.names], free, data), data)
+
+    def _fit(self, rng: np.random.Generator) -> Fits:
+        fits = fit_all(self._fitting.problem(), self._mcmc, rng, keep=1)
+        if self._require_convergence and not fits.converged[0]:
+            raise ValueError(
+                f"{option('protocol', 'posterior')} takes true values from a fit to the model's "
+                f"own data, and that fit did not converge (R-hat {fits.verdict.max_rhat[0]:.3f}, "
+                f"ESS {fits.verdict.min_ess[0]:.0f}, {fits.divergences[0]} divergences). Check "
+                "that the model holds your real data, or reparametrise it, or draw from a fit "
+                f"of your own in {option('simulate', ...)}"
+            )
+        return fits
+
+
+def _thinned(fit: Fits, rng: np.random.Generator) -> Array:
+    """Evenly spaced draws of one fit, in a random order."""
+    draws = np.concatenate(fit.kept[0])
+    count = _MOST_A_FIT
+    if fit.converged[0]:
+        count = int(min(count, fit.verdict.min_ess[0] / 2))
+    evenly = np.linspace(0, len(draws), count, endpoint=False).astype(int)
+    return draws[rng.permutation(evenly)]
+
+
+class FromAnotherModel(Source):
+    """The other model's true values and data, with the covariates that made them."""
+
+    def __init__(
+        self,
+        user: UserModel,
+        quantities: Names,
+        truth: UserModel,
+        source_of: Callable[[UserModel, Names], Source],
+    ) -> None:
+        self._user = user
+        self.layout = user.layout(quantities)
+        covariates = shared_covariates(user, truth)
+        self._constants = covariates.constant
+        self._drawn = covariates.drawn
+        wanted = [*user.free, *self.layout.names, *covariates.drawn]
+        shared = [*truth.free, *(name for name in wanted if name in truth.deterministics)]
+        source = self._source = source_of(truth, shared)
+
+        self.block = min(source.block, user.replications_at_once)
+        self.user_code = source.user_code
+        self.fingerprint = source.fingerprint
+        self.cut_off = tuple(name for name in source.cut_off if name in self.layout.names)
+        self.fixed = np.full(self.layout.size, np.nan)
+        for name in (*self.layout.names, *user.observed, *covariates.constant, *covariates.drawn):
+            _require_same_order(user, truth, name)
+        for own in self.layout.variables:
+            # Any other is computed, or refused, when it is drawn.
+            if own.name in shared and truth.variable(own.name).shape == own.shape:
+                fixed = source.fixed[source.layout.columns([own.name])]
+                self.fixed[self.layout.columns([own.name])] = fixed
+
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
+        return self._taken(self._source.draw(count, rng), count)
+
+    def trial(self, count: int, rng: np.random.Generator) -> Drawn:
+        return self._taken(self._source.trial(count, rng), count)
+
+    def _taken(self, drawn: Drawn, count: int) -> Drawn:
+        both = drawn.values | drawn.data
+        covariates = {name: both[name] for name in self._drawn} | repeated(self._constants, count)
+        drawn = drawn._replace(data=drawn.data | covariates)
+        return _for_model(self._user, self.layout, drawn, option("truth"))
+
+
+def _require_same_order(user: UserModel, truth: UserModel, name: str) -> None:
+    if name not in truth.pymc.named_vars:
+        return
+    own, other = user.variable(name), truth.variable(name)
+    is_transposed = own.dims != other.dims and set(own.dims) == set(other.dims)
+    is_shuffled = any(
+        list(ours) != list(theirs) and set(ours) == set(theirs)
+        for ours, theirs in zip(own.coords, other.coords, strict=False)
+    )
+    if is_transposed or is_shuffled:
+        raise ValueError(
+            f"{option('truth')} has the values of {name!r} in another order than the model: give "
+            "both the same dims and coords"
+        )
+
+
+class FromFunction(Source):
+    """`simulate(rng, **arguments)` returns one replication: its true values and its data."""
+
+    block = 4
+
+    def __init__(
+        self,
+        user: UserModel,
+        quantities: Names,
+        simulate: object,
+        arguments: Mapping[str, object] | None = None,
+    ) -> None:
+        self._user = user
+        self.function = UserFunction.of(option("simulate"), simulate, by_position=1)
+        self._arguments = self.function.taken(arguments or {})
+        self.layout = user.layout(quantities)
+        self.fixed = np.full(self.layout.size, np.nan)
+        self.user_code = (f"the simulator {self.function.name}",)
+        self.fingerprint = digest("function", self.function.name)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
+        replications = [self._draw_one(rng) for _ in range(count)]
+        values = self._stacked([each.values for each in replications])
+        data = self._stacked([each.data for each in replications])
+        return _for_model(self._user, self.layout, Drawn(values, data), self.function.role)
+
+    def _draw_one(self, rng: np.random.Generator) -> Drawn:
+        match self.function(rng, **self._arguments):
+            case [Mapping() as values, Mapping() as data]:
+                return Drawn(self._copied(values, is_data=False), self._copied(data, is_data=True))
+            case other:
+                raise ValueError(
+                    f"{self.function.role} must return two dicts, the true values and then the "
+                    f"data by observed variable; got {reprlib.repr(other)}"
+                )
+
+    def _copied(self, arrays: Mapping[str, object], is_data: bool) -> dict[str, Array]:
+        """A function may fill the same array at every call."""
+        user = self._user
+        copies = {}
+        for name, values in arrays.items():
+            if name in user.pymc.named_vars:
+                values = in_model_order(user.variable(name), values, is_data)
+            copies[name] = np.array(values)
+        return copies
+
+    def _stacked(self, rows: list[dict[str, Array]]) -> dict[str, Array]:
+        shapes = [{name: value.shape for name, value in row.items()} for row in rows]
+        for other in shapes:
+            if other != shapes[0]:
+                raise ValueError(
+                    f"{self.function.role} must return the same names and shapes every time, "
+                    f"but gave {shapes[0]} and then {other}"
+                )
+        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+
+def _for_model(user: UserModel, quantities: Layout, drawn: Drawn, origin: str) -> Drawn:
+    """Check what was drawn elsewhere against the model, and compute its Deterministics."""
+    if set(drawn.data).difference(user.data_names) != set(user.observed):
+        raise ValueError(
+            f"{origin} gives data for {[*drawn.data]}, but the model observes {[*user.observed]}"
+        )
+    names = [name for name in (*user.free, *quantities.names) if name in drawn.values]
+    values = {}
+    for name in names:
+        # A variable that is not studied may have another shape, as in a smaller model.
+        if name in quantities.names or drawn.values[name].shape[1:] == user.variable(name).shape:
+            values[name] = _checked(user, name, drawn.values[name], origin)
+    data = {
+        name: _checked(user, name, drawn.data[name], origin)
+        for name in (*user.observed, *user.data_names)
+        if name in drawn.data
+    }
+
+    missing = [name for name in quantities.names if name not in values]
+    if missing and not values.keys() >= set(user.free):
+        raise ValueError(
+            f"{origin} gives no true value for {missing[0]!r}, only for {[*drawn.values]}. Add "
+            f"it there, or leave it out by naming the others in {option('quantities')}"
+        )
+    if missing:
+        values |= evaluate(user, missing, values, data)
+    return drawn._replace(values=values, data=data)
+
+
+def _checked(user: UserModel, name: str, rows: Array, origin: str) -> Array:
+    variable = user.variable(name)
+    if rows.shape[1:] != variable.shape:
+        raise ValueError(
+            f"{origin} gives {name!r} the shape {rows.shape[1:]}, "
+            f"but its shape in the model is {variable.shape}"
+        )
+    try:
+        return as_type_of(variable, rows)
+    except ValueError as error:
+        raise ValueError(f"from {origin}, {error}") from None

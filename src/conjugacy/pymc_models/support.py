@@ -1,0 +1,144 @@
+"""Whether MCMC can reach some values: they must lie in the support and the transform's range."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+import numpy as np
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.transforms import _default_transform
+from pymc.logprob.transforms import ChainedTransform
+from pytensor.graph.basic import Variable
+
+from conjugacy.pymc_models import graphs
+from conjugacy.pymc_models.evaluation import VariableError, log_densities, repeated, run
+from conjugacy.pymc_models.model import UserModel
+from conjugacy.pymc_models.refusals import FROM_ELSEWHERE, holders
+from conjugacy.sampling.compiled import using_pytensor
+from conjugacy_models.checks import Array
+
+_PARENT_DRAWS = 33
+_NUDGE = 1e-12  # a true value may lie on the edge of its support, as a variance of zero does
+_TRANSFORM_DRAWS = 50_000
+_TRANSFORM_VALUES = 10**6
+
+
+def _by_variable(user: UserModel, values: Mapping[str, Array]) -> dict[Variable, Array]:
+    return {user.pymc[name]: rows for name, rows in values.items()}
+
+
+def require_supported(
+    user: UserModel, theta: Mapping[str, Array], rng: np.random.Generator
+) -> None:
+    """Each true value must have a positive density under some draw of its parents."""
+    model = user.pymc
+    nudged = {name: rows.copy() for name, rows in repeated(theta, _PARENT_DRAWS).items()}
+    for rows in nudged.values():
+        if rows.dtype.kind == "f":
+            rows[1::3] += _NUDGE
+            rows[2::3] -= _NUDGE
+    for name in user.free:
+        if name not in theta:
+            continue
+        needed = graphs.sources(model[name].owner.inputs, model.basic_RVs)
+        parents = {each.name: each for each in model.basic_RVs if each in needed}
+        try:
+            drawn = run(
+                parents | {name: model[name]}, _by_variable(user, nudged), _PARENT_DRAWS, rng
+            )
+        except VariableError:
+            continue  # a parent is at fault, and is named when it is checked or simulated
+        (density,) = log_densities(user, (name,), drawn).values()
+        possible = (density > -np.inf).any(axis=0).all()
+        if possible and model.rvs_to_transforms[model[name]] is not None:
+            possible = _within_transform(user, name, drawn).any(axis=0).all()
+        if not possible:
+            value = np.array2string(theta[name], threshold=8)
+            raise ValueError(
+                f"theta sets {name!r} to {value}, which its prior or its transform rules out. "
+                "Choose a value within its support, or generate the data with another model "
+                "(truth= in sweep)"
+            )
+
+
+def require_transforms_cover(
+    user: UserModel, drawn: Iterable[str], theta: Mapping[str, Array], rng: np.random.Generator
+) -> None:
+    """Forward draws ignore transforms, so a transform must be able to reach every draw."""
+    model = user.pymc
+    for name in drawn:
+        if not _has_own_transform(user, name):
+            continue
+        needed = graphs.sources([model[name]])
+        outputs = {each.name: each for each in model.basic_RVs if each in needed}
+        size = sum(user.variable(each).size for each in outputs)
+        count = int(np.clip(_TRANSFORM_VALUES // size, _PARENT_DRAWS, _TRANSFORM_DRAWS))
+        for trial in (_PARENT_DRAWS, count):  # most faults show at once
+            values = run(outputs, _by_variable(user, repeated(theta, trial)), trial, rng)
+            if not _within_transform(user, name, values).all():
+                raise ValueError(_ignored_transform(user, name))
+
+
+def require_limits_free_of_data(user: UserModel, replaced: Collection[str]) -> None:
+    """New data are given for these variables and pm.Data, so no limit may record the old ones.
+
+    Censoring is often written with a limit in the rows that were censored, and none in the others.
+    """
+    model = user.pymc
+    for name, observed in user.observed.items():
+        node = model[name].owner
+        is_replaced = any(each.name in replaced for each in (model[name], *holders(model, name)))
+        if not (is_replaced and isinstance(node.op, CensoredRV)):
+            continue
+        for limit in node.inputs[1:]:
+            used = graphs.sources([limit])
+            if any(each in used for each in (*model.basic_RVs, *map(model.__getitem__, replaced))):
+                continue
+            limits = np.broadcast_to(run({name: limit}, {}, 1)[name][0], observed.shape)
+            is_limited = np.isfinite(limits)
+            if 0 < is_limited.mean() < 1 and np.array_equal(limits == observed, is_limited):
+                raise ValueError(
+                    f"{name!r} has a limit only in the rows that were censored in the model's own "
+                    "data, as with Bambi's censored(), so new data would be censored in the wrong "
+                    "rows. Use pm.Censored, with the limit that each row would have been cut at"
+                )
+
+
+def _ignored_transform(user: UserModel, name: str) -> str:
+    transform = user.pymc.rvs_to_transforms[user.pymc[name]]
+    parts = transform.transform_list if isinstance(transform, ChainedTransform) else [transform]
+    return (
+        f"{name!r} has the transform {parts[-1].name!r}, which confines MCMC to a part of its "
+        "distribution that forward draws do not keep to. Put the constraint in the distribution "
+        "(pm.Truncated, pm.Dirichlet, pm.ZeroSumNormal, or for an order a cumulative sum of "
+        f"positive steps), set its true value in theta, or {FROM_ELSEWHERE}"
+    )
+
+
+def _has_own_transform(user: UserModel, name: str) -> bool:
+    """Whether its transform may be narrower than its support, as PyMC's default is not."""
+    variable = user.pymc[name]
+    transform = user.pymc.rvs_to_transforms[variable]
+    if transform is None:
+        return False
+    with using_pytensor():
+        default = _default_transform(variable.owner.op, variable)
+    if type(transform) is not type(default):
+        return True
+    # An Interval's bounds come from a function, which tells PyMC's own from a user's.
+    own, usual = (
+        getattr(getattr(each, "args_fn", None), "__code__", None) for each in (transform, default)
+    )
+    return own != usual
+
+
+def _within_transform(user: UserModel, name: str, values: Mapping[str, Array]) -> Array:
+    """For each element, whether the transform's round trip returns it."""
+    variable = user.pymc[name]
+    transform = user.pymc.rvs_to_transforms[variable]
+    parameters = variable.owner.inputs
+    with using_pytensor():
+        round_trip = transform.backward(transform.forward(variable, *parameters), *parameters)
+    rows = values[name]
+    unused = np.random.default_rng(0)  # for components that only lend their bounds
+    returned = run({name: round_trip}, _by_variable(user, values), len(rows), unused)[name]
+    scale = np.abs(rows).reshape(len(rows), -1).max(axis=1).reshape(-1, *[1] * (rows.ndim - 1))
+    return np.abs(returned - rows) <= 1e-6 * scale + 1e-12

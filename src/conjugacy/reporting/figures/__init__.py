@@ -1,1 +1,0 @@
-"""Matplotlib figures. `conjugacy.plots` is their public face."""

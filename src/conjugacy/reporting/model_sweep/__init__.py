@@ -1,1 +1,0 @@
-"""The findings, tables and page for a sweep of any PyMC model."""

@@ -1,0 +1,136 @@
+"""The chains of a batch of fits, as NumPy holds them between compiled stretches."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from conjugacy.sampling.hmc.kernel import Kernel, Noise, Progress, Steps, Trace
+from conjugacy.sampling.hmc.whitened import Posteriors
+from conjugacy.sampling.problem import Draws
+from conjugacy_models.checks import Array
+
+_STRETCH = 50  # iterations a compiled call, few enough that their noise stays in the cache
+_JUMPS = 2  # random-walk proposals an iteration, for a posterior that may have several modes
+_SINGLE_PRECISION_REACH = 1e4  # in sd from zero; a 32-bit float resolves 0.001 sd there
+
+
+class Chains(NamedTuple):
+    """Fits lie along the first axis of every array."""
+
+    terms: list[Array]
+    centre: Array  # (fit, dim)
+    scale: Array  # (fit, dim, dim), or (fit, dim) for a diagonal
+    positions: Array  # (fit, dim, chain), whitened
+    step_size: Array
+    duration: Array
+    """How long a trajectory should last. A quarter turn suits a standard Normal."""
+
+    def take(self, index: Array) -> "Chains":
+        return jax.tree.map(lambda array: array[index], self)
+
+
+class Window(NamedTuple):
+    """Some warm-up: the chains after it, and what they saw, as (fit, dim, draw)."""
+
+    chains: Chains
+    positions: Array
+    forces: Array
+    log_density: Array  # (fit, chain), at the end
+
+
+class _Stretch(NamedTuple):
+    iterations: int
+    posteriors: Posteriors
+    progress: Progress
+    trace: Trace
+
+
+def _fits_last(array: Array) -> Array:
+    return array.transpose(*range(1, array.ndim), 0)
+
+
+def _posteriors(chains: Chains) -> Posteriors:
+    terms, centre, scale = jax.tree.map(_fits_last, (chains.terms, chains.centre, chains.scale))
+    return Posteriors(terms, centre, scale)
+
+
+class Runner:
+    """Runs the kernel on any batch of one problem's fits."""
+
+    def __init__(
+        self, kernel: Kernel, rng: np.random.Generator, *, unimodal: bool, precise: bool
+    ) -> None:
+        self.kernel = kernel
+        self.rng = rng
+        self._proposals = 1 if unimodal else 1 + _JUMPS
+        self._always_precise = precise
+
+    def _needs_precision(self, chains: Chains) -> bool:
+        if self._always_precise:
+            return True
+        if chains.scale.ndim == 3:  # the sd of each unknown given the others
+            narrowest = 1 / np.linalg.norm(np.linalg.inv(chains.scale), axis=1)
+        else:
+            narrowest = chains.scale
+        return bool(np.any(np.abs(chains.centre) > _SINGLE_PRECISION_REACH * narrowest))
+
+    def log_density(self, chains: Chains) -> Array:
+        """With shape (fit, chain)."""
+        precise = self._needs_precision(chains)
+        positions = _fits_last(chains.positions)
+        progress = self.kernel.start(positions, _posteriors(chains), chains.step_size, precise)
+        return np.asarray(progress.state.logdensity).T
+
+    def _noise(self, iterations: int, dim: int, chains: int, fits: int) -> Noise:
+        normal = np.empty((_STRETCH, self._proposals, dim, chains, fits))
+        uniform = np.empty((_STRETCH, self._proposals, chains, fits))
+        self.rng.standard_normal(out=normal[:iterations])
+        self.rng.random(out=uniform[:iterations])
+        return Noise(normal, uniform, self.rng.random((_STRETCH, self._proposals, chains, 1)))
+
+    def _stretches(self, chains: Chains, steps: Steps, length: int) -> Iterator[_Stretch]:
+        precise = self._needs_precision(chains)
+        posteriors, steps = self.kernel.to_device((_posteriors(chains), steps))
+        positions = _fits_last(chains.positions)
+        progress = self.kernel.start(positions, posteriors, chains.step_size, precise)
+        for done in range(0, length, _STRETCH):
+            iterations = min(_STRETCH, length - done)
+            noise = self._noise(iterations, *progress.state.position.shape)
+            progress, trace = self.kernel.advance(
+                progress, posteriors, steps, noise, iterations, precise
+            )
+            yield _Stretch(iterations, posteriors, progress, trace)
+
+    def adapt(self, chains: Chains, steps: Steps, length: int, kept: int) -> Window:
+        """Tune the step size for `length` iterations, and keep the last `kept` of them."""
+        stretches = list(self._stretches(chains, steps, length))
+        progress = stretches[-1].progress
+        positions = [np.asarray(each.trace.positions)[: each.iterations] for each in stretches]
+        forces = [np.asarray(each.trace.forces)[: each.iterations] for each in stretches]
+
+        def pooled(parts: list[Array]) -> Array:
+            by_fit = np.concatenate(parts)[length - kept :].transpose(3, 1, 0, 2)
+            return by_fit.reshape(*chains.centre.shape, kept * by_fit.shape[-1])
+
+        tuned = np.exp(np.asarray(progress.adaptation.log_step_size_avg))
+        moved = chains._replace(
+            positions=np.moveaxis(np.asarray(progress.state.position), -1, 0),
+            step_size=np.minimum(tuned, steps.size),
+        )
+        log_density = np.asarray(progress.state.logdensity).T
+        return Window(moved, pooled(positions), pooled(forces), log_density)
+
+    def draw(self, chains: Chains, steps: Steps, every: int, into: Draws, rows: Array) -> None:
+        """Keep one iteration in `every`, in these rows of `into`. Any further fits are padding."""
+        done = 0
+        for stretch in self._stretches(chains, steps, every * into.values.shape[2]):
+            count = stretch.iterations // every
+            drawn = self.kernel.values(stretch.trace.positions, stretch.posteriors, every)
+            values = np.asarray(drawn).transpose(3, 2, 0, 1)
+            flags = np.asarray(stretch.trace.diverging)
+            diverging = flags.reshape(-1, every, *flags.shape[1:]).any(axis=1).T
+            into.values[rows, :, done : done + count] = values[: rows.size, :, :count]
+            into.diverging[rows, :, done : done + count] = diverging[: rows.size, :, :count]
+            done += count

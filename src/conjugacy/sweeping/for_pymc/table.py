@@ -1,0 +1,145 @@
+"""The result of a sweep of a user's model: the usual figures, with marks, examples and draws."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import xarray as xr
+
+from conjugacy.pymc_models.sources import FromFunction
+from conjugacy.storage.results import MODEL_METHODS
+from conjugacy.sweeping.for_pymc.draws import KeptDraws
+from conjugacy.sweeping.for_pymc.process import ModelProcess
+from conjugacy.sweeping.listing import Listing
+from conjugacy.sweeping.plan import Cell, Plan
+from conjugacy.sweeping.protocols import FigureName
+from conjugacy.sweeping.table import FIGURE_DIMS, MEASURES, FigureTable
+from conjugacy.sweeping.tally import MethodFigure, Tally
+from conjugacy_models.checks import Array
+
+_DIAGNOSTICS = ["failed_fits", "rerun_fits", "divergences", "max_rhat", "min_ess", "mean_ess"]
+_MOST_NAMED = 5
+
+RESERVED_NAMES = {
+    *FIGURE_DIMS,
+    *_DIAGNOSTICS,
+    *(method + suffix for method in MODEL_METHODS for suffix in ("", "_mcse", "_dominated")),
+    *("protocol", "theta", "quantity", "case", "method", "value", "mcse", "dominated"),
+    *("has_mcmc", "first_row", "variable", "cut_off", "replication", "failure"),
+}
+"""What the result calls its own columns and variables, and so no axis can be called."""
+
+
+class ModelTable(FigureTable):
+    methods = MODEL_METHODS
+    measures = (*MEASURES, "power", "excess_mse")
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self._dominated = {each: np.zeros_like(self._has_mcmc) for each in self._mcse}
+        self._processes: list[ModelProcess] = []
+        self._first_rows: list[int] = []
+        self._variables: list[str] = []
+        self._cut_off: list[bool] = []
+        self._without_shrinkage: list[str] = []
+        self._never_varied: dict[int, float] = {}
+        self._listings: list[Listing] = []
+        self._draws = KeptDraws()
+
+    def begin_cell(self, cell: Cell, exact: Mapping[FigureName, Array]) -> None:
+        assert isinstance(cell.process, ModelProcess)
+        self._processes.append(cell.process)
+        source = cell.process.source
+        self._first_rows += [self._rows_begun] * source.layout.size
+        for variable in source.layout.variables:
+            self._variables += [variable.name] * variable.size
+            self._cut_off += [variable.name in source.cut_off] * variable.size
+        super().begin_cell(cell, exact)
+
+    def finish_cell(self, figures: Sequence[MethodFigure], total: Tally) -> None:
+        super().finish_cell(figures, total)
+        process = self._processes[-1]
+        for each in figures:
+            self._dominated[each.method][self._index(each.name)] = each.dominated
+        if process.own_prior:
+            found = {each.name.quantity for each in figures if each.name.measure == "shrinkage"}
+            self._without_shrinkage += [name for name in self._current_rows if name not in found]
+        if total.kept:
+            self._draws.add(self._first_rows[-1], total.kept, process.source.layout)
+        if listing := total.listing:
+            self._listings.append(listing)
+            if isinstance(process.source, FromFunction):
+                for position in np.flatnonzero(listing.lowest_truth == listing.highest_truth):
+                    row = self._first_rows[-1] + int(position)
+                    self._never_varied[row] = listing.lowest_truth[position]
+
+    def remarks(self) -> dict[str, object]:
+        notes = []
+        if cut_off := [name for each in self._processes for name in each.source.cut_off]:
+            notes.append(
+                f"The fixed true values cut {_some_of(cut_off)} off from the data, so the figures "
+                "there compare an estimate with a value that had no part in making the data."
+            )
+        if self._without_shrinkage:
+            notes.append(
+                f"There is no shrinkage for {_some_of(self._without_shrinkage)} where the prior's "
+                "tails are too heavy for its variance to exist or to be found, or where it is 0."
+            )
+        return {"notes": notes}
+
+    def groups(self) -> dict[str, xr.Dataset]:
+        groups = super().groups()
+        marks = {f"{each}_dominated": (FIGURE_DIMS, mark) for each, mark in self._dominated.items()}
+        groups["summary"] = groups["summary"].assign(marks)
+        groups["summary"] = groups["summary"].assign(
+            first_row=("cell", self._first_rows),
+            variable=("cell", np.array(self._variables, dtype=object)),
+            cut_off=("cell", self._cut_off),
+        )
+        if "diagnostics" in groups:
+            groups["diagnostics"] = groups["diagnostics"][_DIAGNOSTICS]
+            groups |= self._listed_groups()
+        return groups | self._draws.groups()
+
+    def _labels(self) -> xr.Coordinates:
+        labels = super()._labels()
+        theta = labels["theta"].values.copy()
+        theta[list(self._never_varied)] = list(self._never_varied.values())
+        return labels.assign(theta=("cell", theta))
+
+    def _listed_groups(self) -> dict[str, xr.Dataset]:
+        listings = self._listings
+        converged = [
+            np.broadcast_to(each.converged[:, None], each.estimate.shape) for each in listings
+        ]
+        estimates = {
+            "truth": _by_row(each.listed_truth for each in listings),
+            "estimate": _by_row(each.estimate for each in listings),
+            "lower": _by_row(each.lower for each in listings),
+            "upper": _by_row(each.upper for each in listings),
+            "converged": _by_row(converged),
+        }
+        groups = {"estimates": self._labelled(estimates, "replication")}
+        if most := max(len(each.failed_truth) for each in listings):
+            padded = [_padded(each.failed_truth, most) for each in listings]
+            groups["failures"] = self._labelled({"truth": _by_row(padded)}, "failure")
+        return groups
+
+    def _labelled(self, arrays: Mapping[str, Array], dim: str) -> xr.Dataset:
+        """An axis of the grid gives way to a variable of the same name, such as `lower`."""
+        labels = self._labels().to_dataset().drop_vars(list(arrays), errors="ignore")
+        return labels.assign({name: (("cell", dim), values) for name, values in arrays.items()})
+
+
+def _by_row(by_cell: Iterable[Array]) -> Array:
+    return np.concatenate([values.T for values in by_cell])
+
+
+def _padded(values: Array, length: int) -> Array:
+    return np.pad(values, [(0, length - len(values)), (0, 0)], constant_values=np.nan)
+
+
+def _some_of(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    listed = ", ".join(distinct[:_MOST_NAMED])
+    others = len(distinct) - _MOST_NAMED
+    return f"{listed} and {others:,} more" if others > 0 else listed

@@ -1,0 +1,1 @@
+"""What a sweep found: its sentences, its figures and its page."""

@@ -1,0 +1,251 @@
+"""Every quantity at once, on measures that have no units."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from conjugacy.pages import style
+from conjugacy.pages.grid import PHONE_WIDTH, GivenAxes, add_legend, make_grid
+from conjugacy.pages.log_scale import use_log_scale
+from conjugacy.sweeping.report import marks, model_choosing
+from conjugacy.sweeping.report.view import POSTERIOR_MEAN, SweepView
+
+MOST_BARS = 150
+"""A variable with more elements is drawn without error bars, which would hide its points."""
+
+_FEW_QUANTITIES = 12
+_CELLS_FOR_FEW = 8
+_CELLS_FOR_MANY = 3
+_MARKERS = "osD^vP<>phXd"  # one for each cell, since the colours come round again
+_MOST_HEIGHT = 11  # inches, of the lines that each hold several cells
+_USUAL_LINES = 36
+_MOST_LINES = 100
+_SHARED_LINES = 16
+_LEAST_LINES_TO_NAME = 8
+MOST_RATIOS = 2
+_MOST_VECTOR_POINTS = 500
+
+
+class _Column(NamedTuple):
+    label: str
+    figures: pd.DataFrame
+    reference: float | None = None
+    is_rate: bool = False
+    is_log: bool = False
+
+
+class _Layout(NamedTuple):
+    """From the top down, in lines of text."""
+
+    positions: dict[str, float]
+    heights: dict[str, float]
+    ticks: dict[float, str]
+    boundaries: list[float]
+    lines: int
+
+
+def plot_quantities(
+    result: xr.DataTree,
+    quantities: str | Sequence[str] | None = None,
+    *,
+    where: dict[str, float | str] | None = None,
+    ax: GivenAxes | None = None,
+) -> Figure:
+    """Draw the bias and coverage of all a PyMC model's quantities, one below another.
+
+    Bias is shown as a share of the root MSE. Shrinkage, and the posterior mean's risk over that of
+    your first two estimators, get panels where the sweep has them.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `sweep` returned for a PyMC model.
+    quantities : str or sequence of str, optional
+        Draw only these quantities or variables. By default all are drawn.
+    where : dict, optional
+        Draw the cells that have these values, as in ``{"n": 20}``. By default those that the
+        findings are about are drawn, up to 12. Others make up eight, or three for many quantities.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from conjugacy import plots, sweep
+    >>> figure = plots.plot_quantities(sweep(eight_schools), "theta")  # doctest: +SKIP
+    """
+    view = marks.view_of(result)
+    rows = view.rows if quantities is None else marks.rows_named(view, quantities)
+    cells = marks.cells_where(view, where) if where else usual_cells(view, rows)
+    if len(cells) > len(_MARKERS):
+        raise ValueError(
+            f"this figure holds at most {len(_MARKERS)} cells, and where leaves {len(cells):,}"
+        )
+    return _draw(view, rows, cells, ax, is_narrow=False)
+
+
+def draw_for_a_phone(view: SweepView) -> Figure:
+    """What `plot_quantities` draws by default, with the panels one below another."""
+    return _draw(view, view.rows, usual_cells(view, view.rows), ax=None, is_narrow=True)
+
+
+def _draw(
+    view: SweepView, rows: pd.DataFrame, cells: list[int], ax: GivenAxes | None, *, is_narrow: bool
+) -> Figure:
+    rows = rows[rows["cell"].isin(cells)]
+    layout = _lay_out(rows)
+    columns = [column for column in _columns(view) if column.figures.index.isin(rows.index).any()]
+    if not columns:
+        raise ValueError("this sweep has no figures for those quantities in those cells")
+
+    is_crowded = len(layout.positions) > layout.lines
+    line_height = 0.17
+    if layout.lines <= _USUAL_LINES:
+        line_height = max(0.2, min(0.1 * len(cells), _MOST_HEIGHT / layout.lines))
+    height = max(1.6, layout.lines * line_height + 0.6)
+    if is_narrow:
+        grid = make_grid(len(columns), ax=ax, row_height=height + 0.4, width=PHONE_WIDTH)
+    else:
+        grid = make_grid(len(columns), ax=ax, columns=len(columns), row_height=height)
+    looks = {
+        cell: marks.Look(colour, marker, dashes="", size=2.5 if is_crowded else 4.5)
+        for cell, colour, marker in zip(cells, cycle(marks.COLOURS), _MARKERS, strict=False)
+    }
+    handles: marks.Handles = {}
+    if len(view.cells) > 1:
+        handles = {view.cell_name(cell): look.key() for cell, look in looks.items()}
+    for axes, column in zip(grid.axes, columns, strict=True):
+        figures = column.figures[column.figures.index.isin(rows.index)]
+        _frame(axes, column._replace(figures=figures), layout)
+        figures = marks.with_bars(figures, column.label, is_linear=axes.get_xscale() == "linear")
+        elements = figures.groupby("variable")["quantity"].transform("nunique")
+        figures["low"] = figures["low"].where(elements <= MOST_BARS)
+        for index, (cell, look) in enumerate(looks.items()):
+            own = figures[figures["cell"] == cell]
+            aside = 0.7 * ((index + 0.5) / len(cells) - 0.5)
+            positions = [
+                layout.positions[name] + aside * layout.heights[name] for name in own["quantity"]
+            ]
+            own = own.assign(position=np.array(positions))
+            handles |= marks.draw_figures(axes, own, look, value_on="x")
+        for artist in (*axes.lines, *axes.collections):  # so many marks make a vector file large
+            artist.set_rasterized(len(figures) > _MOST_VECTOR_POINTS)
+    names = style.plain_names(layout.ticks.values(), 24 if is_narrow else 32, lines=1)
+    for axes in grid.axes if is_narrow else grid.axes[:1]:
+        axes.set_yticks(list(layout.ticks), [names[name] for name in layout.ticks.values()])
+    add_legend(grid, handles)
+    return grid.figure
+
+
+def usual_cells(view: SweepView, rows: pd.DataFrame) -> list[int]:
+    has_room = rows["quantity"].nunique() <= _FEW_QUANTITIES
+    usual = _CELLS_FOR_FEW if has_room else _CELLS_FOR_MANY
+    found = model_choosing.found_rows(view)["cell"].unique()[: len(_MARKERS)].tolist()
+    others = [cell for cell in model_choosing.notable_cells(view, usual) if cell not in found]
+    return sorted([*found, *others][: max(usual, len(found))])
+
+
+def _columns(view: SweepView) -> list[_Column]:
+    main = view.estimators[0]
+    risk = view.figures("mse", main)
+    bias = view.figures("bias", main)
+    root_mse = risk["value"] ** 0.5
+    relative = bias.assign(value=bias["value"] / root_mse, mcse=bias["mcse"] / root_mse)
+    whose = "" if main == POSTERIOR_MEAN else f" of {main}"
+    columns = [
+        _Column(f"bias ÷ root MSE{whose}", relative, reference=0),
+        _Column("coverage", view.figures("coverage"), view.settings["prob"], is_rate=True),
+        _Column("shrinkage", view.figures("shrinkage"), is_rate=True),
+    ]
+    for name in view.user_estimators[:MOST_RATIOS]:
+        label = f"risk ÷ that of {name}"
+        columns.append(_Column(label, _risk_ratio(view, name), reference=1, is_log=True))
+    return columns
+
+
+def _risk_ratio(view: SweepView, name: str) -> pd.DataFrame:
+    """Its error is that of the paired difference, which is the ratio's where the ratio is 1."""
+    ours = view.figures("mse")
+    theirs = view.figures("mse", name).reindex(ours.index)
+    ratio = ours["value"] / theirs["value"]
+    larger = np.maximum(ours["value"], theirs["value"])
+    figures = ours.assign(
+        value=ratio,
+        mcse=ratio * view.figures("excess_mse", name)["mcse"] / larger,
+        dominated=ours["dominated"] | theirs["dominated"].eq(True),
+    )
+    return figures[np.isfinite(ratio)]
+
+
+def _lay_out(rows: pd.DataFrame) -> _Layout:
+    """Each variable gets a line for each element, or else shares a few lines among them all."""
+    elements = rows.groupby("variable", sort=False)["quantity"].unique()
+    sizes = elements.map(len)
+    most = _USUAL_LINES
+    while most > 1 and sizes.clip(upper=most).sum() > _USUAL_LINES:
+        most -= 1
+    positions: dict[str, float] = {}
+    heights: dict[str, float] = {}
+    ticks: dict[float, str] = {}
+    boundaries = []
+    top = 0
+    for variable, names in elements.items():
+        lines = len(names) if len(names) <= most else min(most, _SHARED_LINES)
+        own = top + lines * (np.arange(len(names)) + 0.5) / len(names)
+        positions.update(zip(names, own, strict=True))
+        heights.update(dict.fromkeys(names, lines / len(names)))
+        if lines == len(names):
+            ticks.update(zip(own, names, strict=True))
+        elif lines >= _LEAST_LINES_TO_NAME:
+            # The first and last would crowd the names above and below.
+            some = model_choosing.evenly(range(len(names)), lines // 2 + 1)[1:-1]
+            ticks.update(zip(own[some], names[some], strict=True))
+        else:
+            ticks[top + lines / 2] = f"{variable} ({len(names):,} elements)"
+        if len(names) > 1:
+            boundaries += [top, top + lines]
+        top += lines
+
+    # Past a page's height, variables share lines too, and only some are named.
+    squeeze = min(1, _MOST_LINES / top)
+    return _Layout(
+        {name: squeeze * position for name, position in positions.items()},
+        {name: squeeze * height for name, height in heights.items()},
+        {squeeze * tick: ticks[tick] for tick in model_choosing.evenly(list(ticks), _MOST_LINES)},
+        [squeeze * boundary for boundary in boundaries],
+        min(top, _MOST_LINES),
+    )
+
+
+def _frame(axes: Axes, column: _Column, layout: _Layout) -> None:
+    style.label_axes(axes, "", column.label, "", width=28)
+    if layout.lines > _SHARED_LINES:  # the foot of the figure may be off the screen
+        axes.tick_params(axis="x", labeltop=True)
+        axes.set_title(axes.get_xlabel(), size=9.5, y=1.0, pad=22)
+    axes.locator_params(axis="x", nbins=4)
+    axes.set_ylim(layout.lines, 0)
+    axes.set_yticks([])
+    axes.grid(False, axis="y")
+    axes.hlines(
+        layout.boundaries,
+        0,
+        1,
+        transform=axes.get_yaxis_transform(),
+        color="#d8dde2",
+        linewidth=0.7,
+    )
+    if column.is_log:
+        use_log_scale(axes, "x", [1, *column.figures["value"]])
+    if column.is_rate:
+        marks.in_percent(axes.xaxis)
+    if column.reference is not None:
+        axes.axvline(column.reference, color=style.GREY, linewidth=0.9, zorder=3)

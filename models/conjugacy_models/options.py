@@ -1,7 +1,8 @@
-"""How a message names an option: as a keyword in Python, or as the running interface spells it.
+"""How a message names an option, and how it joins several names.
 
-Only the name is spelled, at the moment when the message is made. The finished message is an
-ordinary string, so a user's own text in it is never rewritten.
+An option is a keyword in Python, or is spelled as the running interface spells it. Only the name
+is spelled, at the moment when the message is made. The finished message is an ordinary string, so
+a user's own text in it is never rewritten.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -31,9 +32,22 @@ def option(name: str, value: object = None) -> str:
     return _spelling.get()(name, value)
 
 
+def listed(names: Iterable[str], most: int | None = None) -> str:
+    """All the names or, if there are more than `most`, the first few and a count.
+
+    >>> listed("abc"), listed("abcdef", most=3)
+    ('a, b and c', 'a, b and 4 more')
+    """
+    shown = list(names)
+    if most is not None and len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
+    if len(shown) < 2:
+        return "".join(shown)
+    return f"{', '.join(shown[:-1])} and {shown[-1]}"
+
+
 def option_list(names: Iterable[str]) -> str:
-    """Several options, joined by "and"."""
-    return " and ".join(option(name) for name in names)
+    return listed(map(option, names))
 
 
 @contextmanager

@@ -7,9 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from conjugacy.pymc_models.layout import Variable, savable_name
+from conjugacy_models.options import listed
 
 _LABELLED = (pd.Series, pd.DataFrame, xr.DataArray, Mapping)
-_MOST_SHOWN = 5
+_MOST_SHOWN = 6
 
 
 def in_model_order(variable: Variable, values: object, is_data: bool = False) -> object:
@@ -71,17 +72,13 @@ def _order(variable: Variable, axis: int, index: pd.Index, is_data: bool) -> Seq
     elif counting in (wanted, given):
         return positions
     else:
-        problem = f"but the model's are {_some(wanted)}"
+        problem = f"but the model's are {listed(wanted, _MOST_SHOWN)}"
     raise ValueError(
-        f"the values of {variable.name!r} have the labels {_some(given)}, {problem}. Put them in "
-        "the model's order, and drop the labels with .to_numpy()"
+        f"the values of {variable.name!r} have the labels {listed(given, _MOST_SHOWN)}, "
+        f"{problem}. Put them in the model's order, and drop the labels with .to_numpy()"
     )
 
 
 def _words(labels: Sequence[Hashable] | pd.Index) -> list[str]:
     """As an index holds them, so that a date is written one way whatever its type."""
     return [str(label) for label in pd.Index(labels, tupleize_cols=False)]
-
-
-def _some(words: Sequence[str]) -> str:
-    return ", ".join([*words[:_MOST_SHOWN], *["…"] * (len(words) > _MOST_SHOWN)])

@@ -14,6 +14,7 @@ from conjugacy.pymc_models.evaluation import VariableError, repeated, run
 from conjugacy.pymc_models.labelled import in_model_order
 from conjugacy.pymc_models.model import Names, UserModel, as_type_of
 from conjugacy_models.checks import Array
+from conjugacy_models.options import listed
 
 _PROBES = 32  # replications that are drawn at the start, to find what cannot be drawn
 _EXAMPLES = 2  # of those, the ones at which draws are held against densities
@@ -163,7 +164,7 @@ def _require_consistent(user: UserModel, theta: Mapping[str, Array]) -> None:
             causes = [each for each in theta if each != name and model[each] in parents]
             raise ValueError(
                 f"theta sets {name!r} to {np.array2string(theta[name], threshold=8)}, but its "
-                f"values for {' and '.join(map(repr, causes))} make that "
+                f"values for {listed(map(repr, causes))} make that "
                 f"{np.array2string(implied, threshold=8)}. Set only one of them"
             )
 

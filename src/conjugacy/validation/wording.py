@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from conjugacy.validation.evidence import Statistic
 from conjugacy.validation.features import LEVELS
 from conjugacy_models.distributions.base import MAX_SCORE
+from conjugacy_models.options import listed
 
 # The first tier that has an error explains the ones below it.
 _TIERS = (
@@ -72,7 +73,7 @@ def _sentence(statistic: Statistic, coordinate_names: Sequence[str]) -> str:
     se = statistic.se
     of = ""
     if len(coordinate_names) > 1 and label.coordinates:
-        of = f" of {_listed([coordinate_names[index] for index in label.coordinates])}"
+        of = f" of {listed(coordinate_names[index] for index in label.coordinates)}"
     in_sd = f"{abs(estimate):.{decimal_places(se)}f} ± {se:.{decimal_places(se)}f}"
     percent = f"{abs(estimate):.{decimal_places(se) - 2}%} ± {se:.{decimal_places(se) - 2}%}"
     signed = f"{estimate:+.{decimal_places(se)}f} ± {se:.{decimal_places(se)}f}"
@@ -120,10 +121,6 @@ def _sentence(statistic: Statistic, coordinate_names: Sequence[str]) -> str:
                 "as if warm-up were returned as draws"
             )
     return f"chain {label.detail[0]} is {in_sd} sd {height}"
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def decimal_places(se: float) -> int:

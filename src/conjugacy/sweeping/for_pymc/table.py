@@ -15,9 +15,10 @@ from conjugacy.sweeping.protocols import FigureName
 from conjugacy.sweeping.table import FIGURE_DIMS, MEASURES, FigureTable
 from conjugacy.sweeping.tally import MethodFigure, Tally
 from conjugacy_models.checks import Array
+from conjugacy_models.options import listed
 
 _DIAGNOSTICS = ["failed_fits", "rerun_fits", "divergences", "max_rhat", "min_ess", "mean_ess"]
-_MOST_NAMED = 5
+_MOST_NAMED = 6
 
 RESERVED_NAMES = {
     *FIGURE_DIMS,
@@ -75,13 +76,15 @@ class ModelTable(FigureTable):
     def remarks(self) -> dict[str, object]:
         notes = []
         if cut_off := [name for each in self._processes for name in each.source.cut_off]:
+            names = listed(dict.fromkeys(cut_off), _MOST_NAMED)
             notes.append(
-                f"The fixed true values cut {_some_of(cut_off)} off from the data, so the figures "
+                f"The fixed true values cut {names} off from the data, so the figures "
                 "there compare an estimate with a value that had no part in making the data."
             )
         if self._without_shrinkage:
+            names = listed(dict.fromkeys(self._without_shrinkage), _MOST_NAMED)
             notes.append(
-                f"There is no shrinkage for {_some_of(self._without_shrinkage)} where the prior's "
+                f"There is no shrinkage for {names} where the prior's "
                 "tails are too heavy for its variance to exist or to be found, or where it is 0."
             )
         return {"notes": notes}
@@ -136,10 +139,3 @@ def _by_row(by_cell: Iterable[Array]) -> Array:
 
 def _padded(values: Array, length: int) -> Array:
     return np.pad(values, [(0, length - len(values)), (0, 0)], constant_values=np.nan)
-
-
-def _some_of(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    listed = ", ".join(distinct[:_MOST_NAMED])
-    others = len(distinct) - _MOST_NAMED
-    return f"{listed} and {others:,} more" if others > 0 else listed

@@ -17,6 +17,7 @@ from conjugacy.sweeping.report.agreement import about_mcmc, about_simulation
 from conjugacy.sweeping.report.cell_names import CellNames, prior_title
 from conjugacy.sweeping.report.curves import curves_of, prior_names
 from conjugacy.sweeping.report.family_findings import about_priors, cell_table, typical_cells
+from conjugacy_models.options import listed
 
 _MOST_NAMED = 4
 _MOST_PANELS = 3
@@ -45,7 +46,7 @@ def findings(result: xr.DataTree) -> list[str]:
 def _span(values: Sequence[str]) -> str:
     if len(values) > 2:
         return f"{values[0]} to {values[-1]}"
-    return " and ".join(values)
+    return listed(values)
 
 
 def _what_was_studied(result: xr.DataTree, cell_names: CellNames) -> str:

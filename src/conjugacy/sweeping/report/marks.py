@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from conjugacy.arguments import wrong_kind
 from conjugacy.pages import style
 from conjugacy.pages.kinds import require_kind
-from conjugacy.sweeping.report.model_wording import listed
 from conjugacy.sweeping.report.view import SweepView
+from conjugacy_models.options import listed
 
 type Dashes = Literal["-", "--", ":", "-.", ""]
 type Handles = dict[str, Artist]
@@ -63,9 +63,8 @@ def rows_named(view: SweepView, names: str | Sequence[str]) -> pd.DataFrame:
     rows = view.rows
     known = {*rows["quantity"], *rows["variable"]}
     if unknown := [name for name in chosen if name not in known]:
-        raise ValueError(
-            f"this sweep has no figures for {unknown[0]!r}; it has {listed(rows['quantity'], 12)}"
-        )
+        quantities = listed(rows["quantity"].unique(), 12)
+        raise ValueError(f"this sweep has no figures for {unknown[0]!r}; it has {quantities}")
     return rows[rows["quantity"].isin(chosen) | rows["variable"].isin(chosen)]
 
 
@@ -79,7 +78,7 @@ def cells_where(view: SweepView, where: dict[str, float | str] | None) -> list[i
         if cells.empty:
             raise ValueError(
                 f"no cell has {where}: the values of {name} are "
-                f"{listed(values.dropna().astype(str), 12)}"
+                f"{listed(values.dropna().astype(str).unique(), 12)}"
             )
     return cells.tolist()
 

@@ -8,9 +8,10 @@ import scipy
 
 from conjugacy.pages.numbers import number, percent, plural
 from conjugacy.sweeping.report import model_rules
-from conjugacy.sweeping.report.model_wording import listed
+from conjugacy.sweeping.report.model_wording import MOST_NAMED
 from conjugacy.sweeping.report.view import SweepView
 from conjugacy_models.checks import Array
+from conjugacy_models.options import listed
 
 FALSE_LEAD = 0.01
 """The chance of naming a quantity when failures have nothing to do with the true values."""
@@ -152,5 +153,6 @@ def _about_true_values(found: list[Gathering]) -> list[str]:
         "the others."
     ]
     if others:
-        sentences.append(f"They also depend on {listed(each.quantity for each in others)}.")
+        names = listed([each.quantity for each in others], MOST_NAMED)
+        sentences.append(f"They also depend on {names}.")
     return sentences

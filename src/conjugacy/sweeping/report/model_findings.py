@@ -14,14 +14,15 @@ from conjugacy.sweeping.report.model_comparison import about_estimator
 from conjugacy.sweeping.report.model_failures import about_failures
 from conjugacy.sweeping.report.model_wording import (
     MEASURE_NAMES,
+    MOST_NAMED,
     Finding,
     amount,
-    listed,
     place,
     quantities_named,
     rate,
 )
 from conjugacy.sweeping.report.view import POSTERIOR_MEAN, SweepView
+from conjugacy_models.options import listed
 
 type _Describe = Callable[[SweepView, pd.DataFrame], Finding]
 """Sentences on the usable figures of one protocol."""
@@ -90,7 +91,7 @@ def _about_the_study(view: SweepView) -> str:
     if len(view.cells) > 1:
         data_sets += f" in each of {len(view.cells):,} cells"
     arguments = [
-        f"{name} = {listed(axis.labels, most=6)}"
+        f"{name} = {listed(axis.labels.unique(), most=6)}"
         for name, axis in view.axes.items()
         if name not in ("case", "protocol")
     ]
@@ -115,12 +116,14 @@ def _fixed_values(view: SweepView) -> str:
     if not cases:
         return view.source_of_truth("fixed")
     if len(cases) > 1:
-        values = f"{len(cases):,} cases of {listed(name for case in cases for name in case)}"
+        variables = dict.fromkeys(name for case in cases for name in case)
+        values = f"{len(cases):,} cases of {listed(variables, MOST_NAMED)}"
     else:
-        values = listed(
+        equations = [
             f"{name} as given" if np.ndim(value) else f"{name} = {labels([value])[value]}"
             for name, value in cases[0].items()
-        )
+        ]
+        values = listed(equations, MOST_NAMED)
     fixed = view.rows[view.rows["protocol"] == "fixed"]
     if fixed["theta"].isna().any():
         values += "; the rest are drawn"
@@ -264,7 +267,7 @@ def _widths(view: SweepView, rows: pd.DataFrame) -> str:
     for variable, own in by_variable:
         ends = dict.fromkeys([number(own.min(), 2), number(own.max(), 2)])
         ranges.append(f"{' to '.join(ends)} for {variable}")
-    return listed(ranges) or "a size that is not reliably known"
+    return listed(ranges, MOST_NAMED) or "a size that is not reliably known"
 
 
 def _extremes(view: SweepView, figures: pd.DataFrame) -> Finding:
@@ -323,9 +326,10 @@ def _about_dominated(view: SweepView) -> list[str]:
     if not parts:
         return []
     rows = pd.concat(parts).sort_index()
-    whose = f" of {listed(estimators)}" if view.user_estimators else ""
+    whose = f" of {listed(dict.fromkeys(estimators), MOST_NAMED)}" if view.user_estimators else ""
+    which = listed(dict.fromkeys(measures))
     return [
-        f"Unreliable: a few replications dominate some figures{whose} ({listed(measures, 7)}) "
+        f"Unreliable: a few replications dominate some figures{whose} ({which}) "
         f"{_in_how_many(rows, view.rows)}, as happens with heavy tails. Another seed could change "
         "them greatly, so no finding rests on them."
     ]

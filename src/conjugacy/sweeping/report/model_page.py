@@ -20,8 +20,9 @@ from conjugacy.sweeping.report import (
     plot_trends,
 )
 from conjugacy.sweeping.report.model_findings import answers
-from conjugacy.sweeping.report.model_wording import MEASURE_NAMES, listed
+from conjugacy.sweeping.report.model_wording import MEASURE_NAMES, MOST_NAMED
 from conjugacy.sweeping.report.view import SweepView
+from conjugacy_models.options import listed
 
 _TABLE_ROWS = 24
 _MOST_ESTIMATORS = 4
@@ -143,7 +144,8 @@ def _estimators_left_out(view: SweepView, shown: int) -> str:
     rest = view.estimators[shown:]
     if not rest:
         return ""
-    return f" This leaves out {plural(len(rest), 'estimator')} ({listed(rest)}); see summary.csv."
+    names = listed(rest, MOST_NAMED)
+    return f" This leaves out {plural(len(rest), 'estimator')} ({names}); see summary.csv."
 
 
 def _meaning(view: SweepView, measure: str) -> str:
@@ -164,7 +166,7 @@ def _trends(view: SweepView) -> list[Block]:
         for measure in _ALONG_EVERY_AXIS if position else _MEANINGS:
             blocks += _trend(view, measure, x)
     if rest := axes[_MOST_AXES:]:
-        blocks.append(Text(f"plots.plot_trends can also draw against {listed(rest)}."))
+        blocks.append(Text(f"plots.plot_trends can also draw against {listed(rest, MOST_NAMED)}."))
     return blocks
 
 

@@ -1,12 +1,13 @@
 """Phrases that a model sweep's findings, tables and figures share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
 from conjugacy.pages.numbers import to_scale, with_error
 from conjugacy.sweeping.report.view import SweepView
+from conjugacy_models.options import listed
 
 MEASURE_NAMES = {
     "bias": "bias",
@@ -18,6 +19,7 @@ MEASURE_NAMES = {
     "shrinkage": "shrinkage",
 }
 RATES = ("coverage", "power", "shrinkage")
+MOST_NAMED = 4
 
 
 class Finding(NamedTuple):
@@ -31,26 +33,12 @@ class Finding(NamedTuple):
     measure: str = ""
 
 
-def listed(names: Iterable[str], most: int = 4) -> str:
-    """Each distinct name, or the first few and a count.
-
-    >>> listed("abca"), listed("abcdef", most=3)
-    ('a, b and c', 'a, b and 4 more')
-    """
-    distinct = list(dict.fromkeys(names))
-    if len(distinct) > most:
-        distinct[most - 1 :] = [f"{len(distinct) - most + 1:,} more"]
-    if len(distinct) < 2:
-        return "".join(distinct)
-    return f"{', '.join(distinct[:-1])} and {distinct[-1]}"
-
-
 def quantities_named(rows: pd.DataFrame) -> str:
     """Several elements of one variable are counted, as in "tau and 8 elements of theta"."""
     names: list[str] = []
     for variable, own in rows.groupby("variable", sort=False)["quantity"].unique().items():
         names.extend(own if len(own) <= 2 else [f"{len(own):,} elements of {variable}"])
-    return listed(names)
+    return listed(names, MOST_NAMED)
 
 
 def place(view: SweepView, row: pd.Series) -> str:

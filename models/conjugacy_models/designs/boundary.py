@@ -2,20 +2,177 @@
 
 Under any priors that probability rises with the treatment's statistic and falls with the
 control's, because the likelihood ratios are monotone. So one boundary divides the outcomes.
+
+Each arm's posteriors are tabulated once and serve every pair of outcomes, which is what makes a
+whole design quick to judge.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy
+from numpy.polynomial import chebyshev
 
 from conjugacy_models.checks import Array
-from conjugacy_models.designs.tables import MEANS_A_STANDARD_ERROR, Arm, Table, weights_against
-from conjugacy_models.numerics.arrays import slices
+from conjugacy_models.designs.effect import (
+    Grid,
+    densities_of,
+    joint_rule,
+    landmarks_of,
+    resolving_grid,
+)
+from conjugacy_models.exact.protocols import ExactModel
+from conjugacy_models.likelihood import Data
+from conjugacy_models.numerics import quadrature
+from conjugacy_models.numerics.arrays import batch_slices, items_at_once
 from conjugacy_models.numerics.roots import bisect
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MAX_COUNT_SD = 1000
+"""The largest sd of an arm's count. The work grows in proportion to it."""
+
+MEANS_A_STANDARD_ERROR = 16
+"""How finely a sample mean is tabulated."""
+
+_TERMS = quadrature.ANTIDERIVATIVE_TERMS
+_ACROSS_THE_LIKELIHOOD = np.array([-40, -8, 0, 8, 40])
+_PROBES = 24
+_NEGLIGIBLE = 1e-16
+_OUTCOMES_IN_A_TABLE = 1024
+_WIDEST_TABLE = 1.5  # in multiples of the range of outcomes at one θ
 _SPLINE_ORDER = 5
+
+
+# The posterior that follows each of an arm's outcomes.
+
+
+class Table(NamedTuple):
+    """Posterior CDFs, as a Chebyshev series on each panel of a grid."""
+
+    statistics: Array
+    """The outcomes, which are evenly spaced."""
+    grid: Grid
+    series: Array
+    """A row for each outcome, which holds the terms of one panel after another."""
+
+    def basis(self, u: Array, *, derivative: bool = False) -> "csr_array":
+        """The matrix that turns a row of `series` into its values at these points."""
+        edges = self.grid.edges
+        u = np.clip(u, edges[0], edges[-1])
+        panel = np.minimum(np.searchsorted(edges, u, "right"), edges.size - 1) - 1
+        half_width = np.diff(edges)[panel] / 2
+        terms = chebyshev.chebvander((u - edges[panel]) / half_width - 1, _TERMS - 1)
+        if derivative:
+            terms = terms[:, :-1] @ chebyshev.chebder(np.eye(_TERMS)) / half_width[:, None]
+        columns = panel[:, None] * _TERMS + np.arange(_TERMS)
+        row_starts = _TERMS * np.arange(u.size + 1)
+        return scipy.sparse.csr_array(
+            (terms.ravel(), columns.ravel(), row_starts), shape=(u.size, self.series.shape[1])
+        )
+
+
+def weights_against(control: Table, treatment: Table, gap: float) -> Array:
+    """A row for each control outcome. Times a row of the treatment's series: P(effect ≤ gap)."""
+    rule = joint_rule(control.grid, treatment.grid, np.array([gap]))
+    density = control.basis(rule.control[0], derivative=True)
+    cdf = treatment.basis(rule.treatment[0])
+    coupling = density.multiply(rule.weights[0][:, None]).T @ cdf
+    return np.ascontiguousarray(control.series @ coupling)
+
+
+@dataclass(frozen=True)
+class Arm:
+    """The outcomes of one arm, at any size. `name` is for messages."""
+
+    model: ExactModel
+    name: str
+
+    @cached_property
+    def _prior_landmarks(self) -> Array:
+        return landmarks_of(self.model.prior)
+
+    def count_sd(self, n: float, thetas: Array) -> Array:
+        return np.sqrt(n * self.model.likelihood.scalar.unit_variance(thetas))
+
+    def _spacing(self, n: float) -> float:
+        likelihood = self.model.likelihood.scalar
+        if likelihood.step:
+            return likelihood.step
+        standard_error = np.sqrt(likelihood.unit_variance(0.0) / max(n, 1))
+        return float(standard_error / MEANS_A_STANDARD_ERROR)
+
+    def check_size(self, n: float, thetas: Array) -> None:
+        sd = self.count_sd(n, thetas).max()
+        if self.model.likelihood.step and sd > MAX_COUNT_SD:
+            raise ValueError(
+                f"n_{self.name} is too large for an exact sum: at {n:,.10g}, the count has an sd "
+                f"of {sd:,.0f}, and the limit is {MAX_COUNT_SD:,}. A Normal model serves at that "
+                "size"
+            )
+
+    def groups(self, n: float, thetas: Array) -> Iterator[Array]:
+        """The indices of values of θ that are near enough to share a table."""
+        order = np.argsort(thetas)
+        low, high = self.model.likelihood.scalar.window(n, thetas[order])
+        least_span = _OUTCOMES_IN_A_TABLE * self._spacing(n)
+        start = 0
+        while start < order.size:
+            span = max(least_span, _WIDEST_TABLE * (high[start] - low[start]))
+            size = int(np.count_nonzero(high[start:] <= low[start] + span))
+            yield order[start : start + size]
+            start += size
+
+    def chances(self, n: float, statistics: Array, thetas: Array) -> Array:
+        """The probability of each outcome, with a row for each θ."""
+        likelihood = self.model.likelihood.scalar
+        # Without data, a mean is one that the posterior ignores.
+        data = Data(np.asarray(n if likelihood.step else max(n, 1)), statistics)
+        u = likelihood.domain.unconstrain(thetas[:, None])
+        log_chances = likelihood.log_kernel(u, data) + likelihood.log_constant(data)
+        return scipy.special.softmax(log_chances, axis=1)
+
+    def table(self, n: float, thetas: Array) -> Table:
+        """For every outcome that has any probability at one of these values of θ."""
+        statistics = self._outcomes(n, thetas)
+        grid = self._grid(n, statistics)
+        posteriors = self.model.update(Data(np.asarray(n), statistics[:, None]))
+        panels = quadrature.Pieces.between(grid.edges).panels(densities_of(posteriors))
+        series = panels.antiderivatives
+        mass = series.sum(axis=-1)  # every Chebyshev polynomial is 1 at the panel's right end
+        series[..., 0] += np.cumsum(mass, axis=1) - mass
+        series /= mass.sum(axis=1)[:, None, None]
+        return Table(statistics, grid, series.reshape(statistics.size, -1))
+
+    def _outcomes(self, n: float, thetas: Array) -> Array:
+        low, high = self.model.likelihood.scalar.window(n, thetas)
+        spacing = self._spacing(n)
+        count = round((high.max() - low.min()) / spacing) + 1
+        statistics = low.min() + spacing * np.arange(count)
+        at_extremes = self.chances(n, statistics, np.array([thetas.min(), thetas.max()]))
+        possible = np.flatnonzero(at_extremes.max(axis=0) > _NEGLIGIBLE)
+        return statistics[possible[0] : possible[-1] + 1]
+
+    def _grid(self, n: float, statistics: Array) -> Grid:
+        """It resolves a selection of the posteriors, each of which overlaps its neighbours."""
+        last = statistics.size - 1
+        from_an_end = np.geomspace(1, last + 1, _PROBES) - 1  # small counts differ the most
+        places = np.r_[from_an_end, last - from_an_end, np.linspace(0, last, 2 * _PROBES)]
+        probes = statistics[np.unique(np.round(places).astype(int))]
+        posteriors = self.model.update(Data(np.asarray(n), probes[:, None]))
+
+        likelihood = self.model.likelihood.scalar
+        centre, scale = likelihood.locate(Data(np.full(2, n), probes[[0, -1]]))
+        near_data = (centre[:, None] + scale[:, None] * _ACROSS_THE_LIKELIHOOD).ravel()
+        near_data = posteriors.domain.convert(near_data, likelihood.domain)
+        return resolving_grid(posteriors, np.r_[self._prior_landmarks, near_data])
+
+
+# The boundary between the outcomes of both arms.
 
 
 class Scenarios(NamedTuple):
@@ -83,7 +240,9 @@ def _over_counts(pairs: _Pairs, scenarios: Scenarios, level: float) -> Array:
     first_to_pass = bisect(falls_short, before_first, past_last, whole=True).astype(int) + 1
 
     found = np.empty(scenarios.gap.size)
-    for some in slices(found.size, control_counts.size + treatment_counts.size):
+    for some in batch_slices(
+        found.size, items_at_once(control_counts.size + treatment_counts.size)
+    ):
         part = scenarios.take(some)
         of_control = pairs.arms.control.chances(pairs.n.control, control_counts, part.control)
         of_treatment = pairs.arms.treatment.chances(
@@ -122,7 +281,7 @@ def _over_means(pairs: _Pairs, scenarios: Scenarios, level: float) -> Array:
 
     sd = MEANS_A_STANDARD_ERROR * np.sqrt(2)
     found = np.empty(scenarios.gap.size)
-    for some in slices(found.size, sums.size):
+    for some in batch_slices(found.size, items_at_once(sums.size)):
         control = row_at(pairs.control, scenarios.control[some])
         treatment = row_at(pairs.treatment, scenarios.treatment[some])
         of_sums = scipy.special.softmax(-(((sums - control - treatment) / sd) ** 2) / 2, axis=1)

@@ -1,4 +1,7 @@
-"""The posterior of the effect, which is the difference of two independent posteriors."""
+"""The posterior of the effect, which is the difference of two independent posteriors.
+
+Its CDF is an integral over the control's θ. The grids and the rule for that integral end the file.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,13 +10,12 @@ import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array, Floats, Numbers, Seed, Size
-from conjugacy_models.designs.grids import joint_rule, landmarks_of, resolving_grid
 from conjugacy_models.distributions.base import MAX_SCORE, Distribution, score_of_tails
-from conjugacy_models.distributions.summaries import summarise
 from conjugacy_models.distributions.support import Support
 from conjugacy_models.exact.protocols import ExactModel, robust_sd
 from conjugacy_models.likelihood import Data
-from conjugacy_models.numerics.arrays import slices
+from conjugacy_models.numerics import quadrature
+from conjugacy_models.numerics.arrays import batch_slices, finite_unique, items_at_once
 from conjugacy_models.numerics.roots import solve_increasing
 
 _NODES_A_GAP = 2000  # roughly, to size the batches
@@ -24,6 +26,13 @@ _LARGEST_LOG = 600.0
 # For a search in `u`, where the effect's range has an end.
 _LARGEST_START = 30.0
 _LEAST_STEP = 1e-15
+
+# For the grids on which posteriors are smooth.
+_LANDMARK_SCORES = np.arange(-8.0, 9, 2)
+_MISSING_MASS = 1e-7
+_NEGLIGIBLE = 1e-16
+_TOWARDS_AN_END = np.arange(-30.0, 31, 2)
+_GAUSS_POINTS = 16
 
 
 class Observed(NamedTuple):
@@ -68,9 +77,6 @@ class EffectDistribution(Distribution):
         self._places = np.arange(np.prod(shape, dtype=int)).reshape(shape)
         self._observed = control, treatment
         self._pairs: dict[int, _Pair] = {}
-
-    def __repr__(self) -> str:
-        return summarise(self)
 
     def _each(self, method: Callable[["_Pair", Array], Array], points: Numbers) -> Array:
         """Apply a method of one pair of posteriors to each pair's own points."""
@@ -120,10 +126,6 @@ class EffectDistribution(Distribution):
     def log_density(self, u: Floats) -> Array:
         return self.logpdf(self.domain.constrain(u)) + self.domain.log_jacobian(u)
 
-    def log_density_slope(self, u: Floats) -> Array:
-        step = 1e-5 * (self.from_normal(0.5) - self.from_normal(-0.5))
-        return (self.log_density(u + step) - self.log_density(u - step)) / (2 * step)
-
 
 class _Pair:
     """One posterior for each arm. Its methods take flat arrays."""
@@ -138,7 +140,7 @@ class _Pair:
     def _average(self, of_treatment: Callable[[Array], Array], gaps: Array) -> Array:
         """Over the control's θ, of a function of the treatment's `u` at θ + gap."""
         averages = []
-        for some in slices(gaps.size, _NODES_A_GAP):
+        for some in batch_slices(gaps.size, items_at_once(_NODES_A_GAP)):
             rule = joint_rule(self.control_grid, self.treatment_grid, gaps[some])
             weights = rule.weights * np.exp(self.control.log_density(rule.control))
             averages.append(np.vecdot(weights, of_treatment(rule.treatment)) / weights.sum(axis=1))
@@ -196,3 +198,85 @@ class _Pair:
             options={"xatol": 1e-9 * (high - low)},
         )
         return float(climbed.x if climbed.fun < -1 else gaps[best])
+
+
+# Panels on which an arm's posteriors are all smooth, and a rule that resolves both arms.
+
+
+class Grid(NamedTuple):
+    """The edges of panels, on the unconstrained scale of `domain`."""
+
+    edges: Array
+    domain: Support
+
+
+def landmarks_of(distribution: Distribution) -> Array:
+    """Values of `u` that span a single distribution, and each of its peaks."""
+    return np.r_[distribution.from_normal(_LANDMARK_SCORES), distribution.landmarks()]
+
+
+def densities_of(posteriors: Distribution) -> quadrature.RowIntegrand:
+    """With a first axis for the distributions, even if there is only one."""
+    return quadrature.in_every_row(lambda u: np.atleast_2d(np.exp(posteriors.log_density(u))))
+
+
+def resolving_grid(posteriors: Distribution, candidates: Array) -> Grid:
+    """For one distribution or a column of them, starting from edges that span them all."""
+
+    def too_rough(panels: quadrature.Panels) -> Array:
+        is_rough = panels.errors > quadrature.TOLERANCE
+        is_complete = np.allclose(panels.integrals.sum(axis=-1), 1, rtol=0, atol=_MISSING_MASS)
+        if not is_rough.any() and not is_complete:
+            # A narrow peak hides between the nodes of some panel.
+            below = scipy.special.ndtr(posteriors.to_normal(panels.left))
+            up_to = scipy.special.ndtr(posteriors.to_normal(panels.right))
+            is_rough = np.abs(panels.integrals - (up_to - below)) > _MISSING_MASS
+        return is_rough
+
+    pieces = quadrature.Pieces.between(finite_unique(candidates))
+    panels = quadrature.subdivide(densities_of(posteriors), pieces, too_rough)
+    matters = panels.integrals.max(axis=0) > _NEGLIGIBLE
+    return Grid(np.union1d(panels.left[matters], panels.right[matters]), posteriors.domain)
+
+
+class Rule(NamedTuple):
+    """Nodes for an integral over the control's `u`, with a row for each gap."""
+
+    control: Array
+    treatment: Array
+    """The treatment's `u` where its θ is the control's plus the gap."""
+    weights: Array
+
+
+def joint_rule(control: Grid, treatment: Grid, gaps: Array) -> Rule:
+    """It resolves both arms, and serves every pair of posteriors that their grids resolve."""
+    gaps = gaps[:, None]
+    own = _shiftable_edges(control)
+    other = _shifted(_shiftable_edges(treatment), treatment.domain, -gaps, control.domain)
+    edges = np.c_[np.broadcast_to(own, (len(gaps), own.size)), other]
+    edges = np.sort(np.clip(edges, control.edges[0], control.edges[-1]), axis=1)
+    is_used = np.any(np.diff(edges) > 0, axis=0)
+    left = edges[:, :-1][:, is_used, None]
+    half_width = np.diff(edges)[:, is_used, None] / 2
+
+    # Gauss's nodes avoid the edges, where a density may be infinite.
+    nodes, weights = scipy.special.roots_legendre(_GAUSS_POINTS)
+    u = (left + half_width * (nodes + 1)).reshape(len(gaps), -1)
+    return Rule(
+        control=u,
+        treatment=_shifted(u, control.domain, gaps, treatment.domain),
+        weights=(half_width * weights).reshape(u.shape),
+    )
+
+
+def _shiftable_edges(grid: Grid) -> Array:
+    """Near an end of θ's range, what is smooth in `u` is no longer so once θ is shifted."""
+    if not any(grid.domain.bounded):
+        return grid.edges
+    return np.union1d(grid.edges, np.clip(_TOWARDS_AN_END, grid.edges[0], grid.edges[-1]))
+
+
+def _shifted(u: Array, source: Support, gaps: Array, target: Support) -> Array:
+    """Without a gap there is no need to pass through θ, which may round to an end."""
+    moved = target.unconstrain(source.constrain(u) + gaps)
+    return np.where(gaps == 0, target.convert(u, source), moved)

@@ -7,14 +7,13 @@ import numpy as np
 import scipy
 
 from conjugacy_models import checks
+from conjugacy_models.designs.boundary import MAX_COUNT_SD
 from conjugacy_models.designs.simulation import DEFAULT_REPLICATIONS
-from conjugacy_models.designs.tables import MAX_COUNT_SD
-from conjugacy_models.designs.two_arm import TwoArm, check_true_noise
-from conjugacy_models.exact.choosing import MAX_N
-from conjugacy_models.exact.power import DEFAULT_THRESHOLD, Alternative, check_alternative
+from conjugacy_models.designs.two_arm import TwoArm
+from conjugacy_models.exact.power import DEFAULT_THRESHOLD, Alternative, Rule
 from conjugacy_models.exact.protocols import check_model, robust_sd
-from conjugacy_models.exact.sizing import Rule, size_by_descent, size_that_keeps_power
-from conjugacy_models.families.normal_inverse_gamma import NormalInverseGamma
+from conjugacy_models.exact.sizing import size_by_descent
+from conjugacy_models.exact.truth import FixedTruth
 from conjugacy_models.model import Model
 
 if TYPE_CHECKING:
@@ -155,11 +154,7 @@ def sample_size(
             raise ValueError("null must be given: it is the value that θ is compared with")
     elif effect is None:
         raise ValueError("effect must be given: it is the treatment's true θ minus the control's")
-    rule = Rule(
-        null=0.0 if null is None else checks.number("null", null),
-        threshold=checks.probability("threshold", threshold),
-        alternative=check_alternative(alternative),
-    )
+    rule = Rule.checked(0.0 if null is None else null, threshold, alternative)
     if not isinstance(model, TwoArm):
         return _one_arm_size(model, rule, theta, goal, noise_sd)
 
@@ -176,19 +171,16 @@ def _one_arm_size(
     rule.check_can_succeed("theta", theta)
     model.likelihood.domain.check("theta", theta)
     model.likelihood.domain.check("null", rule.null)
-    check_true_noise(model, noise_sd)
+    noise = model.check_true_noise(noise_sd)
 
-    def power(n: int, true_theta: float) -> float:
-        if isinstance(model, NormalInverseGamma):
-            return float(model.power(n=n, theta=true_theta, noise_sd=noise_sd, **rule._asdict()))
-        return float(rule.power(model, np.array([n]), true_theta)[0])
+    def truth_at(value: float) -> FixedTruth:
+        return model.truth_at(np.array([value]), None if noise is None else noise.reshape(1))
 
-    if isinstance(model, NormalInverseGamma):
-        horizon = max(model.strength, model.noise_strength)
-        size = size_by_descent(lambda n: power(n, theta), goal, horizon, MAX_N)
-    else:
-        size = size_that_keeps_power(model, rule, theta, goal)
-    rule.check_data_decide(model.prior, "θ", size, lambda: power(size, rule.null))
+    def type_i_error() -> float:
+        return truth_at(rule.null).power(model, np.array([float(size)]), rule).item()
+
+    size = truth_at(theta).sample_size(model, rule, goal)
+    rule.check_data_decide(model.prior, "θ", size, type_i_error)
     return size
 
 
@@ -221,7 +213,7 @@ class _Trial(NamedTuple):
     def unit_variance(self, theta: float) -> float:
         if self.noise_sd is not None:
             return self.noise_sd**2
-        return float(self.design.control.likelihood.unit_variance(theta))
+        return float(self.design.control.likelihood.scalar.unit_variance(theta))
 
     def horizon(self) -> float:
         """The size at which the data outweigh both priors, which until then may decide alone."""
@@ -243,7 +235,7 @@ def _two_arm_size(trial: _Trial, effect: float, goal: float) -> TwoArmSize:
         trial.unit_variance(trial.theta),
         trial.ratio * trial.unit_variance(trial.theta + effect),
     ]
-    largest = MAX_N / max(trial.ratio, 1)
+    largest = checks.MAX_SEARCHED_N / max(trial.ratio, 1)
     if likelihood.step and max(variances) > 0:
         largest = min(largest, 0.999 * MAX_COUNT_SD**2 / max(variances))
 

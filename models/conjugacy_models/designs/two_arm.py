@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Literal, cast
 import numpy as np
 
 from conjugacy_models import checks
-from conjugacy_models.axes import Axes
 from conjugacy_models.checks import Array, Numbers
-from conjugacy_models.designs.boundary import Arms, Scenarios, Sizes, chance_above
+from conjugacy_models.designs.boundary import Arm, Arms, Scenarios, Sizes, chance_above
 from conjugacy_models.designs.effect import EffectDistribution, Observed
 from conjugacy_models.designs.simulation import DEFAULT_REPLICATIONS, Simulation, UnknownSdArms
-from conjugacy_models.designs.tables import Arm
 from conjugacy_models.distributions.base import DEFAULT_PROB
+from conjugacy_models.exact.axes import Axes
 from conjugacy_models.exact.power import DEFAULT_THRESHOLD, Alternative, check_alternative
 from conjugacy_models.exact.risk import Risk
-from conjugacy_models.families.normal_inverse_gamma import NormalInverseGamma
+from conjugacy_models.exact.unknown_sd import UnknownSdModel
 from conjugacy_models.model import Model
 
 if TYPE_CHECKING:
@@ -211,11 +210,12 @@ class TwoArm:
     def _risk_of_one(self, estimator: str, axes: Axes) -> "xr.Dataset":
         """The arms are independent, so their biases subtract and their variances add."""
         scenarios = self._scenarios(axes)
-        noise = {"noise_sd": _listed(axes, "noise_sd")} if self._is_simulated else {}
 
         def of_arm(model: Model, size: str, thetas: Array) -> Risk:
             distinct, inverse = np.unique(thetas, return_inverse=True)
-            table = model.risk(estimator, n=_listed(axes, size), theta=distinct, **noise)  # type: ignore[arg-type]  # only an unknown sd has this keyword
+            table = model.risk(
+                estimator, n=axes.listed(size), theta=distinct, noise_sd=axes.noise_sds
+            )
             return Risk(table.bias.values[:, inverse], table.variance.values[:, inverse])
 
         control = of_arm(self.control, "n_control", scenarios.control)
@@ -224,7 +224,7 @@ class TwoArm:
             bias=treatment.bias - control.bias[:, None],
             variance=treatment.variance + control.variance[:, None],
         )
-        return axes.label(bias=found.bias, variance=found.variance, mse=found.mse)
+        return axes.label(**found.measures)
 
     @property
     def _is_simulated(self) -> bool:
@@ -242,23 +242,17 @@ class TwoArm:
         effect: Numbers,
         noise_sd: Numbers | None,
     ) -> Axes:
-        coords = {
-            "n_control": self.control.likelihood.check_sizes("n_control", n_control),
-            "n_treatment": self.treatment.likelihood.check_sizes("n_treatment", n_treatment),
-            "theta": self.control.likelihood.domain.check("theta", theta),
-            "effect": checks.finite("effect", effect),
-        }
-        check_true_noise(self.control, noise_sd)
-        if noise_sd is not None:
-            coords["noise_sd"] = checks.finite("noise_sd", noise_sd)
-        for name, values in coords.items():
-            if values.ndim > 1 or not values.size:
-                raise ValueError(f"{name} must be a number or a flat list, got {values.tolist()}")
-        return Axes(coords)
+        return Axes.checked(
+            n_control=self.control.likelihood.check_sizes("n_control", n_control),
+            n_treatment=self.treatment.likelihood.check_sizes("n_treatment", n_treatment),
+            theta=self.control.likelihood.domain.check("theta", theta),
+            effect=checks.finite("effect", effect),
+            noise_sd=self.control.check_true_noise(noise_sd),
+        )
 
     def _scenarios(self, axes: Axes, null: float | None = None) -> Scenarios:
         """Each θ with each effect, which is compared with `null` or else with its true value."""
-        thetas, effects = np.meshgrid(axes.thetas, _listed(axes, "effect"), indexing="ij")
+        thetas, effects = np.meshgrid(axes.thetas, axes.listed("effect"), indexing="ij")
         domain = self.control.likelihood.domain
         sums = thetas + effects
         treatment = np.clip(sums, domain.lower, domain.upper)
@@ -280,15 +274,15 @@ class TwoArm:
         def at_sizes(n: Sizes) -> Array:
             if not self._is_simulated:
                 return chance_above(self._arms, n, scenarios, levels)
-            control = cast(NormalInverseGamma, self.control)
-            treatment = cast(NormalInverseGamma, self.treatment)
+            control = cast(UnknownSdModel, self.control)
+            treatment = cast(UnknownSdModel, self.treatment)
             each = [
                 UnknownSdArms(control, treatment, sd, simulation).chance_above(n, scenarios, levels)
-                for sd in _listed(axes, "noise_sd")
+                for sd in axes.listed("noise_sd")
             ]
             return np.stack(each, axis=-1)
 
-        sizes = product(_listed(axes, "n_control"), _listed(axes, "n_treatment"))
+        sizes = product(axes.listed("n_control"), axes.listed("n_treatment"))
         return np.stack([at_sizes(Sizes(*pair)) for pair in sizes], axis=1)
 
     def _rates(self, name: str, axes: Axes, rates: Array, simulation: Simulation) -> "xr.DataArray":
@@ -296,25 +290,6 @@ class TwoArm:
         if not self._is_simulated:
             return table
         return table.assign_coords(mcse=(table.dims, simulation.error_of(table.values)))
-
-
-def check_true_noise(model: Model, noise_sd: Numbers | None) -> None:
-    """The true sd is needed for a model that does not know it, and for no other."""
-    is_needed = model.likelihood.has_unknown_noise
-    if noise_sd is None and is_needed:
-        raise ValueError(
-            "noise_sd must be given: it is the true sd of one observation, which a "
-            f"{model.family} model does not know"
-        )
-    if noise_sd is not None and not is_needed:
-        raise ValueError(f"noise_sd is for models with an unknown sd, and not for {model.family}")
-    if noise_sd is not None:
-        values = checks.finite("noise_sd", noise_sd)
-        checks.require(values > 0, "noise_sd", "positive", values)
-
-
-def _listed(axes: Axes, name: str) -> Array:
-    return np.atleast_1d(axes.coords[name]).astype(float)
 
 
 def _check_level(name: str, value: float) -> float:

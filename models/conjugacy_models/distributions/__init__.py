@@ -1,1 +1,5 @@
-"""Priors and posteriors as distributions, with the care that their extremes need."""
+"""Priors and posteriors, used like frozen SciPy distributions.
+
+`base` has `Distribution`, which rests on `support` for θ's range and on `shortest` for the HDI.
+Each other file holds one kind of distribution.
+"""

@@ -50,6 +50,14 @@ class Distribution(ABC):
 
     domain: Support
 
+    def __repr__(self) -> str:
+        """Its mean and sd, or its shape if it is an array of distributions."""
+        name = type(self).__name__
+        mean = self.mean()
+        if np.ndim(mean):
+            return f"{name}(shape={mean.shape})"
+        return f"{name}(mean={mean:.6g}, sd={self.std():.6g})"
+
     @abstractmethod
     def mean(self) -> Array:
         """The mean."""
@@ -190,9 +198,11 @@ class Distribution(ABC):
     def log_density(self, u: Floats) -> Array:
         """The log density of `u`, Jacobian included."""
 
-    @abstractmethod
     def log_density_slope(self, u: Floats) -> Array:
-        """The derivative of `log_density`."""
+        """The derivative of `log_density`, by a central difference where there is no formula."""
+        step = 1e-5 * (self.from_normal(0.5) - self.from_normal(-0.5))
+        rise = self.log_density(np.add(u, step)) - self.log_density(np.subtract(u, step))
+        return rise / (2 * step)
 
     def quantile_at(self, z: Floats) -> Array:
         """The quantile of θ whose normal score is `z`."""

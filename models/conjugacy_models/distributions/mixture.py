@@ -10,8 +10,7 @@ import scipy
 
 from conjugacy_models.checks import Array, Numbers
 from conjugacy_models.distributions.base import MAX_SCORE, Distribution, Parametric, score_of_tails
-from conjugacy_models.distributions.summaries import summarise
-from conjugacy_models.numerics.arrays import slices
+from conjugacy_models.numerics.arrays import batch_slices, items_at_once
 from conjugacy_models.numerics.roots import find_roots, solve_increasing
 
 _VALUES_IN_ONE_PIECE = 2_000_000
@@ -57,7 +56,10 @@ def _in_pieces(method: _Pointwise) -> _Pointwise:
         flat = mixture._flattened(tuple(own_shape))
         rows = np.broadcast_to(np.arange(len(flat.weights)).reshape(own_shape), shape).ravel()
         points = np.broadcast_to(points, shape).ravel()
-        parts = [method(flat._take(rows[part]), points[part]) for part in slices(size, components)]
+        parts = [
+            method(flat._take(rows[part]), points[part])
+            for part in batch_slices(size, items_at_once(components))
+        ]
         return np.concatenate(parts).reshape(shape)
 
     return piecewise
@@ -95,7 +97,7 @@ class MixtureDistribution(Distribution):
 
     def __repr__(self) -> str:
         if self.weights.ndim > 1 or self.weights.size > _MOST_COMPONENTS_NAMED:
-            return summarise(self)
+            return super().__repr__()
         return " + ".join(
             f"{weight:.6g} {self.components.take(k)}" for k, weight in enumerate(self.weights)
         )
@@ -187,7 +189,7 @@ class MixtureDistribution(Distribution):
         *shape, components = self.weights.shape
         flat = self._flattened(tuple(shape))
         modes = np.empty(len(flat.weights))
-        for part in slices(modes.size, components * 8):
+        for part in batch_slices(modes.size, items_at_once(components * 8)):
             piece = flat._take(part)
             modes[part] = piece._modes_of_rows(piece._mode_grid(bump_starts), end_margin)
         return modes.reshape(shape)[()]

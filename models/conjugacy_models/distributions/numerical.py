@@ -10,7 +10,6 @@ from numpy.polynomial import chebyshev
 
 from conjugacy_models.checks import Array, Numbers
 from conjugacy_models.distributions.base import Distribution, score_of_tails
-from conjugacy_models.distributions.summaries import summarise
 from conjugacy_models.distributions.support import Support
 from conjugacy_models.numerics import quadrature, resolving
 from conjugacy_models.numerics.arrays import greatest_by_row
@@ -93,9 +92,6 @@ class NumericalDistribution(Distribution):
         self._last = self._first + np.bincount(panels.row, minlength=self._row_count) - 1
         self._below, self._above = self._masses_on_either_side()
 
-    def __repr__(self) -> str:
-        return summarise(self)
-
     def _masses_on_either_side(self) -> tuple[Array, Array]:
         """Of each panel. Each is summed from its own end, so that a small one keeps its digits."""
         row = self._panels.row
@@ -115,7 +111,7 @@ class NumericalDistribution(Distribution):
         """The relative error to expect in a probability, from rough panels and from rounding."""
         panels = self._panels
         with np.errstate(invalid="ignore"):
-            roughness = np.maximum(quadrature.error_bound(panels), 0)
+            roughness = np.maximum(panels.errors, 0)
             misplaced = np.spacing(np.abs(panels.left)) * np.ptp(panels.values, axis=1)
         in_panels = np.bincount(panels.row, roughness + misplaced, self._row_count)
         return (in_panels + np.spacing(np.abs(self._log_peak)))[self._rows]
@@ -185,19 +181,13 @@ class NumericalDistribution(Distribution):
 
     def _mass_series(self, panel: Array) -> Array:
         """Chebyshev series for the mass from the start of each panel to a position in [−1, 1]."""
-        series = self._panels.values[panel] @ quadrature.TO_ANTIDERIVATIVE.T
-        return (series * self._panels.half_width[panel, None]).T
+        return self._panels.take(panel).antiderivatives.T
 
     # Densities.
 
     def log_density(self, u: Numbers) -> Array:
         kernel = resolving.sum_of_factors(self._factors, self._rows, np.asarray(u, dtype=float))
         return kernel - self.log_normaliser()
-
-    def log_density_slope(self, u: Numbers) -> Array:
-        step = 1e-5 * (self.from_normal(0.5) - self.from_normal(-0.5))
-        rise = self.log_density(np.add(u, step)) - self.log_density(np.subtract(u, step))
-        return rise / (2 * step)
 
     def logpdf(self, x: Numbers) -> Array:
         u = self.domain.unconstrain(x)

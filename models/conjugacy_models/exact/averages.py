@@ -10,18 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugacy_models.checks import Array
-from conjugacy_models.exact.jumps import Total
+from conjugacy_models.checks import Array, Floats
+from conjugacy_models.exact.own_rules import OwnEstimator, OwnInterval
 from conjugacy_models.exact.protocols import ExactModel
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.likelihood import Data, ScalarLikelihood
+from conjugacy_models.numerics import quadrature
+from conjugacy_models.numerics.quadrature import Integrand
 
 ONE_EMPTY_DATA_SET = Data(np.zeros(1), np.zeros(1))
+MAX_OUTCOMES = 20_000_000
 
 _MOST_THETAS_IN_A_GROUP = 128
 _WIDEST_GROUP = 3  # in multiples of the range of outcomes at one θ
 _HEAVY_TAIL_FROM = 6  # a normal score: the 1e-9 quantile
 _DIVERGENT_SHARE = 1e-2
 _LEAST_AVERAGE = 1e-3  # an average near 0 is no yardstick for what its tails add
+
+type Total = Callable[[Integrand, Array, Floats], Array]
+"""Takes the arguments of `ScalarLikelihood.total`."""
 
 
 class _Group(NamedTuple):
@@ -31,7 +37,7 @@ class _Group(NamedTuple):
     edges: Array
 
 
-def _nearby_groups(sampling: Likelihood, n: float, thetas: Array) -> Iterator[_Group]:
+def _nearby_groups(sampling: ScalarLikelihood, n: float, thetas: Array) -> Iterator[_Group]:
     order = np.argsort(thetas)
     low, high = sampling.window(n, thetas[order])
     start = 0
@@ -46,7 +52,7 @@ def _nearby_groups(sampling: Likelihood, n: float, thetas: Array) -> Iterator[_G
 
 
 def average_at(
-    sampling: Likelihood,
+    sampling: ScalarLikelihood,
     n: float,
     thetas: Array,
     quantities: Callable[[Data, Array], Array],
@@ -93,7 +99,7 @@ def average_under(
     """
     if n == 0:
         return np.array(quantities(ONE_EMPTY_DATA_SET))[:, 0]
-    likelihood = truth.likelihood
+    likelihood = truth.likelihood.scalar
     edges = likelihood.spanning_edges(n, truth.prior)
     bulk = edges
     if np.isinf(truth.prior.var()):
@@ -118,3 +124,47 @@ def average_under(
     yardstick = np.maximum(np.abs(totals), _LEAST_AVERAGE * mass)
     diverges = np.abs(from_tails) > _DIVERGENT_SHARE * yardstick
     return np.where(diverges, np.inf, totals / mass)[1:]
+
+
+# Totals of quantities that are not smooth in the data.
+
+
+class TooManyOutcomes(ValueError):
+    """A sum that must visit every count has too many."""
+
+
+def total_with_jumps(likelihood: ScalarLikelihood) -> Total:
+    """For quantities that may jump anywhere. It visits every count, or closes in on every jump.
+
+    A likelihood's own `total` takes a long sum as an integral, and allows for only a few jumps.
+    """
+    return _sum_every_count if likelihood.step else quadrature.integrate_across_jumps
+
+
+def total_for_rule(
+    likelihood: ScalarLikelihood, n: float, rule: OwnEstimator | OwnInterval
+) -> Total:
+    """For quantities that are smooth wherever a user's function is."""
+    if likelihood.step:
+        return _sum_every_count
+
+    def values(statistic: Array) -> Array:
+        return np.asarray(rule(likelihood.keywords(Data(np.asarray(n), statistic))))
+
+    def total(integrand: Integrand, edges: Array, floor: Floats) -> Array:
+        # A rule that treats small estimates apart does so about 0, however narrowly.
+        near_zero = np.clip(0, edges.min(), edges.max())
+        rough = quadrature.rough_places(values, np.r_[edges, near_zero])
+        return quadrature.integrate_across_jumps(integrand, np.r_[edges, rough], floor)
+
+    return total
+
+
+def _sum_every_count(term: Integrand, edges: Array, floor: Floats) -> Array:
+    first, last = edges.min(), edges.max()
+    if last - first > MAX_OUTCOMES:
+        raise TooManyOutcomes(
+            f"this needs a sum over {last - first:.3g} possible counts, and the limit is "
+            f"{MAX_OUTCOMES:,}. Lower n, or give theta"
+        )
+    return quadrature.sum_every_term(term, first, last)

@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from numpy.polynomial import chebyshev
 
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import MAX_SCORE, Distribution
 from conjugacy_models.distributions.support import Support
 from conjugacy_models.numerics import quadrature
-from conjugacy_models.numerics.arrays import finite_unique, slices
+from conjugacy_models.numerics.arrays import batch_slices, finite_unique, items_at_once
 
 _REACH = 6.5  # a normal score, beyond which 4e-11 lies
 _FAR_REACH = 24.0  # a heavy tail adds to the mean long after its probability has gone
@@ -27,12 +26,6 @@ _NARROWINGS = 7
 _FEWEST_TO_NARROW = 16
 _POINTS_EACH = 100
 _LARGEST_V = 600  # its sinh is still a float
-
-# From a function's values at a panel's nodes to its derivative there.
-_DEGREE = quadrature.NODES.size - 1
-_TO_DERIVATIVE = chebyshev.chebvander(quadrature.NODES, _DEGREE - 1) @ chebyshev.chebder(
-    np.linalg.inv(chebyshev.chebvander(quadrature.NODES, _DEGREE))
-)
 
 
 class Block(NamedTuple):
@@ -147,7 +140,7 @@ def _pieces(blocks: Sequence[Block]) -> list[_Piece]:
     offset = 0
     for block in blocks:
         entries = np.arange(block.repeats.size)
-        for some in slices(entries.size, _POINTS_EACH):
+        for some in batch_slices(entries.size, items_at_once(_POINTS_EACH)):
             pieces.append(_Piece(block, entries[some], offset, block.distributions(entries[some])))
         offset += entries.size
     return pieces
@@ -182,8 +175,8 @@ def _resolve(
         cdf = panels._replace(values=np.exp(panels.values))
         excess = _excess(axis, panels, pivot)
         size = np.abs(excess.integrals).sum()
-        rough_cdf = quadrature.error_bound(cdf) > _TOLERANCE * panels.half_width
-        return rough_cdf | (quadrature.error_bound(excess) > _TOLERANCE * size)
+        rough_cdf = cdf.errors > _TOLERANCE * panels.half_width
+        return rough_cdf | (excess.errors > _TOLERANCE * size)
 
     return quadrature.subdivide(
         lambda _, v: axis.log_cdf_of_best(pieces, v), quadrature.Pieces.between(edges), too_rough
@@ -203,5 +196,5 @@ def _chances(axis: _Axis, distribution: Distribution, log_cdf: quadrature.Panels
     panels = log_cdf.take(rises)
     own = axis.log_cdf(distribution, quadrature.nodes(panels.left, panels.right))
     others = np.exp(np.minimum(panels.values[..., None] - own, 0))
-    density = _TO_DERIVATIVE @ np.exp(own)
+    density = quadrature.TO_SLOPES @ np.exp(own)
     return np.sum(quadrature.WEIGHTS @ (others * density), axis=0)

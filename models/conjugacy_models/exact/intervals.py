@@ -9,12 +9,17 @@ from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Parametric, interval_score
 from conjugacy_models.distributions.support import REAL_LINE, Support
-from conjugacy_models.exact.averages import average_at, average_under
-from conjugacy_models.exact.jumps import Total, total_for_rule, total_with_jumps
-from conjugacy_models.exact.own_rules import OwnInterval, name_of
+from conjugacy_models.exact.averages import (
+    Total,
+    average_at,
+    average_under,
+    total_for_rule,
+    total_with_jumps,
+)
+from conjugacy_models.exact.own_rules import OwnInterval
 from conjugacy_models.exact.power import chances_of, chances_of_quantile
 from conjugacy_models.exact.protocols import ExactModel
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.likelihood import Data, ScalarLikelihood
 from conjugacy_models.numerics.arrays import distinct_pairs
 
 type Interval = str | OwnInterval
@@ -25,7 +30,7 @@ INTERVALS = ("eti", "hdi")
 
 def check_interval(interval: object) -> Interval:
     if callable(interval):
-        return OwnInterval(interval, f"the interval {name_of(interval)!r}")
+        return OwnInterval.of("interval", interval)
     return checks.choice("interval", interval, INTERVALS)
 
 
@@ -56,7 +61,9 @@ def ends_of(model: ExactModel, interval: Interval, prob: float, data: Data) -> E
 
 
 def _total(model: ExactModel, interval: Interval, n: float) -> Total | None:
-    return None if isinstance(interval, str) else total_for_rule(model.likelihood, n, interval)
+    return (
+        None if isinstance(interval, str) else total_for_rule(model.likelihood.scalar, n, interval)
+    )
 
 
 def coverage_at(
@@ -64,11 +71,11 @@ def coverage_at(
     ns: Array,
     thetas: Array,
     prob: float,
-    sampling: Likelihood | None = None,
+    sampling: ScalarLikelihood | None = None,
     interval: Interval = "eti",
 ) -> Array:
     """P(lower end ≤ θ) − P(upper end < θ), of shape (n, θ)."""
-    sampling = sampling or model.likelihood
+    sampling = sampling or model.likelihood.scalar
     if interval == "eti":
         coverage = _equal_tailed_coverage(model, ns, thetas, prob, sampling)
     elif interval == "hdi" and isinstance(model.prior, Parametric):
@@ -80,7 +87,7 @@ def coverage_at(
 
 
 def _equal_tailed_coverage(
-    model: ExactModel, ns: Array, thetas: Array, prob: float, sampling: Likelihood
+    model: ExactModel, ns: Array, thetas: Array, prob: float, sampling: ScalarLikelihood
 ) -> Array:
     z = interval_score(prob)
     lower_end = chances_of_quantile(model, sampling, ns[:, None], thetas, score=-z, point=thetas)
@@ -89,7 +96,7 @@ def _equal_tailed_coverage(
 
 
 def _conjugate_hdi_coverage(
-    model: ExactModel, ns: Array, thetas: Array, prob: float, sampling: Likelihood
+    model: ExactModel, ns: Array, thetas: Array, prob: float, sampling: ScalarLikelihood
 ) -> Array:
     """In a conjugate family both ends of the HDI rise with the statistic."""
     n, theta = np.broadcast_arrays(ns[:, None], thetas)
@@ -108,7 +115,7 @@ def _averaged_coverage(
     n: float,
     thetas: Array,
     prob: float,
-    sampling: Likelihood,
+    sampling: ScalarLikelihood,
     interval: Interval,
 ) -> Array:
     # Each end is judged by itself, since a narrow interval could cover θ only between two nodes.
@@ -162,11 +169,11 @@ def width_at(
     ns: Array,
     thetas: Array,
     prob: float,
-    sampling: Likelihood | None = None,
+    sampling: ScalarLikelihood | None = None,
     interval: Interval = "eti",
 ) -> Array:
     """The mean width at fixed θ, of shape (n, θ)."""
-    sampling = sampling or model.likelihood
+    sampling = sampling or model.likelihood.scalar
 
     def widths(data: Data, _: Array) -> Array:
         return np.array(_finite_and_endless(model, interval, prob, data))[:, None]

@@ -9,16 +9,23 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugacy_models.checks import Array, Floats
-from conjugacy_models.exact.averages import ONE_EMPTY_DATA_SET, average_at, average_under
-from conjugacy_models.exact.jumps import Total, total_for_rule
+from conjugacy_models.exact.averages import (
+    ONE_EMPTY_DATA_SET,
+    Total,
+    average_at,
+    average_under,
+    total_for_rule,
+)
 from conjugacy_models.exact.own_rules import OwnEstimator
 from conjugacy_models.exact.protocols import ExactModel, Linear, robust_sd
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.likelihood import Data, ScalarLikelihood
+from conjugacy_models.numerics.roots import find_roots
 
 type Estimator = str | OwnEstimator
 """The name of one of the model's estimators, or the user's own."""
 
 _DOMINANT_PRIOR = 1e-2  # the prior's variance, as a share of the MLE's
+_TIE = 1e-9  # a relative gain that is within the accuracy of the sums, and so is no win
 
 
 class Risk(NamedTuple):
@@ -28,6 +35,10 @@ class Risk(NamedTuple):
     @property
     def mse(self) -> Array:
         return np.where(np.isinf(self.variance), np.inf, self.bias**2 + self.variance)
+
+    @property
+    def measures(self) -> dict[str, Array]:
+        return {"bias": self.bias, "variance": self.variance, "mse": self.mse}
 
 
 class VarianceTerms(NamedTuple):
@@ -49,7 +60,11 @@ def _split_estimate(model: ExactModel, estimator: Estimator, data: Data) -> tupl
 
 
 def _total(model: ExactModel, estimator: Estimator, n: float) -> Total | None:
-    return None if isinstance(estimator, str) else total_for_rule(model.likelihood, n, estimator)
+    return (
+        None
+        if isinstance(estimator, str)
+        else total_for_rule(model.likelihood.scalar, n, estimator)
+    )
 
 
 def _share(linear: Linear, n: Floats) -> Array:
@@ -63,10 +78,10 @@ def risk_at(
     estimator: Estimator,
     ns: Array,
     thetas: Array,
-    sampling: Likelihood | None = None,
+    sampling: ScalarLikelihood | None = None,
 ) -> Risk:
     """Risk at fixed θ, of shape (n, θ)."""
-    sampling = sampling or model.likelihood
+    sampling = sampling or model.likelihood.scalar
     if linear := _linear_form(model, estimator):
         n = ns[:, None]
         share = _share(linear, n)
@@ -78,9 +93,9 @@ def risk_at(
 
 
 def _averaged_risk_at(
-    model: ExactModel, estimator: Estimator, n: float, thetas: Array, sampling: Likelihood
+    model: ExactModel, estimator: Estimator, n: float, thetas: Array, sampling: ScalarLikelihood
 ) -> Risk:
-    typical = model.likelihood.typical_data(n, thetas)
+    typical = model.likelihood.scalar.typical_data(n, thetas)
     # Distances from a typical estimate keep the variance's digits when the bias dwarfs it.
     anchor, anchor_rest = _split_estimate(model, estimator, typical)
 
@@ -140,7 +155,7 @@ def _averaged_risk_under(
 
 
 def _typical_posterior_sd(model: ExactModel, n: float) -> float:
-    typical = model.likelihood.typical_data(n, model.prior.median())
+    typical = model.likelihood.scalar.typical_data(n, model.prior.median())
     return robust_sd(model.update(typical))
 
 
@@ -154,7 +169,7 @@ def variance_terms(
 
     def given_theta(u: Array) -> Array:
         thetas = truth.prior.domain.constrain(u)
-        fixed = risk_at(model, estimator, np.array([n]), thetas, truth.likelihood)
+        fixed = risk_at(model, estimator, np.array([n]), thetas, truth.likelihood.scalar)
         return np.concatenate([fixed.variance, (fixed.bias - overall.bias) ** 2])
 
     sampling_variance, variance_of_bias = truth.prior.average(given_theta)
@@ -172,3 +187,46 @@ def _linear_variance_terms(linear: Linear, n: float, truth: ExactModel) -> Varia
         sampling_variance=n * share**2 * truth.mean_unit_variance(),
         variance_of_bias=shrinkage**2 * variance_of_theta,
     )
+
+
+# Where in θ an estimator has a lower MSE than the MLE.
+
+
+def beats_mle(model: ExactModel, estimator: str, n: float) -> list[tuple[float, float]]:
+    """The lower and upper end of each range of θ in which the estimator wins."""
+    likelihood = model.likelihood.scalar
+    linear = model.linear_form(estimator)
+
+    def gain(theta: Array) -> Array:
+        noise = likelihood.unit_variance(theta)
+        if linear:  # the MSE difference times (n + strength)², in which nothing cancels
+            return noise * linear.strength * (2 + linear.strength / n) - linear.pull(theta) ** 2
+        mle_mse = noise / n
+        own_mse = risk_at(model, estimator, np.array([n]), theta).mse[0]
+        return mle_mse - own_mse - _TIE * mle_mse
+
+    grid = _search_grid(model, n)
+    wins = gain(grid) > 0
+    changes = np.flatnonzero(wins[:-1] != wins[1:])
+    ends = find_roots(lambda theta, _: gain(theta), grid[changes], grid[changes + 1]).tolist()
+    if wins[0]:
+        ends.insert(0, likelihood.domain.lower)
+    if wins[-1]:
+        ends.append(likelihood.domain.upper)
+    return list(zip(ends[::2], ends[1::2], strict=True))
+
+
+def _search_grid(model: ExactModel, n: float) -> Array:
+    """θ values that are dense near the prior's centre and near the ends of θ's range."""
+    prior = model.prior
+    domain = model.likelihood.domain
+    centre = prior.median()
+    standard_error = np.sqrt(model.likelihood.scalar.unit_variance(centre) / n)
+    steps = (standard_error + robust_sd(prior)) * np.sinh(np.linspace(-5, 5, 101))
+    other_centres = np.nan_to_num([prior.mean(), prior.mode()], nan=float(centre))
+    grid = np.r_[centre + steps, other_centres]
+    has_lower, has_upper = domain.bounded
+    if has_lower or has_upper:
+        towards_ends = np.linspace(-25, 25 if has_upper else 5, 151)
+        grid = np.r_[grid, domain.constrain(towards_ends)]
+    return np.unique(np.clip(grid, domain.lower, domain.upper))

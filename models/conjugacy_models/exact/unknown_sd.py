@@ -5,20 +5,26 @@ own estimates and interval need less: a formula, or a single integral.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 import scipy
 
-from conjugacy_models.checks import Array, Floats
+from conjugacy_models.checks import MAX_SEARCHED_N, Array, Floats
 from conjugacy_models.distributions.base import MAX_SCORE, interval_score
 from conjugacy_models.distributions.beta import Beta
 from conjugacy_models.distributions.gamma import Gamma
 from conjugacy_models.distributions.inverse_chi import InverseChi
 from conjugacy_models.distributions.student import StudentT, standard_quantile
 from conjugacy_models.exact.intervals import Interval
+from conjugacy_models.exact.power import Rule
+from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.exact.risk import Estimator, Risk, VarianceTerms
-from conjugacy_models.likelihood import Sample
+from conjugacy_models.exact.sizing import size_by_descent
+from conjugacy_models.exact.truth import DrawnTruth, FixedTruth, Simulated
+from conjugacy_models.likelihood import Data, Sample
 from conjugacy_models.numerics import quadrature
 from conjugacy_models.numerics.arithmetic import log_rising
 
@@ -30,11 +36,14 @@ So far out the prior's scale no longer matters, and an interval covers θ exactl
 
 _SCORES = np.array([-8.5, -5, -2.5, -1, 0, 1, 2.5, 5, 8.5])
 _SCORES_OF_HEAVY_TAILS = np.array([-20, -13, *_SCORES, 13, 20])
-_TOLERANCE = 1e-10
+# Well within the outer integral's tolerance, or it would chase the inner one's error.
+_INNER_TOLERANCE = quadrature.TOLERANCE / 10
 _NEGLIGIBLE_CHANCE = 1e-20
 
 
 class UnknownSdModel(Protocol):
+    """All that these calculations need to know of a `NormalInverseGamma`."""
+
     @property
     def prior_mean(self) -> float: ...
 
@@ -55,7 +64,7 @@ class TrueValues(NamedTuple):
     noise_sd: Array
 
 
-class Truth(NamedTuple):
+class Scenario(NamedTuple):
     """Where θ and σ come from: a Normal–Inverse-Gamma, in which an infinite strength fixes one."""
 
     mean: float
@@ -64,11 +73,11 @@ class Truth(NamedTuple):
     noise_strength: float
 
     @classmethod
-    def fixed(cls, theta: float, noise_sd: float) -> "Truth":
+    def fixed(cls, theta: float, noise_sd: float) -> "Scenario":
         return cls(mean=theta, strength=np.inf, noise_sd=noise_sd, noise_strength=np.inf)
 
     @classmethod
-    def prior_of(cls, model: UnknownSdModel) -> "Truth":
+    def prior_of(cls, model: UnknownSdModel) -> "Scenario":
         return cls(model.prior_mean, model.strength, model.prior_noise_sd, model.noise_strength)
 
     @property
@@ -96,6 +105,76 @@ class Truth(NamedTuple):
         return float(InverseChi(self.noise_strength, self.noise_sd).mean_square())
 
 
+def simulate_sample(rng: np.random.Generator, n: float, theta: Array, noise_sd: Floats) -> Sample:
+    """A data set for each pair of true values."""
+    mean = np.asarray(rng.normal(theta, noise_sd / np.sqrt(max(n, 1))))
+    chi_squared = 2 * rng.standard_gamma(max(n - 1, 0) / 2, mean.shape)
+    return Sample(np.full(mean.shape, float(n)), mean, noise_sd**2 * chi_squared)
+
+
+@dataclass(frozen=True)
+class ThetaAndSd(FixedTruth, DrawnTruth):
+    """The truth where σ is unknown too. One formula serves whether θ is fixed or drawn."""
+
+    scenarios: Sequence[Scenario]
+    shares_sums = False
+
+    def risk(self, model: ExactModel, estimator: Estimator, ns: Array) -> Risk:
+        return Risk(*self._table(partial(_risk, _own(model), estimator), ns))
+
+    def variance_terms(self, model: ExactModel, estimator: Estimator, ns: Array) -> VarianceTerms:
+        if not isinstance(estimator, str):
+            raise ValueError(
+                f"estimator must be one of the model's own where the sd is unknown; got "
+                f"{estimator.label}"
+            )
+        return VarianceTerms(*self._table(partial(_variance_terms, _own(model), estimator), ns))
+
+    def coverage(self, model: ExactModel, ns: Array, prob: float, interval: Interval) -> Array:
+        return self._table(partial(_coverage, _own(model), prob=prob, interval=interval), ns)
+
+    def width(self, model: ExactModel, ns: Array, prob: float, interval: Interval) -> Array:
+        return self._table(partial(_width, _own(model), prob=prob, interval=interval), ns)
+
+    def power(self, model: ExactModel, ns: Array, rule: Rule) -> Array:
+        side = 1 if rule.alternative == "greater" else -1
+        score = float(scipy.special.ndtri(rule.threshold))
+        chance = partial(
+            _chance_of_conclusion, _own(model), point=rule.null, side=side, score=score
+        )
+        return self._table(chance, ns)
+
+    def sample_size(self, model: ExactModel, rule: Rule, goal: float) -> int:
+        def power(n: int) -> float:
+            return self.power(model, np.array([float(n)]), rule).item()
+
+        horizon = max(_own(model).strength, _own(model).noise_strength)
+        return size_by_descent(power, goal, horizon, MAX_SEARCHED_N)
+
+    def has_moment(self, power: int) -> bool:
+        return all(scenario.has_moment(power) for scenario in self.scenarios)
+
+    def simulate(self, rng: np.random.Generator, n: float, size: int) -> Simulated:
+        [scenario] = self.scenarios
+        theta, noise_sd = scenario.draw(rng, size)
+        sample = simulate_sample(rng, n, theta, noise_sd)
+        return Simulated(theta, unconstrained=theta, data=cast(Data, sample))
+
+    def key(self, model: ExactModel) -> list[object]:
+        [scenario] = self.scenarios
+        return [list(scenario)]
+
+    def _table(self, measure: Callable[[Scenario, float], object], ns: Array) -> Array:
+        """Of the shape (n, scenario), after an axis for the measure's parts if it has several."""
+        values = np.array([[measure(scenario, n) for scenario in self.scenarios] for n in ns])
+        return np.moveaxis(values, (0, 1), (-2, -1))
+
+
+def _own(model: ExactModel) -> UnknownSdModel:
+    """A truth is of the same family as the model that analyses its data."""
+    return cast(UnknownSdModel, model)
+
+
 # The model's own estimates. The posterior's mean, median and mode are all the same.
 
 
@@ -103,7 +182,9 @@ def _shrinkage(model: UnknownSdModel, estimator: str, n: float) -> float:
     return 0.0 if estimator == "mle" else model.strength / (model.strength + n)
 
 
-def variance_terms(model: UnknownSdModel, estimator: str, truth: Truth, n: float) -> VarianceTerms:
+def _variance_terms(
+    model: UnknownSdModel, estimator: str, truth: Scenario, n: float
+) -> VarianceTerms:
     shrinkage = _shrinkage(model, estimator, n)
     noise_variance = truth.mean_noise_variance()
     # A term that has no weight plays no part, even if σ² has no mean.
@@ -116,10 +197,10 @@ def variance_terms(model: UnknownSdModel, estimator: str, truth: Truth, n: float
     return VarianceTerms(np.array(from_data), np.array(from_theta))
 
 
-def risk(model: UnknownSdModel, estimator: Estimator, truth: Truth, n: float) -> Risk:
+def _risk(model: UnknownSdModel, estimator: Estimator, truth: Scenario, n: float) -> Risk:
     if not isinstance(estimator, str):
         return _averaged_risk(lambda sample: estimator(sample.keywords), truth, n)
-    terms = variance_terms(model, estimator, truth, n)
+    terms = _variance_terms(model, estimator, truth, n)
     variance = terms.sampling_variance + terms.variance_of_bias
     bias = _shrinkage(model, estimator, n) * (model.prior_mean - truth.mean) + 0.0  # never −0
     has_bias = truth.has_moment(1) and not np.isnan(variance)
@@ -129,8 +210,8 @@ def risk(model: UnknownSdModel, estimator: Estimator, truth: Truth, n: float) ->
 # The posterior's own interval.
 
 
-def chance_of_conclusion(
-    model: UnknownSdModel, truth: Truth, n: float, *, point: float, side: int, score: float
+def _chance_of_conclusion(
+    model: UnknownSdModel, truth: Scenario, n: float, *, point: float, side: int, score: float
 ) -> float:
     """How often, at fixed θ and σ, the posterior is sure enough that θ is beyond the point.
 
@@ -140,7 +221,7 @@ def chance_of_conclusion(
     if n == 0:
         return float(-side * model.update(_NOTHING).to_normal(point).item() > score)
     if score < 0:  # being at least so sure is not being surer still of the other side
-        return 1 - chance_of_conclusion(model, truth, n, point=point, side=-side, score=-score)
+        return 1 - _chance_of_conclusion(model, truth, n, point=point, side=-side, score=-score)
 
     # Lengths are in standard errors towards that side, and z is the data's mean less θ.
     standard_error = side * truth.noise_sd / np.sqrt(n)
@@ -173,28 +254,28 @@ def chance_of_conclusion(
     return min(float(quadrature.integrate(weighted, edges, floor=_NEGLIGIBLE_CHANCE)), 1.0)
 
 
-def coverage(
-    model: UnknownSdModel, truth: Truth, n: float, prob: float, interval: Interval = "eti"
+def _coverage(
+    model: UnknownSdModel, truth: Scenario, n: float, prob: float, interval: Interval
 ) -> float:
     """The posterior is symmetric, so its highest-density interval is the equal-tailed one."""
     if not isinstance(interval, str):
         return _averaged_coverage(lambda sample: interval(sample.keywords), truth, n)
-    if truth == Truth.prior_of(model):
+    if truth == Scenario.prior_of(model):
         return prob
     if not truth.fixes_theta:
         return _averaged_coverage(lambda sample: model.update(sample).interval(prob), truth, n)
     z = interval_score(prob)
-    too_high = chance_of_conclusion(model, truth, n, point=truth.mean, side=1, score=z)
-    too_low = chance_of_conclusion(model, truth, n, point=truth.mean, side=-1, score=z)
+    too_high = _chance_of_conclusion(model, truth, n, point=truth.mean, side=1, score=z)
+    too_low = _chance_of_conclusion(model, truth, n, point=truth.mean, side=-1, score=z)
     return max(1 - too_high - too_low, 0.0)
 
 
-def width(
-    model: UnknownSdModel, truth: Truth, n: float, prob: float, interval: Interval = "eti"
+def _width(
+    model: UnknownSdModel, truth: Scenario, n: float, prob: float, interval: Interval
 ) -> float:
     if not isinstance(interval, str):
         return _averaged_width(lambda sample: np.ptp(interval(sample.keywords), axis=0), truth, n)
-    if truth != Truth.prior_of(model) or n == 0 or not truth.has_moment(1):
+    if truth != Scenario.prior_of(model) or n == 0 or not truth.has_moment(1):
         return _averaged_width(lambda sample: model.update(sample).width(prob), truth, n)
     # The prior's sum of squares, as a share of the posterior's, is Beta(ν / 2, n / 2).
     shape = (model.noise_strength - 1) / 2
@@ -206,7 +287,7 @@ def width(
 # Any function of the data.
 
 
-def _averaged_risk(estimate: Callable[[Sample], Array], truth: Truth, n: float) -> Risk:
+def _averaged_risk(estimate: Callable[[Sample], Array], truth: Scenario, n: float) -> Risk:
     if not truth.has_moment(2):  # θ's posterior variance alone has an infinite mean
         return Risk(bias=np.array(np.nan), variance=np.array(np.inf))
     # Distances from a typical error keep the variance's digits when the bias dwarfs it.
@@ -225,7 +306,7 @@ def _averaged_risk(estimate: Callable[[Sample], Array], truth: Truth, n: float) 
 
 
 def _averaged_coverage(
-    interval: Callable[[Sample], Sequence[Array]], truth: Truth, n: float
+    interval: Callable[[Sample], Sequence[Array]], truth: Scenario, n: float
 ) -> float:
     # A narrow interval could hide between the nodes, but neither of its ends can.
     def chances_below_ends(sample: Sample) -> list[Array]:
@@ -237,7 +318,7 @@ def _averaged_coverage(
     return float(np.clip(up_to - below, 0, 1))
 
 
-def _averaged_width(width_given: Callable[[Sample], Array], truth: Truth, n: float) -> float:
+def _averaged_width(width_given: Callable[[Sample], Array], truth: Scenario, n: float) -> float:
     if n and not truth.has_moment(1):
         # σ has no mean, and so neither has a width that grows with it.
         noise_sd = truth.noise_sd * np.array([1, _LARGEST_SD_RATIO])
@@ -254,7 +335,7 @@ def _averaged_width(width_given: Callable[[Sample], Array], truth: Truth, n: flo
     return np.inf if chance_of_infinite else float(mean)
 
 
-def _average(quantities: Callable[[Sample], Sequence[Array]], truth: Truth, n: float) -> Array:
+def _average(quantities: Callable[[Sample], Sequence[Array]], truth: Scenario, n: float) -> Array:
     """E[quantity] over the normal scores of the scatter, and of the mean given the scatter.
 
     Each scatter has panels of its own, so a quantity may jump anywhere.
@@ -271,27 +352,12 @@ def _average(quantities: Callable[[Sample], Sequence[Array]], truth: Truth, n: f
             values = [np.broadcast_to(value, mean_scores.shape) for value in quantities(sample)]
             return np.array(values) * _normal_density(mean_scores)
 
-        return _integrate_rows(weighted, np.tile(scores, (scatter_scores.size, 1)))
+        edges = np.tile(scores, (scatter_scores.size, 1))
+        return quadrature.integrate_rows(weighted, edges, _INNER_TOLERANCE)
 
     if n == 1:
         return over_means(np.zeros(1))[:, 0]
     return quadrature.integrate(lambda z: over_means(z) * _normal_density(z), scores)
-
-
-def _integrate_rows(evaluate: Callable[[Array, Array], Array], edges: Array) -> Array:
-    """An integral for each quantity and each row of edges."""
-
-    def by_row(row: Array, values: Array) -> Array:
-        return np.array([np.bincount(row, quantity) for quantity in values])
-
-    def too_rough(panels: quadrature.Panels) -> Array:
-        sizes = by_row(panels.row, panels._replace(values=np.abs(panels.values)).integrals)
-        # Well within the outer integral's tolerance, or it would chase this one's error.
-        allowed = _TOLERANCE / 10 * sizes[:, panels.row]
-        return np.any(quadrature.error_bound(panels) > allowed, axis=0)
-
-    panels = quadrature.subdivide(evaluate, quadrature.Pieces.between(edges), too_rough)
-    return by_row(panels.row, panels.integrals)
 
 
 # The data that a truth generates, and what they say of its θ.
@@ -307,7 +373,7 @@ def _chi_squared(df: float, z: Array) -> Array:
     return Gamma(df / 2, 0.5).quantile_at(z) if df else np.zeros(z.shape)
 
 
-def _scatter_at(truth: Truth, n: float, z: Array) -> Array:
+def _scatter_at(truth: Scenario, n: float, z: Array) -> Array:
     if truth.fixes_noise or n == 1:
         return truth.noise_sd**2 * _chi_squared(n - 1, z)
     log_ratio = Beta((n - 1) / 2, truth.noise_strength / 2).from_normal(z)
@@ -315,14 +381,14 @@ def _scatter_at(truth: Truth, n: float, z: Array) -> Array:
     return truth.noise_strength * truth.noise_sd**2 * ratio
 
 
-def _noise_variance(truth: Truth, df: Floats, squares: Array) -> Floats:
+def _noise_variance(truth: Scenario, df: Floats, squares: Array) -> Floats:
     """The square of σ's scale, once these squares have been seen."""
     if truth.fixes_noise:
         return truth.noise_sd**2
     return (truth.noise_strength * truth.noise_sd**2 + squares) / (truth.noise_strength + df)
 
 
-def _sample_with(truth: Truth, n: float, scatter: Array, mean_scores: Array) -> Sample:
+def _sample_with(truth: Scenario, n: float, scatter: Array, mean_scores: Array) -> Sample:
     variance = _noise_variance(truth, n - 1, scatter) * (1 / truth.strength + 1 / n)
     t = mean_scores
     if not truth.fixes_noise:
@@ -351,7 +417,7 @@ class _Theta(NamedTuple):
         return scipy.special.stdtr(self.df, (points - self.centre) / self.scale)
 
 
-def _theta_given(truth: Truth, sample: Sample) -> _Theta:
+def _theta_given(truth: Scenario, sample: Sample) -> _Theta:
     n = sample.n.item()
     total = truth.strength + n
     gap = sample.statistic - truth.mean

@@ -4,20 +4,22 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array, Floats, Numbers, Tensor
 from conjugacy_models.distributions import normal
 from conjugacy_models.distributions.normal import Normal
+from conjugacy_models.distributions.support import REAL_LINE
 from conjugacy_models.exact.protocols import Linear
 from conjugacy_models.families.conjugate import Conjugate, SweepDefaults, parameter
-from conjugacy_models.families.likelihoods.normal import NormalLikelihood
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.layouts import ESTIMATES_WITH_ERRORS, MEASUREMENTS
+from conjugacy_models.likelihood import Data, Likelihood, MeanLikelihood, Tails
 from conjugacy_models.model import takes_data
 from conjugacy_models.numerics.arrays import Namespace
 from conjugacy_models.priors.hierarchy import Placed, Pool, Population
 from conjugacy_models.targets.base import ScalarTarget, Target
-from conjugacy_models.targets.vector_normal import correlated_target
+from conjugacy_models.targets.gaussian import correlated_target
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -52,6 +54,44 @@ def closed_form(
     total = strength + n
     weighted_mean = strength / total * prior_mean + n / total * mean
     return Normal(weighted_mean, np.sqrt(noise_sd**2 / total))
+
+
+@dataclass(frozen=True)
+class NormalLikelihood(MeanLikelihood):
+    """The mean of n observations, each of which is θ plus Normal noise of a known sd."""
+
+    noise_sd: float
+    domain = REAL_LINE
+    statistic_name = "mean"
+    layouts = (MEASUREMENTS, ESTIMATES_WITH_ERRORS)
+
+    def __post_init__(self) -> None:
+        checks.positive("noise_sd", self.noise_sd)
+
+    def check_observations(self, x: Array) -> None:
+        """Any finite number is possible."""
+
+    def check_statistic(self, n: Array, statistic: Numbers) -> Array:
+        return checks.finite("mean", statistic)
+
+    def unit_variance(self, theta: Floats) -> Array:
+        return np.full(np.shape(theta), self.noise_sd**2)
+
+    def log_kernel(self, u: Floats, data: Data) -> Array:
+        return -data.n * (data.statistic - u) ** 2 / (2 * self.noise_sd**2)
+
+    def log_kernel_slope(self, u: Floats, data: Data) -> Array:
+        return data.n * (data.statistic - u) / self.noise_sd**2
+
+    def log_constant(self, data: Data) -> Array:
+        return normal.log_density(0, mean=0, variance=self.noise_sd**2 / data.n)
+
+    def tails(self, data: Data, theta: Array) -> Tails:
+        z = (data.statistic - theta) * np.sqrt(data.n) / self.noise_sd
+        return Tails(at_most=scipy.special.ndtr(z), above=scipy.special.ndtr(-z))
+
+    def simulate(self, rng: np.random.Generator, n: Floats, theta: Array) -> Array:
+        return rng.normal(theta, self.noise_sd / np.sqrt(np.maximum(n, 1)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,7 +227,7 @@ class NormalNormal(Conjugate):
 
     @classmethod
     def population(cls, likelihood: Likelihood) -> Population:
-        return NormalPopulation(likelihood)
+        return NormalPopulation(likelihood.scalar)
 
     @classmethod
     def targets(cls, suite: str) -> list[Target]:

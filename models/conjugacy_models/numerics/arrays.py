@@ -15,10 +15,18 @@ type Namespace = ModuleType
 _VALUES_AT_ONCE = 200_000
 
 
-def slices(count: int, values_each: int) -> Iterator[slice]:
-    """Cut `count` items into pieces whose arrays stay small."""
-    size = max(1, _VALUES_AT_ONCE // values_each)
-    return (slice(first, first + size) for first in range(0, count, size))
+def batch_slices(count: int, size: int) -> Iterator[slice]:
+    """Cut `count` items into batches of `size`, of which the last may be shorter.
+
+    >>> [(some.start, some.stop) for some in batch_slices(5, 2)]
+    [(0, 2), (2, 4), (4, 5)]
+    """
+    return (slice(first, min(first + size, count)) for first in range(0, count, size))
+
+
+def items_at_once(values_each: int, room: int = _VALUES_AT_ONCE) -> int:
+    """The size of a batch whose arrays hold at most `room` values. It is at least one."""
+    return max(1, room // values_each)
 
 
 class DistinctPairs(NamedTuple):

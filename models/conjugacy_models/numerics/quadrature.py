@@ -1,8 +1,11 @@
 """Adaptive Clenshaw–Curtis quadrature that refines all rough panels in one array call.
 
+`subdivide` drives the rule, and a caller says only which panels are too rough. The integrals and
+the sums that most callers want follow it.
+
 SciPy's integrators refine one region at a time, which is too slow when a call solves for
-thousands of posterior quantiles. The nodes include each panel's ends, so a jump or a narrow
-peak cannot hide beside an edge.
+thousands of posterior quantiles, and its `tanhsinh` misses jumps. Here the nodes include each
+panel's ends, so a jump or a narrow peak cannot hide beside an edge.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,22 +16,37 @@ import scipy
 from numpy.polynomial import chebyshev
 
 from conjugacy_models.checks import Array, Floats
+from conjugacy_models.numerics.arrays import batch_slices
 
 type Integrand = Callable[[Array], Array]
-"""Maps S points to an array of shape (..., S)."""
+"""Maps S points to an array of shape (..., S). Any leading axes hold several quantities."""
 
+type RowIntegrand = Callable[[Array, Array], Array]
+"""From the rows of some panels and their nodes, to an array of shape (..., panel, node)."""
+
+# The rule on [−1, 1]. The matrices act on a function's values at the nodes.
 NODES = chebyshev.chebpts2(17)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, NODES.size - 1))
-TO_ANTIDERIVATIVE = chebyshev.chebint(_TO_SERIES, lbnd=-1)
-WEIGHTS = TO_ANTIDERIVATIVE.sum(axis=0)
+_TO_ANTIDERIVATIVE = chebyshev.chebint(_TO_SERIES, lbnd=-1)
+WEIGHTS = _TO_ANTIDERIVATIVE.sum(axis=0)
+TO_SLOPES = chebyshev.chebvander(NODES, NODES.size - 2) @ chebyshev.chebder(_TO_SERIES)
+ANTIDERIVATIVE_TERMS = len(_TO_ANTIDERIVATIVE)
 
-_TOLERANCE = 1e-10
+TOLERANCE = 1e-10
 _MAX_DEPTH = 50
 # Rounding noise in an integrand looks rough at every scale, so the panels are rationed.
 _SPARE_PANELS = 400
 _PANELS_A_PIECE = 4
+
+# For an integrand that may jump anywhere.
+_TOLERANCE_A_JUMP = 1e-11
+_PANELS_AT_ONCE = 512
+_MOST_PANELS = 1_000_000
+_SCANNED_PANELS_A_GAP = 512
+_ROUGH = 1e-9  # as a share of the function's size
+
 _MAX_TERMS = 10_001
-_TERMS_AT_ONCE = 2048
+_TERMS_AT_ONCE = 4096
 
 # A long sum hands over from single terms to an integral by a Normal CDF. These count terms from
 # either end: the hand-over's middle and sd, and where it is 0 and 1 to rounding.
@@ -53,6 +71,14 @@ class Pieces(NamedTuple):
         row, column = np.nonzero(np.diff(edges) > 0)
         return cls(row, edges[row, column], edges[row, column + 1])
 
+    def panels(self, integrand: RowIntegrand) -> "Panels":
+        values = integrand(self.row, nodes(self.left, self.right))
+        return Panels(self.row, self.left, self.right, values)
+
+    def batches(self) -> list["Pieces"]:
+        batches = batch_slices(self.row.size, _PANELS_AT_ONCE)
+        return [Pieces(self.row[some], self.left[some], self.right[some]) for some in batches]
+
 
 class Panels(NamedTuple):
     """Pieces, with the integrand's values at their nodes."""
@@ -73,6 +99,31 @@ class Panels(NamedTuple):
     @property
     def integrals(self) -> Array:
         return (self.values @ WEIGHTS) * self.half_width
+
+    @property
+    def magnitudes(self) -> Array:
+        """The integrals of the absolute value."""
+        return self._replace(values=np.abs(self.values)).integrals
+
+    @property
+    def errors(self) -> Array:
+        """From the last Chebyshev terms, less what the rounding of the nodes alone would cause."""
+        last_terms = np.abs(self.values @ _TO_SERIES[-2:].T).sum(axis=-1)
+        rounding = np.spacing(np.abs(self.left)) * np.abs(self.values).max(axis=-1)
+        return last_terms * self.half_width - 4 * rounding
+
+    @property
+    def antiderivatives(self) -> Array:
+        """Chebyshev series for the integral from each panel's start to a position in [−1, 1]."""
+        series = self.values @ _TO_ANTIDERIVATIVE.T
+        series *= self.half_width[:, None]
+        return series
+
+    def sum_by_row(self, amounts: Array) -> Array:
+        """From shape (..., panel) to (..., row)."""
+        if not self.row.any():  # much the quicker, with many quantities
+            return amounts.sum(axis=-1, keepdims=True)
+        return np.apply_along_axis(lambda each: np.bincount(self.row, each), -1, amounts)
 
     def take(self, index: Array) -> "Panels":
         values = self.values[..., index, :]
@@ -99,59 +150,37 @@ def nodes(left: Array, right: Array) -> Array:
     return left[..., None] + (right - left)[..., None] * (NODES + 1) / 2
 
 
-def error_bound(panels: Panels) -> Array:
-    """From the last Chebyshev terms, less what the rounding of the nodes alone would cause."""
-    last_terms = np.abs(panels.values @ _TO_SERIES[-2:].T).sum(axis=-1)
-    rounding = np.spacing(np.abs(panels.left)) * np.abs(panels.values).max(axis=-1)
-    return last_terms * panels.half_width - 4 * rounding
-
-
-def ceiling(panels: Panels) -> Array:
-    """The most that a concave function could reach between a panel's nodes.
-
-    Such a function lies below each chord's continuation past its ends.
-    """
-    values = np.ascontiguousarray(panels.values.T)  # NumPy is slow along a short last axis
-    gaps = np.diff(NODES)[:, None]
-    with np.errstate(invalid="ignore", over="ignore"):
-        slopes = np.diff(values, axis=0) / gaps
-        onwards = values[1:-1] + slopes[:-1] * gaps[1:]
-        backwards = values[1:-1] - slopes[1:] * gaps[:-1]
-    continued = np.maximum(onwards, backwards)
-    return np.where(continued < np.inf, continued, -np.inf).max(axis=0)
-
-
 def subdivide(
-    evaluate: Callable[[Array, Array], Array], pieces: Pieces, too_rough: Callable[[Panels], Array]
+    integrand: RowIntegrand, pieces: Pieces, too_rough: Callable[[Panels], Array]
 ) -> Panels:
-    """Halve the pieces until none is too rough. `evaluate` takes their rows and their nodes."""
+    """Halve the pieces until none is too rough for any quantity.
 
-    def with_values(new: Pieces) -> Panels:
-        return Panels(new.row, new.left, new.right, evaluate(new.row, nodes(new.left, new.right)))
-
-    panels = with_values(pieces)
+    `too_rough` sees all the panels each time, so that it can weigh one against the whole.
+    """
+    panels = pieces.panels(integrand)
     ration = _SPARE_PANELS + _PANELS_A_PIECE * np.bincount(pieces.row)
     for _ in range(_MAX_DEPTH):
         has_room = np.bincount(panels.row) < ration
-        split = too_rough(panels) & has_room[panels.row]
+        split = _for_any_quantity(too_rough(panels)) & has_room[panels.row]
         if not split.any():
             break
-        panels = join([panels.take(~split), with_values(panels.take(split).halves())])
+        panels = join([panels.take(~split), panels.take(split).halves().panels(integrand)])
     return panels
 
 
-def _smooth_panels(integrand: Integrand, edges: Array, floor: Floats) -> Panels:
-    def evaluate(_: Array, points: Array) -> Array:
+def _for_any_quantity(is_rough: Array) -> Array:
+    return is_rough.any(axis=tuple(range(is_rough.ndim - 1)))
+
+
+def in_every_row(integrand: Integrand) -> RowIntegrand:
+    def at_nodes(_: Array, points: Array) -> Array:
         values = integrand(points.ravel())
         return values.reshape(*values.shape[:-1], *points.shape)
 
-    def too_rough(panels: Panels) -> Array:
-        absolute = panels._replace(values=np.abs(panels.values))
-        size = np.maximum(absolute.integrals.sum(axis=-1), floor)
-        rough = error_bound(panels) > _TOLERANCE * size[..., None]
-        return rough.reshape(-1, panels.row.size).any(axis=0)
+    return at_nodes
 
-    return subdivide(evaluate, Pieces.between(np.unique(edges)), too_rough)
+
+# Integrals.
 
 
 def integrate(integrand: Integrand, edges: Array, floor: Floats = 0.0) -> Array:
@@ -160,7 +189,89 @@ def integrate(integrand: Integrand, edges: Array, floor: Floats = 0.0) -> Array:
     The tolerance is relative to the integral of the absolute value, or to `floor` if that is more.
     An integrand that may be nothing but rounding noise needs a floor.
     """
-    return _smooth_panels(integrand, edges, floor).integrals.sum(axis=-1)
+    return _smooth_panels(in_every_row(integrand), np.unique(edges), floor).integrals.sum(axis=-1)
+
+
+def integrate_rows(integrand: RowIntegrand, edges: Array, tolerance: float) -> Array:
+    """An integral for each row of sorted edges, along a last axis. Each has panels of its own."""
+    panels = _smooth_panels(integrand, edges, floor=0.0, tolerance=tolerance)
+    return panels.sum_by_row(panels.integrals)
+
+
+def _smooth_panels(
+    integrand: RowIntegrand, edges: Array, floor: Floats, tolerance: float = TOLERANCE
+) -> Panels:
+    least_size = np.asarray(floor)[..., None]
+
+    def too_rough(panels: Panels) -> Array:
+        sizes = np.maximum(panels.sum_by_row(panels.magnitudes), least_size)
+        return panels.errors > tolerance * sizes[..., panels.row]
+
+    return subdivide(integrand, Pieces.between(edges), too_rough)
+
+
+def integrate_across_jumps(integrand: Integrand, edges: Array, floor: Floats = 0.0) -> Array:
+    """`integrate` for any number of jumps: a rough panel is halved until too narrow to matter.
+
+    That can take more panels than memory holds, and `subdivide` keeps them all. So here each is
+    judged once, against a size that is fixed at the start, and is then added up and dropped.
+    """
+    at_nodes = in_every_row(integrand)
+    waiting = Pieces.between(np.unique(edges)).batches()
+    magnitudes = [batch.panels(at_nodes).magnitudes for batch in waiting]
+    size = np.maximum(np.concatenate(magnitudes, axis=-1).sum(axis=-1), floor)
+    total = np.zeros(size.shape)
+    panels_tried = 0
+    while waiting:
+        panels = waiting.pop().panels(at_nodes)
+        is_rough = _for_any_quantity(panels.errors > _TOLERANCE_A_JUMP * size[..., None])
+        is_rough &= (panels.left < panels.middle) & (panels.middle < panels.right)
+        total += panels.integrals[..., ~is_rough].sum(axis=-1)
+        waiting += panels.take(is_rough).halves().batches()
+        panels_tried += panels.row.size
+        if panels_tried > _MOST_PANELS:
+            raise ValueError(
+                "the function jumps too often to be integrated over the data. It must give the "
+                "same answer whenever it gets the same data"
+            )
+    return total
+
+
+def rough_places(function: Integrand, edges: Array) -> Array:
+    """Edges about each jump or kink, from a scan far finer than an integral could afford."""
+    edges = np.unique(edges)
+    fine = np.unique(np.linspace(edges[:-1], edges[1:], _SCANNED_PANELS_A_GAP + 1))
+    panels = Pieces.between(fine).panels(in_every_row(function))
+    panels = panels._replace(values=np.where(np.isinf(panels.values), 0, panels.values))
+    size = np.ptp(panels.values, axis=-1) * panels.half_width
+    is_rough = _for_any_quantity(panels.errors > _ROUGH * size)
+    return np.r_[panels.left[is_rough], panels.right[is_rough]]
+
+
+# Sums over whole numbers.
+
+
+def sum_over_integers(term: Integrand, edges: Array, floor: Floats = 0.0) -> Array:
+    """The sum over the whole numbers from the least edge to the greatest, cut at any jumps."""
+    whole = _sum_as_if_smooth(term, edges, floor)
+    if not whole.jumps.size:
+        return whole.total
+    firsts = np.r_[edges.min(), whole.jumps + 1]
+    lasts = np.r_[whole.jumps, edges.max()]
+    totals = [
+        _sum_as_if_smooth(term, np.clip(edges, first, last), floor).total
+        for first, last in zip(firsts, lasts, strict=True)
+    ]
+    return np.sum(totals, axis=0)
+
+
+def sum_every_term(term: Integrand, first: float, last: float) -> Array:
+    """The sum from `first` to `last` term by term, so that the terms may jump anywhere."""
+    totals = [
+        term(np.arange(start, min(start + _TERMS_AT_ONCE, last + 1))).sum(axis=-1)
+        for start in np.arange(first, last + 1, _TERMS_AT_ONCE)
+    ]
+    return np.sum(totals, axis=0)
 
 
 class _Sum(NamedTuple):
@@ -176,18 +287,19 @@ def _sum_as_if_smooth(term: Integrand, edges: Array, floor: Floats) -> _Sum:
     """
     first, last = edges.min(), edges.max()
     if last - first < _MAX_TERMS:
-        chunks = np.array_split(np.arange(first, last + 1), 1 + (last - first) // _TERMS_AT_ONCE)
-        total = np.sum([term(chunk).sum(axis=-1) for chunk in chunks], axis=0)
-        return _Sum(total, jumps=np.empty(0))
+        return _Sum(sum_every_term(term, first, last), jumps=np.empty(0))
 
     def integral_share(k: Array) -> Array:
         from_end = np.minimum(k - first, last - k)
         return scipy.special.ndtr((from_end - _HAND_OVER_AT) / _HAND_OVER_SD)
 
+    def shared_term(k: Array) -> Array:
+        return term(k) * integral_share(k)
+
     inward = np.geomspace(_HAND_OVER_START, (last - first) / 2, 12)
     inner = np.r_[edges, first + inward, last - inward]
     inner = np.clip(inner, first + _HAND_OVER_START, last - _HAND_OVER_START)
-    panels = _smooth_panels(lambda k: term(k) * integral_share(k), inner, floor)
+    panels = _smooth_panels(in_every_row(shared_term), np.unique(inner), floor)
     ends = np.r_[first + np.arange(_HAND_OVER_END), last - np.arange(_HAND_OVER_END)]
     near_ends = np.sum(term(ends) * (1 - integral_share(ends)), axis=-1)
 
@@ -196,17 +308,3 @@ def _sum_as_if_smooth(term: Integrand, edges: Array, floor: Floats) -> _Sum:
     # Terms this near a cut are added singly, so one cut serves them all.
     jumps = jumps[np.diff(jumps // _TERMS_A_CUT, prepend=-np.inf) > 0]
     return _Sum(panels.integrals.sum(axis=-1) + near_ends, jumps)
-
-
-def sum_over_integers(term: Integrand, edges: Array, floor: Floats = 0.0) -> Array:
-    """The sum over the whole numbers from the least edge to the greatest, cut at any jumps."""
-    whole = _sum_as_if_smooth(term, edges, floor)
-    if not whole.jumps.size:
-        return whole.total
-    firsts = np.r_[edges.min(), whole.jumps + 1]
-    lasts = np.r_[whole.jumps, edges.max()]
-    totals = [
-        _sum_as_if_smooth(term, np.clip(edges, first, last), floor).total
-        for first, last in zip(firsts, lasts, strict=True)
-    ]
-    return np.sum(totals, axis=0)

@@ -20,7 +20,6 @@ WORTH_FINDING = 60.0
 
 _NEGLIGIBLE = 200.0
 _EDGES_AT_ONCE = 20_000
-_TOLERANCE = 1e-10
 _ROUNDING = 1e-15
 _HIDDEN_RISE = 2.0  # in logs, above a panel's highest node
 _FLOATS_IN_A_HALF_PANEL = 64
@@ -97,14 +96,29 @@ def _too_rough(log_panels: Panels, row_count: int) -> Array:
     total = np.bincount(row, mass, row_count)
     # A large log density carries rounding noise that no refinement removes.
     noise = _ROUNDING * np.abs(log_peak)
-    tolerance = np.maximum(_TOLERANCE, noise) * total
-    in_doubt = quadrature.error_bound(panels) * _leverage(panels, mass, total) > tolerance[row]
+    tolerance = np.maximum(quadrature.TOLERANCE, noise) * total
+    in_doubt = panels.errors * _leverage(panels, mass, total) > tolerance[row]
 
-    ceiling = quadrature.ceiling(log_panels)
+    ceiling = _ceiling(log_panels)
     may_hide_peak = ceiling > log_panels.values.max(axis=1) + _HIDDEN_RISE + 100 * noise[row]
     would_matter = ceiling > log_peak[row] - WORTH_FINDING
     divisible = panels.half_width > _FLOATS_IN_A_HALF_PANEL * np.spacing(np.abs(panels.left))
     return in_doubt | (may_hide_peak & would_matter & divisible)
+
+
+def _ceiling(panels: Panels) -> Array:
+    """The most that a concave function could reach between a panel's nodes.
+
+    Such a function lies below each chord's continuation past its ends.
+    """
+    values = np.ascontiguousarray(panels.values.T)  # NumPy is slow along a short last axis
+    gaps = np.diff(quadrature.NODES)[:, None]
+    with np.errstate(invalid="ignore", over="ignore"):
+        slopes = np.diff(values, axis=0) / gaps
+        onwards = values[1:-1] + slopes[:-1] * gaps[1:]
+        backwards = values[1:-1] - slopes[1:] * gaps[:-1]
+    continued = np.maximum(onwards, backwards)
+    return np.where(continued < np.inf, continued, -np.inf).max(axis=0)
 
 
 def _leverage(panels: Panels, mass: Array, total: Array) -> Array:

@@ -13,13 +13,16 @@ import numpy as np
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.numerical import NumericalDistribution
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.likelihood import Data, Likelihood, ScalarLikelihood
 from conjugacy_models.model import Model
 from conjugacy_models.numerics.arrays import distinct_pairs
-from conjugacy_models.priors import information
-from conjugacy_models.priors.conjugate_model import ConjugateModel, vague_around
+from conjugacy_models.priors.conjugate_model import (
+    ConjugateModel,
+    check_takes_other_priors,
+    vague_around,
+)
 from conjugacy_models.priors.mixture import MAX_COMPONENTS, Mixture, WeightedComponent, check_weight
-from conjugacy_models.priors.prior_search import SCAN, Survey, survey
+from conjugacy_models.priors.numerical_prior import SCAN, Survey, elir, survey
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -105,6 +108,7 @@ class CustomPrior(Model):
 
         if not isinstance(likelihood, ConjugateModel):
             raise ValueError(f"likelihood must be a conjugate model, got {likelihood!r}")
+        check_takes_other_priors(likelihood)
         model, parts = build_model(build, likelihood.likelihood.domain)
         self._set(_source=likelihood, _stated=_Stated(model, parts))
         self._set(_beyond_quadrature=not self._integrates_to_one())
@@ -178,8 +182,8 @@ class CustomPrior(Model):
         return hashlib.sha256(f"{density.domain} {values}".encode()).hexdigest()[:20]
 
     @property
-    def likelihood(self) -> Likelihood:
-        return self._source.likelihood
+    def likelihood(self) -> ScalarLikelihood:
+        return self._source.likelihood.scalar
 
     @property
     def likelihood_source(self) -> ConjugateModel:
@@ -321,7 +325,7 @@ class CustomPrior(Model):
     def elir(self) -> float:
         if self._beyond_quadrature and (closed_form := self._closed_form):
             return closed_form.elir()
-        return information.elir(self._prepared.survey.prior, self.likelihood)
+        return elir(self._prepared.survey.prior, self.likelihood)
 
     @property
     def pymc_structure(self) -> str:

@@ -151,14 +151,14 @@ class ScalarTarget(Target):
 
     def logp(self, u: Numbers) -> Array:
         u = np.asarray(u, dtype=float)
-        likelihood = self.source.likelihood
+        likelihood = self.source.likelihood.scalar
         converted = likelihood.domain.convert(u, self.domain)
         log_likelihood = likelihood.log_kernel(converted, self.data)
         return np.sum(self._prior.log_density(u) + log_likelihood, axis=-1)
 
     def grad(self, u: Numbers) -> Array:
         u = np.asarray(u, dtype=float)
-        likelihood = self.source.likelihood
+        likelihood = self.source.likelihood.scalar
         converted = likelihood.domain.convert(u, self.domain)
         slope = likelihood.log_kernel_slope(converted, self.data)
         if likelihood.domain != self.domain:

@@ -1,10 +1,10 @@
-"""A scalar `Model` as a sweep's Process, Inference and Estimators.
+"""Any `Model` as a sweep's Process, Inference and Estimators. The quantity swept is θ alone.
 
 Its data sets have the keywords that `Model.posterior` takes, such as n and successes.
 """
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,70 +18,62 @@ from conjugacy.sweeping.protocols import (
     Estimator,
     FigureName,
     Inference,
+    Interval,
     Posterior,
     Process,
     Replications,
     TrueValues,
 )
 from conjugacy_models.checks import Array
-from conjugacy_models.exact import intervals, risk
-from conjugacy_models.exact.jumps import TooManyOutcomes
-from conjugacy_models.exact.own_rules import OwnEstimator
-from conjugacy_models.exact.risk import Risk
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.exact.averages import TooManyOutcomes
+from conjugacy_models.exact.truth import DrawnTruth, FixedTruth, Truth
+from conjugacy_models.likelihood import Data
 from conjugacy_models.model import ESTIMATORS, Model
 
 
 @dataclass(frozen=True)
-class FixedTheta(Process):
-    likelihood: Likelihood
-    n: float
-    theta: float
-
-    @property
-    def fixed_values(self) -> dict[str, float]:
-        return {THETA: self.theta}
-
-    def simulate(self, rng: np.random.Generator, size: int) -> Replications:
-        truth = TrueValues.of(np.full(size, self.theta), self.likelihood.domain)
-        return _observe(self.likelihood, self.n, truth, rng)
-
-    def unseen_outcome(self, seen: Replications) -> Replications | None:
-        """The count next to the one that was seen, on the side of the expected count."""
-        can_vary = self.n > 0 and self.likelihood.unit_variance(self.theta) > 0
-        if not can_vary:
-            return None
-        name = self.likelihood.statistic_name
-        count = seen.data[name]
-        neighbour = np.where(count <= self.n * self.theta, count + 1, count - 1)
-        return Replications({**seen.data, name: neighbour}, seen.truth)
-
-
-@dataclass(frozen=True)
-class DrawnTheta(Process):
-    """θ comes from the prior of `source`, and the data from its likelihood."""
+class FamilyProcess(Process):
+    """The data come from the likelihood of `source`. Without `theta`, so does θ from its prior."""
 
     source: Model
     n: float
+    theta: float | None
+    noise_sd: float | None
+    """The true σ beside a fixed θ, where the source does not know it."""
+
+    def truth_at(self, thetas: Array) -> FixedTruth:
+        noise_sds = None if self.noise_sd is None else np.array([self.noise_sd])
+        return self.source.truth_at(thetas, noise_sds)
+
+    @property
+    def truth(self) -> Truth:
+        if self.theta is None:
+            return self.source.truth_from_prior()
+        return self.truth_at(np.array([self.theta]))
+
+    @property
+    def fixed_values(self) -> dict[str, float]:
+        return {} if self.theta is None else {THETA: self.theta}
 
     @property
     def user_code(self) -> tuple[str, ...]:
-        return _user_code(self.source)
+        return _user_code(self.source) if self.theta is None else ()
 
     def simulate(self, rng: np.random.Generator, size: int) -> Replications:
-        prior = self.source.prior
         likelihood = self.source.likelihood
-        u = prior.from_normal(rng.standard_normal(size))
-        truth = TrueValues(
-            values=prior.domain.constrain(u),
-            unconstrained=likelihood.domain.convert(u, prior.domain),
-            domain=likelihood.domain,
-        )
-        return _observe(likelihood, self.n, truth, rng)
+        theta, unconstrained, data = self.truth.simulate(rng, self.n, size)
+        true_values = TrueValues(theta, unconstrained, likelihood.domain)
+        return Replications(likelihood.keywords(data), {THETA: true_values})
+
+    def unseen_outcome(self, seen: Replications) -> Replications | None:
+        unseen = self.truth.next_outcome(self.n, _read(self.source, seen.data))
+        if unseen is None:
+            return None
+        return Replications(self.source.likelihood.keywords(unseen), seen.truth)
 
 
 @dataclass(frozen=True)
-class ScalarInference(Inference):
+class FamilyInference(Inference):
     model: Model
     strength: float
     """As the user gave it. NaN for a prior whose shrinkage depends on the data."""
@@ -93,105 +85,74 @@ class ScalarInference(Inference):
         return _user_code(self.model)
 
     def problem(self, data: DataSets) -> Problem:
-        return Problem.of_data(self.model, _read(self.model, data))
+        return Problem.of_data(self.model, _read(self.model, data), self.quantities)
 
     def statistics(self, data: DataSets) -> dict[str, Array]:
-        return {"statistic": _read(self.model, data).statistic}
+        first, *others = self.model.likelihood.statistic_names()
+        return {"statistic": data[first]} | {name: data[name] for name in others}
 
     def exact_posteriors(self, data: DataSets, prob: float) -> dict[str, ExactPosterior]:
         observed = _read(self.model, data)
         return {THETA: _ModelPosterior(self.model.update(observed), prob, self.model, observed)}
 
     def exact_figures(self, process: Process, prob: float) -> dict[FigureName, float]:
-        match process:
-            case FixedTheta():
-                thetas = np.array([process.theta])
-                figures = self._risks_at(process.n, thetas, process.likelihood)
-            case DrawnTheta():
-                figures = self._risks_with_theta_drawn(process)
-            case _:
-                return {}
-        shrinkage = self.strength / (self.strength + process.n)
-        numbers = {name: np.asarray(value).item() for name, value in figures.items()}
-        exact = _Exact(self.model, process, prob)
-        numbers[_of_posterior("coverage")] = exact.coverage("eti")
-        numbers[_of_posterior("width")] = exact.width("eti")
+        if not isinstance(process, FamilyProcess):
+            return {}
+        model = self.model
+        truth = process.truth
+        ns = np.array([float(process.n)])
+        figures = self._risks_and_coverage(truth, ns, prob)
+        figures |= _named(PosteriorMean.name, {"width": truth.width(model, ns, prob, "eti")})
+        if process.theta is None:
+            figures |= self._variance_terms(process.source.truth_from_prior(), ns)
         for rule in self.extra_rules:
-            numbers |= rule.exact_figures(exact)
-        return numbers | {_of_posterior("shrinkage"): shrinkage}
+            figures |= _named(rule.name, rule.exact_measures(truth, ns))
+        shrinkage = self.strength / (self.strength + ns)
+        figures |= _named(PosteriorMean.name, {"shrinkage": shrinkage})
+        return {name: values.item() for name, values in figures.items()}
 
     def exact_curves(self, process: Process, thetas: Array, prob: float) -> dict[FigureName, Array]:
-        if not isinstance(process, DrawnTheta):
+        if not isinstance(process, FamilyProcess):
             return {}
-        likelihood = process.source.likelihood
-        curves = self._risks_at(process.n, thetas, likelihood)
-        sizes = np.array([float(process.n)])
-        coverage = intervals.coverage_at(self.model, sizes, thetas, prob, likelihood)
-        curves[_of_posterior("coverage")] = np.ravel(coverage)
+        truth = process.truth_at(thetas)
+        ns = np.array([float(process.n)])
+        curves = self._risks_and_coverage(truth, ns, prob)
         for rule in self.extra_rules:
-            if rule.estimator:
+            if rule.estimator and truth.shares_sums:
                 with contextlib.suppress(TooManyOutcomes):
-                    found = risk.risk_at(self.model, rule.estimator, sizes, thetas, likelihood)
-                    curves |= _risk_figures(rule.name, Risk(found.bias[0], found.variance[0]))
+                    curves |= _named(rule.name, truth.risk(self.model, rule.estimator, ns).measures)
         return curves
 
-    def _risks_at(self, n: float, thetas: Array, likelihood: Likelihood) -> dict[FigureName, Array]:
-        sizes = np.array([float(n)])
+    def _risks_and_coverage(self, truth: Truth, ns: Array, prob: float) -> dict[FigureName, Array]:
         figures: dict[FigureName, Array] = {}
         for estimator in ESTIMATORS:
-            found = risk.risk_at(self.model, estimator, sizes, thetas, likelihood)
-            figures |= _risk_figures(estimator, found)
-        return {name: np.ravel(values) for name, values in figures.items()}
+            figures |= _named(estimator, truth.risk(self.model, estimator, ns).measures)
+        coverage = truth.coverage(self.model, ns, prob, "eti")
+        return figures | _named(PosteriorMean.name, {"coverage": coverage})
 
-    def _risks_with_theta_drawn(self, process: DrawnTheta) -> dict[FigureName, Array]:
-        model = self.model
-        source = process.source
-        n = float(process.n)
+    def _variance_terms(self, truth: DrawnTruth, ns: Array) -> dict[FigureName, Array]:
+        """Of the estimators that have a formula. The others would need a double integral."""
         figures: dict[FigureName, Array] = {}
-        for estimator in ESTIMATORS:
-            figures |= _risk_figures(estimator, risk.risk_under(model, estimator, n, source))
-            if model.linear_form(estimator):
-                terms = risk.variance_terms(model, estimator, n, source)
-                for measure, value in terms._asdict().items():
-                    figures[FigureName(THETA, estimator, measure)] = value
+        for estimator in filter(self.model.linear_form, ESTIMATORS):
+            figures |= _named(estimator, truth.variance_terms(self.model, estimator, ns)._asdict())
         return figures
 
 
-@dataclass(frozen=True)
-class _Exact:
-    """The exact measures of any estimator or interval, in one cell."""
+def estimators_of(model: Model, rules: Sequence[ExtraRule], truth: Truth) -> tuple[Estimator, ...]:
+    """They leave out the simulated figures whose Monte Carlo error is infinite under this truth.
 
-    model: Model
-    process: FixedTheta | DrawnTheta
-    prob: float
-
-    def risk(self, estimator: OwnEstimator) -> Risk:
-        process = self.process
-        if isinstance(process, DrawnTheta):
-            return risk.risk_under(self.model, estimator, float(process.n), process.source)
-        sizes = np.array([float(process.n)])
-        thetas = np.array([process.theta])
-        return risk.risk_at(self.model, estimator, sizes, thetas, process.likelihood)
-
-    def coverage(self, interval: intervals.Interval) -> float:
-        return self._of_interval(intervals.coverage_at, intervals.coverage_under, interval)
-
-    def width(self, interval: intervals.Interval) -> float:
-        return self._of_interval(intervals.width_at, intervals.width_under, interval)
-
-    def _of_interval(
-        self, at: Callable[..., Array], under: Callable[..., Array], interval: intervals.Interval
-    ) -> float:
-        process = self.process
-        if isinstance(process, DrawnTheta):
-            return under(self.model, float(process.n), process.source, self.prob, interval).item()
-        sizes = np.array([float(process.n)])
-        thetas = np.array([process.theta])
-        return at(self.model, sizes, thetas, self.prob, process.likelihood, interval).item()
-
-
-def estimators_of(model: Model) -> tuple[Estimator, ...]:
-    return _FromData(model, "mle"), _FromData(model, "map"), PosteriorMean(), PosteriorMedian()
+    That of a risk rests on the error's fourth power, and that of a width on its square.
+    """
+    own: list[Estimator] = [
+        _FromData(model, "mle"),
+        _FromData(model, "map"),
+        PosteriorMean(),
+        PosteriorMedian(),
+    ]
+    estimators = (*own, *rules)
+    if truth.has_moment(4):
+        return estimators
+    return tuple(_IntervalAlone(each, keeps_width=truth.has_moment(2)) for each in estimators)
 
 
 @dataclass(frozen=True)
@@ -223,19 +184,52 @@ class _ModelPosterior(ExactPosterior):
         return _estimate(self.model, "posterior_median", self.data)
 
 
+@dataclass(frozen=True)
+class _IntervalAlone(Estimator):
+    estimator: Estimator
+    keeps_width: bool
+
+    @property
+    def name(self) -> str:
+        return self.estimator.name
+
+    @property
+    def fingerprint(self) -> str:
+        return self.estimator.fingerprint
+
+    @property
+    def uses_posteriors(self) -> bool:
+        return self.estimator.uses_posteriors
+
+    @property
+    def user_code(self) -> tuple[str, ...]:
+        return self.estimator.user_code
+
+    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimate]:
+        estimates = self.estimator.estimate(data, posteriors)
+        return {quantity: self._blanked(estimate) for quantity, estimate in estimates.items()}
+
+    def _blanked(self, estimate: Estimate) -> Estimate:
+        interval = estimate.interval
+        if interval is not None and not self.keeps_width:
+            interval = _WithoutWidth(interval)
+        return Estimate(np.full(np.shape(estimate.value), np.nan), interval=interval)
+
+
+@dataclass(frozen=True)
+class _WithoutWidth:
+    interval: Interval
+
+    def covers(self, truth: TrueValues) -> Array:
+        return self.interval.covers(truth)
+
+    def width(self) -> Array:
+        return np.full(np.shape(self.interval.width()), np.nan)
+
+
 def _estimate(model: Model, estimator: str, data: Data) -> Estimate:
     value, remainder = model.split_estimate(estimator, data)
     return Estimate(value, remainder)
-
-
-def _observe(
-    likelihood: Likelihood, n: float, truth: TrueValues, rng: np.random.Generator
-) -> Replications:
-    data = {
-        "n": np.full(truth.values.size, float(n)),
-        likelihood.statistic_name: likelihood.simulate(rng, n, truth.values),
-    }
-    return Replications(data, {THETA: truth})
 
 
 def _read(model: Model, data: DataSets) -> Data:
@@ -247,13 +241,8 @@ def _user_code(model: Model) -> tuple[str, ...]:
     return (f"the prior {model.prior_name}",) if model.reference == "quadrature" else ()
 
 
-def _risk_figures(estimator: str, found: Risk) -> dict[FigureName, Array]:
+def _named(estimator: str, measures: Mapping[str, Array]) -> dict[FigureName, Array]:
+    """With a value for each of the truth's scenarios."""
     return {
-        FigureName(THETA, estimator, "bias"): found.bias,
-        FigureName(THETA, estimator, "variance"): found.variance,
-        FigureName(THETA, estimator, "mse"): found.mse,
+        FigureName(THETA, estimator, name): np.ravel(values) for name, values in measures.items()
     }
-
-
-def _of_posterior(measure: str) -> FigureName:
-    return FigureName(THETA, PosteriorMean.name, measure)

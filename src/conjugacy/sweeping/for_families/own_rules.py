@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,35 +12,23 @@ from conjugacy.sweeping.protocols import (
     DataSets,
     Estimate,
     Estimator,
-    FigureName,
     Posterior,
     TrueValues,
 )
-from conjugacy.user_code import UserFunction
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
+from conjugacy_models.exact.averages import TooManyOutcomes
 from conjugacy_models.exact.intervals import Ends, Interval, ends_of
-from conjugacy_models.exact.jumps import TooManyOutcomes
 from conjugacy_models.exact.own_rules import OwnEstimator, OwnInterval, OwnRule
-from conjugacy_models.exact.risk import Risk
-from conjugacy_models.families.likelihoods.unknown_sd import UnknownSdLikelihood
+from conjugacy_models.exact.truth import Truth
 from conjugacy_models.model import ESTIMATORS, Model
 from conjugacy_models.options import option
+from conjugacy_models.user_code import UserFunction
 
 THETA = "theta"
 HDI = "hdi"
 
 _TRIAL_SIZE = 5  # unlike the length of a pair or a triple
-
-
-class ExactMeasures(Protocol):
-    """What is known without simulation in one cell."""
-
-    def risk(self, estimator: OwnEstimator) -> Risk: ...
-
-    def coverage(self, interval: Interval) -> float: ...
-
-    def width(self, interval: Interval) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -74,19 +62,16 @@ class ExtraRule(Estimator):
         ends = ends_of(self.model, self.interval, self.prob, observed)
         return {THETA: Estimate(values, interval=_SimulatedInterval(ends))}
 
-    def exact_figures(self, exact: ExactMeasures) -> dict[FigureName, float]:
+    def exact_measures(self, truth: Truth, ns: Array) -> dict[str, Array]:
         """A sum that is too long is left to the simulation."""
-        figures = {}
+        measures: dict[str, Array] = {}
         with contextlib.suppress(TooManyOutcomes):
             if self.estimator:
-                risk = exact.risk(self.estimator)
-                figures["bias"] = risk.bias.item()
-                figures["variance"] = risk.variance.item()
-                figures["mse"] = risk.mse.item()
+                measures |= truth.risk(self.model, self.estimator, ns).measures
             if self.interval:
-                figures["coverage"] = exact.coverage(self.interval)
-                figures["width"] = exact.width(self.interval)
-        return {FigureName(THETA, self.label, measure): value for measure, value in figures.items()}
+                measures["coverage"] = truth.coverage(self.model, ns, self.prob, self.interval)
+                measures["width"] = truth.width(self.model, ns, self.prob, self.interval)
+        return measures
 
     def works_without_data(self) -> bool:
         try:
@@ -112,23 +97,6 @@ class _SimulatedInterval(NamedTuple):
         """An infinite width has no Monte Carlo error, and so no simulated figure."""
         widths = self.ends.width()
         return np.where(np.isinf(widths), np.nan, widths)
-
-
-@dataclass(frozen=True)
-class _Returned:
-    """Some or all of what a user's function returns."""
-
-    function: UserFunction
-    part: int | slice | None = None
-
-    def __call__(self, **summary: Array) -> object:
-        try:
-            returned = self.function(**summary)
-        except ValueError as error:
-            raise error.__cause__ or error from None  # `OwnRule` says what went wrong
-        if self.part is not None and isinstance(returned, tuple | list):
-            return returned[self.part]
-        return returned
 
 
 def checked_rules(estimators: object) -> dict[str, UserFunction | None]:
@@ -159,16 +127,16 @@ def extra_rules(
             rules.append(ExtraRule(name, model, prob, function, estimator=None, interval=HDI))
             continue
         trial = _trial_data(model, n, theta)
-        returned = OwnRule(_Returned(function), function.role).call(trial)
+        returned = OwnRule(function).call(trial)
         estimator = interval = None
         match returned:
             case [_, _]:
-                interval = OwnInterval(_Returned(function), function.role)
+                interval = OwnInterval(function)
             case [_, _, _]:
-                estimator = OwnEstimator(_Returned(function, 0), function.role)
-                interval = OwnInterval(_Returned(function, slice(1, 3)), function.role)
+                estimator = OwnEstimator(function, 0)
+                interval = OwnInterval(function, slice(1, 3))
             case _:
-                estimator = OwnEstimator(_Returned(function), function.role)
+                estimator = OwnEstimator(function)
         rule = ExtraRule(name, model, prob, function, estimator, interval)
         rule.estimate(trial, {})
         rules.append(rule)
@@ -176,11 +144,5 @@ def extra_rules(
 
 
 def _trial_data(model: Model, n: float, theta: float) -> DataSets:
-    rng = np.random.default_rng(0)
-    likelihood = model.likelihood
-    thetas = np.full(_TRIAL_SIZE, theta)
-    if isinstance(likelihood, UnknownSdLikelihood):
-        summary = likelihood.keywords(likelihood.simulate_sample(rng, n, thetas, 1.0))
-    else:
-        summary = {"n": np.array(n), likelihood.statistic_name: likelihood.simulate(rng, n, thetas)}
-    return {name: np.broadcast_to(values, _TRIAL_SIZE) for name, values in summary.items()}
+    truth = model.truth_at(np.array([theta]))
+    return model.likelihood.keywords(truth.simulate(np.random.default_rng(0), n, _TRIAL_SIZE).data)

@@ -19,10 +19,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import real_samplers
 from conjugacy import suite, validate
-from conjugacy.validation.checking import judge_draws
-from conjugacy.validation.rounds import judge_sampler
-from conjugacy.validation.run import Validation
-from conjugacy.validation.scores import ExactOnly
+from conjugacy.validation.check_draws import judge_draws
+from conjugacy.validation.features import ExactOnly
+from conjugacy.validation.run import judge_sampler
+from conjugacy.validation.validate import Validation
 from toy_samplers import PLANTED, RIGHT, exact, shifted
 
 FINE = 0.01

@@ -2,6 +2,7 @@ from . import plots as plots
 from . import testing as testing
 from .calibration.calibrate import calibrate as calibrate
 from .fitting.fit import fit as fit
+from .loading import load as load
 from .models import Beta as Beta
 from .models import BetaBernoulli as BetaBernoulli
 from .models import Choice as Choice
@@ -30,13 +31,12 @@ from .posteriors.sample_posterior import sample_posterior as sample_posterior
 from .reports import report as report
 from .reports import write_report as write_report
 from .sampling.samplers import SamplerFunction as SamplerFunction
-from .storage.results import load as load
 from .storage.results import summary_table as summary_table
 from .studying.study import Study as Study
 from .sweeping.sweep import sweep as sweep
+from .validation.check_draws import check_draws as check_draws
 from .validation.suites import make_target as make_target
 from .validation.suites import suite as suite
-from .validation.validate import check_draws as check_draws
 from .validation.validate import validate as validate
 
 __version__: str

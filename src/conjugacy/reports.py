@@ -5,14 +5,14 @@ from pathlib import Path
 import xarray as xr
 
 from conjugacy.arguments import FilePath, require_path, switch
-from conjugacy.calibration.calibrate import calibration_page
+from conjugacy.calibration.report import calibration_page
 from conjugacy.fitting.fit import fit_page
 from conjugacy.pages.delivery import save
 from conjugacy.pages.page import HTML_FILE, Page
 from conjugacy.storage.folder import open_folder
 from conjugacy.storage.results import kind_of
 from conjugacy.sweeping.sweep import sweep_page
-from conjugacy.validation.validate import validation_page
+from conjugacy.validation.report import validation_page
 
 _PAGES = {
     "sweep": sweep_page,

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 from conjugacy.calibration import uniformity
-from conjugacy.calibration.judging import judge
 from conjugacy.calibration.ranks import Ranks, allowance, count_draws, rank
+from conjugacy.calibration.verdict import judge
 from conjugacy.sampling.diagnostics import summarise
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from conjugacy import BetaBernoulli, check_draws
 from conjugacy.reading.sources import Reading
-from conjugacy.validation.draws import read_draws
+from conjugacy.validation.given_draws import read_draws
 
 DRAWS = np.random.default_rng(0).beta(8, 19, (4, 1000))
 CHAIN = DRAWS[0, :20]

@@ -16,11 +16,10 @@ from conjugacy.cli.main import run
 from conjugacy.sampling.samplers import SAMPLERS
 from conjugacy.testing import assert_correct
 from conjugacy.validation.evidence import Estimates, Evidence
-from conjugacy.validation.features import Label
-from conjugacy.validation.measuring import measure
+from conjugacy.validation.features import Label, marginal_scores
+from conjugacy.validation.measurement import measure
 from conjugacy.validation.report import error_table
-from conjugacy.validation.scores import marginal_scores
-from conjugacy_models.targets.vector_normal import correlated_target
+from conjugacy_models.targets.gaussian import correlated_target
 from toy_samplers import exact
 
 MODEL = BetaBernoulli(alpha=2, beta=5)
@@ -112,7 +111,7 @@ def test_a_slow_chain_that_the_budget_can_settle_is_not_taken_for_a_hopeless_one
 
 
 def test_no_run_outgrows_memory(monkeypatch):
-    monkeypatch.setattr("conjugacy.validation.planning._MOST_VALUES_A_RUN", 130_000)
+    monkeypatch.setattr("conjugacy.validation.run._MOST_VALUES_A_RUN", 130_000)
     sizes = []
 
     def sampler(target, *, chains, draws, seed):

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from conjugacy import arguments, defaults
 from conjugacy.arguments import FilePath
 from conjugacy.calibration.plan import Plan
+from conjugacy.calibration.report import calibration_page
 from conjugacy.calibration.run import run_calibration
 from conjugacy.pages.delivery import deliver
-from conjugacy.pages.page import Page
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.samplers import SamplerFunction
 from conjugacy.storage.folder import Folder
 from conjugacy.storage.work import SavedWork
@@ -133,10 +133,3 @@ def calibrate(
         out=out,
         overwrite=overwrite,
     )
-
-
-def calibration_page(result: xr.DataTree) -> Page:
-    # Matplotlib loads only when a page is made.
-    from conjugacy.calibration.report import make_page
-
-    return make_page(result)

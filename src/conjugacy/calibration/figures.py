@@ -6,9 +6,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from conjugacy.calibration.judging import CONSTANT, worst_first
-from conjugacy.pages.grid import GivenAxes, add_legend, make_grid
-from conjugacy.pages.kinds import require_kind
+from conjugacy.calibration.verdict import CONSTANT, worst_first
+from conjugacy.pages.grid import GivenAxes, add_legend, make_grid, require_kind
 from conjugacy.pages.numbers import percent
 from conjugacy.pages.style import GREY, OTHER_COLOURS, label_axes, plain_names
 from conjugacy.pymc_models.layout import LOG_LIKELIHOOD

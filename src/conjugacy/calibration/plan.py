@@ -6,15 +6,15 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from conjugacy import pymc_models
-from conjugacy.pymc_models.builders import ModelBuilder
+from conjugacy.pymc_models.builders import ModelBuilder, only_point
 from conjugacy.pymc_models.layout import LOG_LIKELIHOOD, Layout
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.problem import Problem
 from conjugacy.storage.folder import digest
-from conjugacy.user_code import UserFunction
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.options import option, option_list
+from conjugacy_models.user_code import UserFunction
 
 if TYPE_CHECKING:
     from conjugacy.pymc_models.model import Names
@@ -65,7 +65,6 @@ class Plan:
         if truth is not None and simulate is not None:
             raise ValueError(f"{option_list(['truth', 'simulate'])} both make the data: give one")
         from conjugacy.pymc_models import sources
-        from conjugacy.pymc_models.axes import only_point
 
         builder = ModelBuilder.of("model", model)
         functions = [builder.function]

@@ -4,7 +4,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from conjugacy.calibration import judging, uniformity, wording
+from conjugacy.calibration import uniformity
+from conjugacy.calibration.verdict import (
+    CONSTANT,
+    FEWEST_REPLICATIONS,
+    MOST_UNCONVERGED,
+    share_with_error,
+    worst_first,
+)
 from conjugacy.pages.blocks import Block, Bullets, Heading, Picture, Table, Text
 from conjugacy.pages.numbers import level, number, plural, rough_chance
 from conjugacy.pages.page import Page
@@ -27,8 +34,8 @@ _TABLE_LEGEND = (
 _RULE = (
     "Fail is a demonstrated error: with nothing wrong, it happens in at most "
     f"{uniformity.FALSE_ALARM:.1%} of calibrations, however many quantities they test. Short of "
-    f"that, a calibration is inconclusive if over {judging.MOST_UNCONVERGED:.0%} of its fits did "
-    f"not converge or it has under {judging.FEWEST_REPLICATIONS} replications. A pass says nothing "
+    f"that, a calibration is inconclusive if over {MOST_UNCONVERGED:.0%} of its fits did "
+    f"not converge or it has under {FEWEST_REPLICATIONS} replications. A pass says nothing "
     "about whether the model suits real data."
 )
 
@@ -37,12 +44,12 @@ def quantity_table(result: xr.DataTree, most_rows: int) -> pd.DataFrame:
     """All the quantities in their order or, of too many, those furthest from uniform."""
     summary = result["summary"].to_dataset()
     if summary.sizes["quantity"] > most_rows:
-        summary = summary.isel(quantity=judging.worst_first(summary, most_rows))
+        summary = summary.isel(quantity=worst_first(summary, most_rows))
 
     def shares(name: str) -> list[str]:
         pairs = zip(summary[name].values, summary[f"{name}_mcse"].values, strict=True)
         return [
-            _NOTHING if np.isnan(share) else wording.share_with_error(share, error)
+            _NOTHING if np.isnan(share) else share_with_error(share, error)
             for share, error in pairs
         ]
 
@@ -64,6 +71,7 @@ def _p_value(value: float) -> str:
 
 
 def calibration_blocks(result: xr.DataTree) -> list[Block]:
+    # Matplotlib loads only when a page is made.
     from conjugacy.calibration.figures import MOST_PANELS, plot_calibration
 
     legend = _TABLE_LEGEND
@@ -74,7 +82,7 @@ def calibration_blocks(result: xr.DataTree) -> list[Block]:
             f"uniform, and summary.csv has all {total - 1:,}."
         )
     caption = _RANKS_CAPTION
-    tested = int((result["summary"]["verdict"] != judging.CONSTANT).sum())
+    tested = int((result["summary"]["verdict"] != CONSTANT).sum())
     if tested > MOST_PANELS:
         caption += (
             f" Of the {tested:,} curves, only the log likelihood's and those furthest from uniform "
@@ -118,7 +126,7 @@ def _fits(result: xr.DataTree) -> str:
     )
 
 
-def make_page(result: xr.DataTree) -> Page:
+def calibration_page(result: xr.DataTree) -> Page:
     has_failed = result.attrs["verdict"] == "fail"
     lines = result.attrs["message"].splitlines()
     blocks = [

@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
 from conjugacy import pymc_models
-from conjugacy.calibration.judging import judge
 from conjugacy.calibration.plan import Plan
-from conjugacy.calibration.ranks import Ranks
-from conjugacy.calibration.tasks import RanksTask
+from conjugacy.calibration.ranks import Ranks, count_draws, rank
+from conjugacy.calibration.verdict import judge
+from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
+from conjugacy.storage.folder import digest
 from conjugacy.storage.results import make_result
 from conjugacy.storage.work import Arrays, SavedWork
 from conjugacy.tasks import (
@@ -21,8 +24,16 @@ from conjugacy.tasks import (
     progress_reporter,
     run_in_order,
 )
+from conjugacy_models.checks import Array
+from conjugacy_models.numerics.arrays import batch_slices
+
+if TYPE_CHECKING:
+    from conjugacy.pymc_models.sources import Drawn
 
 _FIT_COLUMNS = ("converged", "max_rhat", "min_ess", "attempts", "divergences", "independent_draws")
+
+# Simulation has a stream of its own, so that every sampler meets the same data.
+_SIMULATING, _SAMPLING, _BREAKING_TIES = range(3)
 
 
 def run_calibration(
@@ -35,8 +46,8 @@ def run_calibration(
     mcmc = pymc_models.choose_sampler(plan.fitting, trial, plan.mcmc, fits=plan.replications)
     size = plan.replications_a_task(mcmc)
     tasks = [
-        RanksTask(plan, mcmc, start, min(start + size, plan.replications))
-        for start in range(0, plan.replications, size)
+        RanksTask(plan, mcmc, some.start, some.stop)
+        for some in batch_slices(plan.replications, size)
     ]
     if saved:
         discard_stale_work(tasks, saved, executor)
@@ -57,6 +68,66 @@ def run_calibration(
         "seed": plan.seed,
     }
     return _result(plan, found, settings)
+
+
+@dataclass(frozen=True)
+class RanksTask:
+    """Some of the replications: simulate, fit, and keep only the ranks."""
+
+    plan: Plan
+    mcmc: Mcmc
+    """The plan's own, unless JAX cannot run the model."""
+    start: int
+    stop: int
+
+    @property
+    def key(self) -> str:
+        return digest(self.plan.key, self.mcmc.sampler.name, self.start, self.stop)
+
+    @property
+    def work(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def user_code(self) -> tuple[str, ...]:
+        return self.plan.user_code
+
+    def __call__(self) -> Arrays:
+        plan = self.plan
+        drawn = plan.source.draw(self.work, self._stream(_SIMULATING))
+        truth = self._true_values(drawn)
+        columns = plan.fitting.layout.columns(plan.ranked)
+
+        def count(index: Array, draws: Array) -> Arrays:
+            series = np.moveaxis(draws, -1, 1)[:, columns]
+            return count_draws(truth[index], series.reshape(len(index), len(columns), -1))
+
+        problem = plan.problem(drawn.data)
+        fits = fit_all(problem, self.mcmc, self._stream(_SAMPLING), keep=0, reduce=count)
+        draws_a_fit = self.mcmc.chains * self.mcmc.draws
+        ranks = rank(fits.reduced, draws_a_fit, fits.verdict.min_ess, self._stream(_BREAKING_TIES))
+        return {
+            **ranks._asdict(),
+            **fits.verdict.by_fit(),
+            "attempts": fits.attempts,
+            "divergences": fits.divergences,
+            "true_value": truth,
+            "truth_is_sound": np.full(self.work, drawn.converged),
+        }
+
+    def _stream(self, purpose: int) -> np.random.Generator:
+        return fast_generator(self.plan.seed, self.start, purpose)
+
+    def _true_values(self, drawn: "Drawn") -> Array:
+        user = self.plan.fitting.user
+        missing = [name for name in user.free if name not in drawn.values]
+        if missing:
+            raise ValueError(
+                f"there is no true value for {', '.join(map(repr, missing))}. A calibration needs "
+                "one for every free variable, because it ranks the joint log likelihood"
+            )
+        scored = pymc_models.evaluate(user, [pymc_models.LOG_LIKELIHOOD], drawn.values, drawn.data)
+        return self.plan.ranked.flatten(drawn.values | scored)
 
 
 def _result(plan: Plan, found: Arrays, settings: Mapping[str, object]) -> xr.DataTree:

@@ -4,7 +4,7 @@ import argparse
 
 from conjugacy import defaults, priors
 from conjugacy.cli import flags, model_flags
-from conjugacy_models import FAMILIES, NormalInverseGamma
+from conjugacy_models import FAMILIES
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.model import Model
 from conjugacy_models.options import option_list
@@ -44,14 +44,18 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_output(parser, "write the report and validation.json here")
 
 
+def saves_work(options: flags.Options) -> bool:
+    return False
+
+
 def run(options: flags.Options) -> int:
-    from conjugacy.cli import outcome
-    from conjugacy.validation.validate import check_draws
+    from conjugacy.cli import terminal
+    from conjugacy.validation.check_draws import check_draws
 
     files = options.pop("files")
     posterior = _take_posterior(options)
     result = check_draws(files, posterior, **options)
-    return outcome.give_verdict(result, options.get("out"))
+    return terminal.give_verdict(result, options.get("out"))
 
 
 def _take_posterior(options: flags.Options) -> Distribution:
@@ -66,10 +70,11 @@ def _take_posterior(options: flags.Options) -> Distribution:
         raise ValueError(
             f"give the data as {option_list(sorted(needed))}; got {option_list(data) or 'neither'}"
         )
-    named_sigma = options.get("var") == "sigma" and isinstance(model, NormalInverseGamma)
-    if options.pop("quantity", "sigma" if named_sigma else "theta") == "theta":
-        return model.posterior(**data)
-    if not isinstance(model, NormalInverseGamma):
+    posteriors = model.margins(model.likelihood.read(None, data))
+    is_named_sigma = options.get("var") == "sigma" and "sigma" in posteriors
+    quantity = options.pop("quantity", "sigma" if is_named_sigma else "theta")
+    if quantity not in posteriors:
         raise ValueError(f"{family.name} has no unknown sigma: its only quantity is theta")
-    options.setdefault("var", "sigma")
-    return model.noise_posterior(**data)
+    if quantity == "sigma":
+        options.setdefault("var", "sigma")
+    return posteriors[quantity]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from conjugacy.validation.stays import longest_stay
+from conjugacy.validation.measurement import longest_stay
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import MAX_SCORE
 from conjugacy_models.targets.margins import Margin

@@ -4,8 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from conjugacy.pages.grid import GivenAxes, Grid, add_legend, make_grid
-from conjugacy.pages.kinds import require_kind
+from conjugacy.pages.grid import GivenAxes, Grid, add_legend, make_grid, require_kind
 from conjugacy.pages.style import GREY, OTHER_COLOURS, PALE_BLUE, label_axes
 from conjugacy_models import checks
 

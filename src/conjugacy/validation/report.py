@@ -19,7 +19,7 @@ from conjugacy.pages.numbers import number, plural
 from conjugacy.pages.page import Page
 from conjugacy.pages.provenance import provenance
 from conjugacy.storage.results import settings_of, summary_table
-from conjugacy.validation.wording import decimal_places
+from conjugacy.validation.findings import decimal_places
 
 _ERRORS = {"mean": "mean, in sd", "sd": "sd", "cdf": "CDF", "correlation": "correlation"}
 _IN_PERCENT = ("sd", "cdf")
@@ -142,7 +142,7 @@ def _targets(result: xr.DataTree) -> list[Block]:
 
 def _evidence(result: xr.DataTree, rows: pd.DataFrame) -> list[Block]:
     """One sampler's table and figures. Beside targets that did not pass, the others fold away."""
-    from conjugacy.validation import figures as figures
+    from conjugacy.validation import figures  # Matplotlib loads only when a page is made
 
     has_passed = rows["verdict"] == "pass"
     shown = rows if has_passed.all() else rows[~has_passed]
@@ -174,7 +174,7 @@ def validation_blocks(result: xr.DataTree, pictures: bool = True, suffix: str = 
     return blocks
 
 
-def make_page(result: xr.DataTree) -> Page:
+def validation_page(result: xr.DataTree) -> Page:
     blocks = [
         *findings(result),
         *validation_blocks(result),

@@ -10,7 +10,7 @@ from conjugacy_models.model import Model
 from conjugacy_models.options import option
 from conjugacy_models.targets.base import ScalarTarget, Target
 from conjugacy_models.targets.eight_schools import EightSchoolsTarget
-from conjugacy_models.targets.regression import regression_target
+from conjugacy_models.targets.gaussian import regression_target
 from conjugacy_models.targets.unknown_sd import unknown_sd_target
 
 SuiteName = Literal["default", "hard"]

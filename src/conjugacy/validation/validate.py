@@ -1,27 +1,33 @@
-"""`validate` and `check_draws`: samplers, and their draws, against exact posteriors."""
+"""`validate`: test samplers against exact posteriors."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from dataclasses import dataclass, replace
 
-import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from conjugacy import arguments, defaults
 from conjugacy.arguments import FilePath
 from conjugacy.pages.delivery import deliver
-from conjugacy.pages.page import Page
-from conjugacy.reading.sources import Reading
-from conjugacy.sampling.samplers import SamplerFunction
-from conjugacy.storage.results import identity_of
-from conjugacy.validation.draws import paths_in
-from conjugacy.validation.run import Validation, check
-from conjugacy_models.distributions.base import Distribution
+from conjugacy.sampling.fits import Mcmc
+from conjugacy.sampling.problem import Run
+from conjugacy.sampling.samplers import Sampler, SamplerFunction
+from conjugacy.storage.folder import digest
+from conjugacy.validation.given_draws import MIN_DRAWS
+from conjugacy.validation.report import validation_page
+from conjugacy.validation.result import tabulate
+from conjugacy.validation.run import Rules, judge_sampler
+from conjugacy.validation.suites import GivenTargets, resolve_targets, suite_of
+from conjugacy.validation.verdicts import MAX_BUDGET
+from conjugacy_models import checks
+from conjugacy_models.checks import Numbers
 from conjugacy_models.model import Model
 from conjugacy_models.targets.base import Target
-from conjugacy_models.targets.margins import Frozen
 
 type TargetChoice = str | Target | tuple[Model, ArrayLike | Mapping[str, float]]
+type GivenSampler = str | Callable[..., Numbers]
+
+_LEAST_FIRST_ROUNDS = 5
 
 
 def validate(
@@ -98,72 +104,80 @@ def _say_nothing(text: str) -> None:
     pass
 
 
-def check_draws(
-    draws: ArrayLike | pd.DataFrame | xr.DataTree | xr.Dataset | FilePath | Sequence[FilePath],
-    posterior: Distribution | Frozen,
-    *,
-    var: str = defaults.CHECK_VARIABLE,
-    tolerance: float = defaults.CHECK_TOLERANCE,
-    dependence: Literal["chains", "ensemble", "particles"] | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-    out: FilePath | None = None,
-    overwrite: bool = False,
-) -> xr.DataTree:
-    """Test draws that were made elsewhere against an exact posterior.
+@dataclass(frozen=True)
+class Validation:
+    samplers: list[Sampler]
+    targets: list[Target]
+    rules: Rules
 
-    Parameters
-    ----------
-    draws : array, DataFrame, DataTree, path, or list of paths
-        An array of shape (chains, draws), a DataFrame, an ArviZ tree, or NetCDF, CmdStan or plain
-        CSV files.
-    posterior : Distribution or frozen SciPy distribution
-        What `model.posterior(...)` returned for the same data, or any continuous distribution
-        such as `scipy.stats.beta(8, 19)`.
-    var : str
-        The variable or column that holds θ.
-    tolerance : float
-        The error that is allowed, in posterior standard deviations.
-    dependence : {"chains", "ensemble", "particles"}, optional
-        Whether the chains are independent, are one ensemble's walkers, or are each an SMC run.
-        By default they are independent, unless an ArviZ tree shows that it holds SMC runs.
-    encoding, decimal, sheet : str, optional
-        For a file that is ambiguous: its encoding, its decimal mark, or the workbook's sheet.
-    out : path, optional
-        A folder for the report and `validation.json`.
-    overwrite : bool
-        Replace another result in `out`, or files there that conjugacy did not write.
+    @classmethod
+    def checked(
+        cls,
+        samplers: GivenSampler | Sequence[GivenSampler],
+        targets: GivenTargets,
+        tolerance: float,
+        seed: int,
+        chains: int = defaults.VALIDATION_CHAINS,
+        tune: int = defaults.TUNE,
+        draws: int = defaults.VALIDATION_DRAWS,
+        budget: int | None = None,
+    ) -> "Validation":
+        listed = samplers if isinstance(samplers, list | tuple) else [samplers]
+        if not listed:
+            raise ValueError("sampler must be a sampler or a list of them, got an empty list")
+        methods = [Mcmc.checked(given, chains=chains, tune=tune, draws=draws) for given in listed]
+        first_run = Run(methods[0].chains, methods[0].tune, methods[0].draws)
+        tolerance = checks.positive("tolerance", tolerance)
+        resolved = resolve_targets(targets)
+        all_chains = first_run.chains * len(resolved)
+        if budget is None:
+            budget = _default_budget(tolerance, all_chains * first_run.draws)
+        budget = checks.count("budget", budget, all_chains * MIN_DRAWS, MAX_BUDGET)
+        first_run = first_run._replace(draws=min(first_run.draws, budget // all_chains))
+        rules = Rules(first_run, tolerance, budget, checks.seed(seed))
+        return cls(_told_apart([method.sampler for method in methods]), resolved, rules)
 
-    Returns
-    -------
-    DataTree
-        Its `verdict` is "pass", "fail" or "inconclusive", and its `message` says why.
+    @property
+    def identity(self) -> list[str]:
+        """The budget is no part of it, so that a run with a larger one may replace this one."""
+        rules = self.rules
+        return [
+            digest(sampler.name, target.name, rules.first_run, rules.tolerance, rules.seed)
+            for sampler in self.samplers
+            for target in self.targets
+        ]
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from conjugacy import BetaBernoulli, check_draws
-    >>> posterior = BetaBernoulli(alpha=2, beta=5).posterior(n=20, successes=6)
-    >>> draws = np.random.default_rng(1).beta(2 + 6, 5 + 14, size=(4, 5000))
-    >>> check_draws(draws, posterior).verdict
-    'pass'
-    """
-    reading = Reading(encoding=encoding, decimal=decimal, sheet=sheet)
-    result = check(draws, posterior, var, tolerance, dependence, reading)
-    return deliver(
-        lambda _: result,
-        validation_page,
-        kind="validation",
-        identity=identity_of(result),
-        out=out,
-        overwrite=overwrite,
-        inputs=paths_in(draws),
-    )
+    def __call__(self, progress: Callable[[str], None]) -> xr.DataTree:
+        rules = self.rules
+        judgements = [
+            judge_sampler(sampler, self.targets, rules, progress) for sampler in self.samplers
+        ]
+        settings = {
+            "samplers": [sampler.name for sampler in self.samplers],
+            "suite": suite_of(self.targets),
+            "targets": [target.name for target in self.targets],
+            "descriptions": [target.description for target in self.targets],
+            "chains": rules.first_run.chains,
+            "tune": rules.first_run.tune,
+            "draws": rules.first_run.draws,
+            "tolerance": rules.tolerance,
+            "budget": rules.budget,
+            "seed": rules.seed,
+        }
+        return tabulate(judgements, settings, self.identity)
 
 
-def validation_page(result: xr.DataTree) -> Page:
-    # Matplotlib loads only when a page is made.
-    from conjugacy.validation.report import make_page
+def _told_apart(samplers: list[Sampler]) -> list[Sampler]:
+    """Functions can share a name, as lambdas do."""
+    distinct = [sampler for i, sampler in enumerate(samplers) if sampler not in samplers[:i]]
+    names = [sampler.name for sampler in distinct]
+    for index, sampler in enumerate(distinct):
+        if sampler.function and names.count(sampler.name) > 1:
+            distinct[index] = replace(sampler, name=f"{sampler.name} {index + 1}")
+    return distinct
 
-    return make_page(result)
+
+def _default_budget(tolerance: float, first_round: int) -> int:
+    finer = max(1, defaults.VALIDATION_TOLERANCE / tolerance)
+    budget = max(defaults.VALIDATION_BUDGET * finer, _LEAST_FIRST_ROUNDS * first_round)
+    return round(min(budget, MAX_BUDGET))

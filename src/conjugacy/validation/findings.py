@@ -1,11 +1,14 @@
-"""A demonstrated error, in words. What follows ± is one standard error."""
+"""A verdict and the errors behind it, in words. What follows ± is one standard error."""
 
 from collections.abc import Sequence
 
+import pandas as pd
+
 from conjugacy.validation.evidence import Statistic
 from conjugacy.validation.features import LEVELS
+from conjugacy.validation.verdicts import Judgement, Trial
 from conjugacy_models.distributions.base import MAX_SCORE
-from conjugacy_models.options import listed
+from conjugacy_models.options import listed, option
 
 # The first tier that has an error explains the ones below it.
 _TIERS = (
@@ -13,6 +16,53 @@ _TIERS = (
     ("conditional mean", "conditional variance"),
 )
 _RESTATED = ("variance", "correlation")
+
+
+def message(judgement: Judgement, rows: pd.DataFrame) -> str:
+    """The verdict on one sampler and its reasons, from its rows of the summary."""
+    if judgement.verdict == "fail":
+        return "fail: " + "\n      ".join(_failures(judgement, rows))
+    if judgement.verdict == "inconclusive":
+        return f"inconclusive: {_what_is_lacking(judgement, rows)}."
+    bound = rows["bound"].max()
+    return (
+        f"pass: no error was found, and every error is within {bound:.2g} sd "
+        f"(tolerance {judgement.tolerance:g})."
+    )
+
+
+def _what_is_lacking(judgement: Judgement, rows: pd.DataFrame) -> str:
+    if obstacle := judgement.trials[0].obstacle:
+        return obstacle
+    neediest = rows.loc[rows["draws_needed"].idxmax()]
+    lacking = (
+        f"no error was found, but errors within {judgement.tolerance:g} sd are not shown. "
+        f"About {neediest['draws_needed']:,.0f} more draws are needed on {neediest['target']}, "
+        f"which has {neediest['draws']:,.0f}"
+    )
+    if judgement.budget is None:
+        return lacking
+    return f"{lacking}. To settle it, pass {option('budget', judgement.next_budget)}"
+
+
+def _failures(judgement: Judgement, rows: pd.DataFrame) -> list[str]:
+    failed = rows[rows["verdict"] == "fail"]
+    lines = []
+    for finding, names in failed.groupby("finding", sort=False)["target"]:
+        where = "every target" if len(names) == len(rows) > 2 else ", ".join(names)
+        lines.append(f"{finding} on {where}")
+    # An average adds nothing once most targets are named.
+    if judgement.pooled_errors and len(failed) <= len(rows) / 2:
+        others = "other targets" if lines else "targets"
+        lines.append(f"{_describe(judgement.pooled_errors)} on average over the {others}")
+    return lines
+
+
+def finding(trial: Trial) -> str:
+    """What is wrong on one target, if anything is."""
+    if trial.errors and not trial.defect:
+        return _describe(trial.errors, trial.target.coordinate_names)
+    return trial.defect or trial.obstacle or ""
 
 
 def largest(errors: Sequence[Statistic]) -> Statistic:
@@ -32,7 +82,7 @@ def named_errors(errors: Sequence[Statistic]) -> list[Statistic]:
     return chosen
 
 
-def describe(errors: Sequence[Statistic], coordinate_names: Sequence[str] = ()) -> str:
+def _describe(errors: Sequence[Statistic], coordinate_names: Sequence[str] = ()) -> str:
     return "; ".join(_sentence(error, coordinate_names) for error in named_errors(errors))
 
 

@@ -1,14 +1,22 @@
 """From the replications' ranks to a verdict, its message and its tables."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from conjugacy.calibration import uniformity, wording
+from conjugacy.calibration import uniformity
 from conjugacy.calibration.ranks import Ranks, allowance
-from conjugacy.calibration.uniformity import LEVELS, MEDIAN, USUAL_INTERVAL, Tests
+from conjugacy.calibration.uniformity import (
+    EXPECTED,
+    IS_INTERVAL,
+    LEVELS,
+    MEDIAN,
+    USUAL_INTERVAL,
+    Tests,
+)
 from conjugacy.pymc_models.layout import LOG_LIKELIHOOD
 from conjugacy_models.checks import Array
 from conjugacy_models.options import option
@@ -21,6 +29,8 @@ CONSTANT = "constant"
 _MOST_FINDINGS = 8
 
 type Verdict = Literal["pass", "fail", "inconclusive"]
+
+_LOG_LIKELIHOOD_IN_WORDS = "the joint log likelihood"
 
 
 class Judgement(NamedTuple):
@@ -49,10 +59,10 @@ def judge(
     findings = {}
     for row in np.argsort(-evidence.max(axis=1), kind="stable"):
         if failed[row].any():
-            counts = wording.Counts(
+            counts = _Counts(
                 thinned[row], as_sampled[row], failed[row], evidence[row], replications
             )
-            findings[labels[row]] = wording.finding(labels[row], counts)
+            findings[labels[row]] = _finding(labels[row], counts)
 
     doubts = _doubts(converged, truth_is_sound, tests)
     otherwise: Verdict = "inconclusive" if doubts else "pass"
@@ -68,7 +78,7 @@ def judge(
         lines = [f"Inconclusive: no error is shown by {scope}, but that does not clear them."]
         lines += doubts
     else:
-        lines = [f"Pass: no error was found in {scope}.", wording.sensitivity(detectable)]
+        lines = [f"Pass: no error was found in {scope}.", _sensitivity(detectable)]
 
     def tested_only(values: Array) -> Array:
         return np.where(varies, values, np.nan)
@@ -88,22 +98,6 @@ def judge(
         {name: ("quantity", column) for name, column in columns.items()}, {"quantity": list(labels)}
     )
     return Judgement(verdict, "\n".join(lines), summary, _ecdf(labels, thinned, tests), detectable)
-
-
-def _in_words(labels: Sequence[str]) -> str:
-    names = [label for label in labels if label != LOG_LIKELIHOOD]
-    parts = names if len(names) == 1 else [f"{len(names):,} quantities"]
-    if LOG_LIKELIHOOD in labels:
-        parts = [*parts, wording.LOG_LIKELIHOOD_IN_WORDS]
-    return " and ".join(parts)
-
-
-def _has_too_many_failures(converged: Array) -> bool:
-    return bool(np.count_nonzero(~converged) > MOST_UNCONVERGED * len(converged))
-
-
-def _unconverged(converged: Array) -> str:
-    return f"{np.count_nonzero(~converged):,} of {len(converged):,} fits did not converge"
 
 
 def _doubts(converged: Array, truth_is_sound: bool, tests: Tests) -> list[str]:
@@ -126,16 +120,8 @@ def _doubts(converged: Array, truth_is_sound: bool, tests: Tests) -> list[str]:
     return doubts
 
 
-def _failure(scope: str, findings: Sequence[str], converged: Array) -> list[str]:
-    lines = [f"Fail: an error is shown by {scope}.", *findings[:_MOST_FINDINGS]]
-    if len(findings) > _MOST_FINDINGS:
-        lines.append(f"The summary has {len(findings) - _MOST_FINDINGS:,} more.")
-    if _has_too_many_failures(converged):
-        lines.append(
-            f"{_unconverged(converged)}, so the cause may be chains that miss part of the "
-            "posterior, or runs that are too short."
-        )
-    return lines
+def _has_too_many_failures(converged: Array) -> bool:
+    return bool(np.count_nonzero(~converged) > MOST_UNCONVERGED * len(converged))
 
 
 def _ecdf(labels: Sequence[str], counts: Array, tests: Tests) -> xr.Dataset:
@@ -156,3 +142,111 @@ def worst_first(summary: xr.Dataset, most: int) -> Array:
     evidence = summary["evidence"].fillna(-1).values
     priority = np.where(summary["quantity"].values == LOG_LIKELIHOOD, np.inf, evidence)
     return np.argsort(-priority, kind="stable")[:most]
+
+
+# What was found, in words.
+
+
+class _Counts(NamedTuple):
+    """One quantity's ranks in each range of the tests."""
+
+    thinned: Array
+    as_sampled: Array
+    failed: Array
+    evidence: Array
+    replications: int
+
+    def is_excess(self, test: int) -> bool:
+        return bool(self.thinned[test] > EXPECTED[test] * self.replications)
+
+    def measured(self, test: int) -> str:
+        """The figure for the draws as a user would get them, without thinning."""
+        count = self.as_sampled[test]
+        error = uniformity.standard_error(count, self.replications)
+        return share_with_error(count / self.replications, float(error))
+
+
+def _finding(label: str, counts: _Counts) -> str:
+    """The fault with the most evidence, quoted at the median or the 95% interval if that fails."""
+    name = _LOG_LIKELIHOOD_IN_WORDS if label == LOG_LIKELIHOOD else label
+    test = int(np.argmax(np.where(counts.failed, counts.evidence, -1)))
+    usual = USUAL_INTERVAL if IS_INTERVAL[test] else MEDIAN
+    if counts.failed[usual] and counts.is_excess(usual) == counts.is_excess(test):
+        test = usual
+    measured = counts.measured(test)
+
+    if IS_INTERVAL[test]:
+        fault = "wide" if counts.is_excess(test) else "narrow"
+        return f"intervals for {name} are too {fault}: {_level(test)} covers {measured}"
+    fault = "high" if counts.is_excess(test) else "low"
+    if test != MEDIAN:
+        return (
+            f"the posterior's {_level(test)} point for {name} is too {fault}: the true value is "
+            f"below it in {measured} of fits"
+        )
+    seen = f"is below the posterior median in {measured} of fits, not 50%"
+    if label == LOG_LIKELIHOOD:
+        comparison = "better" if counts.is_excess(test) else "worse"
+        return (
+            f"the draws fit the data {comparison} than the true values do: the true joint log "
+            f"likelihood {seen}"
+        )
+    return f"estimates of {name} are too {fault}: the true value {seen}"
+
+
+def _failure(scope: str, findings: Sequence[str], converged: Array) -> list[str]:
+    lines = [f"Fail: an error is shown by {scope}.", *findings[:_MOST_FINDINGS]]
+    if len(findings) > _MOST_FINDINGS:
+        lines.append(f"The summary has {len(findings) - _MOST_FINDINGS:,} more.")
+    if _has_too_many_failures(converged):
+        lines.append(
+            f"{_unconverged(converged)}, so the cause may be chains that miss part of the "
+            "posterior, or runs that are too short."
+        )
+    return lines
+
+
+def _sensitivity(detectable: uniformity.Detectable) -> str:
+    """The smallest errors that the tests would find."""
+    errors = []
+    if math.isfinite(detectable.bias):
+        errors.append(f"a bias of {detectable.bias:g} posterior sd")
+    if math.isfinite(detectable.narrowing):
+        covered = uniformity.coverage_when_narrowed(detectable.narrowing)
+        errors.append(
+            f"intervals {detectable.narrowing:.0%} too narrow "
+            f"({_level(USUAL_INTERVAL)} covering {covered:.1%})"
+        )
+    if math.isfinite(detectable.widening):
+        errors.append(f"intervals {detectable.widening:.0%} too wide")
+    if not errors:
+        return "No error of a usual kind would be found reliably."
+    return (
+        f"The smallest errors that it would find at least {10 * uniformity.POWER:g} times in 10, "
+        f"in any one quantity with a Normal posterior: {'; '.join(errors)}."
+    )
+
+
+def _in_words(labels: Sequence[str]) -> str:
+    names = [label for label in labels if label != LOG_LIKELIHOOD]
+    parts = names if len(names) == 1 else [f"{len(names):,} quantities"]
+    if LOG_LIKELIHOOD in labels:
+        parts = [*parts, _LOG_LIKELIHOOD_IN_WORDS]
+    return " and ".join(parts)
+
+
+def _unconverged(converged: Array) -> str:
+    return f"{np.count_nonzero(~converged):,} of {len(converged):,} fits did not converge"
+
+
+def _level(test: int) -> str:
+    return f"{100 * EXPECTED[test]:g}%"
+
+
+def share_with_error(share: float, error: float) -> str:
+    """
+    >>> share_with_error(0.881, 0.0102), share_with_error(0.9512, 0.0068)
+    ('88% ± 1%', '95.1% ± 0.7%')
+    """
+    places = max(0, -math.floor(math.log10(float(f"{100 * error:.1g}"))))
+    return f"{share:.{places}%} ± {error:.{places}%}"

@@ -14,10 +14,17 @@ import scipy
 
 from conjugacy.sampling.diagnostics import rhat_and_ess
 from conjugacy.validation.evidence import Estimates, Statistic, chi_square_score, score_of_p
-from conjugacy.validation.features import AT_3_SD, Label, Times, joint_features, marginal_features
-from conjugacy.validation.scores import Reference, conditional_scores
-from conjugacy.validation.stays import unseen_draws
+from conjugacy.validation.features import (
+    AT_3_SD,
+    Label,
+    Reference,
+    Times,
+    conditional_scores,
+    joint_features,
+    marginal_features,
+)
 from conjugacy_models.checks import Array
+from conjugacy_models.numerics.arrays import batch_slices
 
 DEPENDENCE = ("chains", "ensemble", "particles")
 MANY_CHAINS = 16
@@ -29,6 +36,12 @@ _MIN_ESS_FOR_SHAPE = 100  # below this only the mean is near enough to Normal
 _VALUES_AT_ONCE = 100_000
 _POINTS_FOR_A_TIME = 8000
 _TINY = 1e-300
+
+# For chains that stick in a tail.
+_BEYOND_CHANCE = 1.5  # times the longest stay that a steady rate of rejection would give
+_UNSEEN_IN_STAYS = 12  # set from the runs of adaptive MALA on `beta-near-0` that lack most
+_MOST_UNSEEN = 0.01
+_TAIL = 1.0
 
 
 @dataclass(frozen=True)
@@ -112,7 +125,7 @@ def measure(theta: Array, z: Array, reference: Reference, dependence: str) -> Me
         degrees=max(count // copies - 1, 1),
         draws=draws,
         ess=draws / slowest,
-        unseen=unseen_draws(z),
+        unseen=_unseen_draws(z),
         start_squares=np.sum(first**2) / copies,
         start_degrees=first.size / copies,
     )
@@ -136,8 +149,7 @@ def _batch_means(
     correlation = reference.correlation
     means = []
     for start in range(length % per_chain, length, size):
-        for first in range(0, chains, at_once):
-            rows = slice(first, first + at_once)
+        for rows in batch_slices(chains, at_once):
             draws = slice(start, start + size)
             kinds = list(marginal_features(z[rows, :, draws], correlation, times))
             if dim > 1:
@@ -220,3 +232,40 @@ def _stray_chain(z: Array) -> Statistic:
         p = max(p, scipy.special.stdtr(chains - 2, -abs(means[worst] - others.mean()) / spread))
     label = Label("chain", detail=(worst,))
     return Statistic(label, float(means[worst]), float(se), score_of_p(2 * chains * p))
+
+
+class Stay(NamedTuple):
+    """A stretch in which a chain does not move."""
+
+    length: int
+    score: float
+
+
+def longest_stay(series: Array) -> Stay:
+    lasts = np.append(np.flatnonzero(series[1:] != series[:-1]), series.size - 1)
+    lengths = np.diff(lasts, prepend=-1)
+    longest = lengths.argmax()
+    return Stay(int(lengths[longest]), float(series[lasts[longest]]))
+
+
+def _unseen_draws(z: Array) -> float:
+    """How many draws may be missing from a tail in which the chains were seen to stick.
+
+    A right sampler can be sticky in a tail, as MALA is against a steep wall: it seldom gets in, and
+    then stays for long. Most runs of it lack that tail, which is no proof of a fault.
+    """
+    chains, _, length = z.shape
+    draws = chains * length
+    repeat_rates = np.count_nonzero(z[..., 1:] == z[..., :-1], axis=2) / length
+    excess = np.zeros(chains)
+    for chain, coordinate in np.argwhere(repeat_rates > 0):
+        stay = longest_stay(z[chain, coordinate])
+        by_chance = np.log(draws) / -np.log(repeat_rates[chain, coordinate])
+        if abs(stay.score) > _TAIL:
+            excess[chain] = max(excess[chain], stay.length - _BEYOND_CHANCE * by_chance)
+    if not excess.any():
+        return 0.0
+    # No more can be missing than lies beyond the point that a typical chain reaches.
+    reach = np.median([z.max(axis=2), -z.min(axis=2)], axis=1).min()
+    share = min(scipy.special.ndtr(-reach), _MOST_UNSEEN)
+    return min(_UNSEEN_IN_STAYS * excess.sum(), share * draws)

@@ -1,33 +1,37 @@
-"""All that is known of one sampler on one target, and the verdicts that follow from it."""
+"""Pass, fail or inconclusive: what follows from the evidence, and how many draws it lacks."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from conjugacy.validation import wording
-from conjugacy.validation.bounds import (
+from conjugacy.validation.evidence import (
     MIN_ESS,
     PEAK_DENSITY,
     ROOM_IN_SE,
     Bounds,
+    Evidence,
+    Statistic,
     in_plain_terms,
     statistics_at,
 )
-from conjugacy.validation.evidence import Evidence, Statistic
-from conjugacy.validation.features import Label
-from conjugacy.validation.measuring import Sums
-from conjugacy.validation.scores import Reference
+from conjugacy.validation.features import Label, Reference
+from conjugacy.validation.measurement import Sums
 from conjugacy_models.checks import Array
 
 VERDICTS = ("pass", "inconclusive", "fail")
 """From best to worst."""
+
+MAX_BUDGET = 10**15
 
 _CLEAR_SCORE = 4.4
 
 
 @dataclass
 class Trial:
+    """All that is known of one sampler on one target."""
+
     target: Reference
     bounds: Bounds | None = None
     errors: list[Statistic] = field(default_factory=list)
@@ -84,11 +88,6 @@ class Trial:
             return "inconclusive"
         return "pass" if self.bounds and self.bounds.within(tolerance) else "inconclusive"
 
-    def finding(self) -> str:
-        if self.errors and not self.defect:
-            return wording.describe(self.errors, self.target.coordinate_names)
-        return self.defect or self.obstacle or ""
-
     def draws_to_pass(self, tolerance: float) -> float:
         """About how many draws, in all, would bring right ones within the tolerance."""
         assert self.bounds is not None
@@ -98,9 +97,17 @@ class Trial:
         independent_draws = (ROOM_IN_SE * 0.5 / PEAK_DENSITY / tolerance) ** 2
         return max(self.draws * max(for_errors, for_ess), self.creeping_time * independent_draws)
 
+    def draws_needed(self, tolerance: float) -> int:
+        """How many more to ask for, or 0 if more would settle nothing."""
+        if self.verdict(tolerance) != "inconclusive" or self.obstacle:
+            return 0
+        return _rounded_up(max(self.draws_to_pass(tolerance) - self.draws, self.draws))
+
 
 @dataclass
 class Judgement:
+    """One sampler on all the targets."""
+
     sampler: str
     trials: list[Trial]
     tolerance: float
@@ -114,6 +121,21 @@ class Judgement:
             return "fail"
         return worst(trial.verdict(self.tolerance) for trial in self.trials)
 
+    @property
+    def next_budget(self) -> int:
+        """Twice what the targets seem to need, since that is estimated from too few draws."""
+        if self.budget is None or self.verdict != "inconclusive":
+            return 0
+        wanted = sum(trial.draws + trial.draws_needed(self.tolerance) for trial in self.trials)
+        return _rounded_up(2 * max(wanted, self.budget))
+
 
 def worst(verdicts: Iterable[str]) -> str:
     return max(verdicts, key=VERDICTS.index)
+
+
+def _rounded_up(draws: float) -> int:
+    """To two figures."""
+    draws = min(draws, MAX_BUDGET)
+    unit = 10 ** max(0, int(math.log10(draws)) - 1)
+    return math.ceil(draws / unit) * unit

@@ -1,4 +1,8 @@
-"""The statistics behind `conjugacy`: one module for each family. Import from `conjugacy`."""
+"""The statistics behind `conjugacy`. Users import from `conjugacy`.
+
+Start with `model.py`, which is all that a model offers, and one file of `families/`. A model's
+measures go through a `Truth`, in `exact/truth.py`.
+"""
 
 from conjugacy_models.families.beta_bernoulli import BetaBernoulli
 from conjugacy_models.families.conjugate import Conjugate

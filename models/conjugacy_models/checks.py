@@ -24,6 +24,8 @@ type Tensor = Any
 
 MAX_N = 10**9
 """The largest sample size for which exact results are computed."""
+MAX_SEARCHED_N = 10**7
+"""The largest that a search for a size or for a prior tries."""
 MAX_COUNT = 2**53
 """Past this, a float cannot hold every whole number."""
 

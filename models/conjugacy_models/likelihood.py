@@ -1,9 +1,12 @@
-"""How data arise given θ. A likelihood works with n and one sufficient statistic."""
+"""How data arise, and the sufficient statistics to which they are reduced.
+
+Any `Likelihood` reads data. A `ScalarLikelihood`, whose only unknown is θ, also has a density.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -75,7 +78,7 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class Likelihood(ABC):
-    """A family's likelihood extends `CountLikelihood` or `MeanLikelihood`.
+    """What every likelihood offers: it checks a user's data, reduces them, and names them.
 
     Its dataclass fields are the parameters that the user states, such as a noise sd.
     """
@@ -85,17 +88,114 @@ class Likelihood(ABC):
     layouts: ClassVar[tuple[Layout, ...]]
     step: ClassVar[int]
     """The gap between neighbouring values of the statistic: 1 for a count, and 0 for a mean."""
-    smooth_above_variance: ClassVar[float]
-    """The variance of the total above which a sum over outcomes may be taken as an integral."""
+    unknowns: ClassVar[tuple[str, ...]] = ("theta",)
+    """By their names in the PyMC model, with θ first."""
     has_stated_noise: ClassVar[bool]
     """Whether the user states the noise's size, as opposed to its following from θ."""
     has_unknown_noise: ClassVar[bool] = False
     """Whether the noise's size is a second unknown, so that the data are a `Sample`."""
 
-    # What each family provides.
+    # What each likelihood provides.
+
+    @property
+    @abstractmethod
+    def scalar(self) -> "ScalarLikelihood":
+        """Itself, for work that needs θ to be the only unknown. Any other refuses that work."""
 
     @abstractmethod
     def check_observations(self, x: Array) -> None: ...
+
+    @abstractmethod
+    def mle(self, data: Data) -> Array:
+        """The maximum-likelihood estimate, which is NaN without data."""
+
+    @abstractmethod
+    def from_sums(self, n: Array, total: Array, scatter: Array) -> Data:
+        """The data for n observations with this sum, and this sum of squares about their mean."""
+
+    @abstractmethod
+    def _summarise(self, observations: Array) -> Data: ...
+
+    @abstractmethod
+    def _read_summary(self, given: Mapping[str, Numbers]) -> Data: ...
+
+    # Reading and naming data.
+
+    @classmethod
+    def statistic_names(cls) -> tuple[str, ...]:
+        """The keywords that summarise a data set, besides n."""
+        return (cls.statistic_name,)
+
+    def check_sizes(
+        self, name: str, values: object, *, may_be_0: bool = True, most: float = checks.MAX_N
+    ) -> Array:
+        """Sample sizes, which are integers unless the family allows a fraction and one has it."""
+        return checks.counts(name, values, 0 if may_be_0 else 1, most).astype(np.int64)
+
+    def check_size(
+        self, name: str, value: object, *, may_be_0: bool = True, most: float = checks.MAX_N
+    ) -> float:
+        size = checks.number(name, value)
+        return self.check_sizes(name, size, may_be_0=may_be_0, most=most).item()
+
+    def read(self, x: Numbers | None, summary: Mapping[str, Numbers | None]) -> Data:
+        """Check data that come as raw observations `x`, or as `n` and the statistic."""
+        given = {name: value for name, value in summary.items() if value is not None}
+        if x is None:
+            return self._read_summary(given)
+        if given:
+            raise self.wrong_keywords(["x", *given])
+        observations = np.atleast_1d(checks.finite("x", x))
+        if observations.ndim > 1:
+            raise ValueError(f"x must be one-dimensional, got shape {observations.shape}")
+        self.check_observations(observations)
+        return self._summarise(observations)
+
+    def wrong_keywords(self, names: Iterable[str]) -> ValueError:
+        """The error for data that came under these names."""
+        return ValueError(
+            f"give either the observations x, or both n and {self.statistic_name}; "
+            f"got {', '.join(names) or 'neither'}"
+        )
+
+    def keywords(self, data: Data) -> dict[str, Array]:
+        """The data under the names that a user knows them by."""
+        return {"n": data.n, self.statistic_name: data.statistic}
+
+    def from_keywords(self, keywords: Mapping[str, Array]) -> Data:
+        """The inverse of `keywords`, for data that need no checks."""
+        return Data(keywords["n"], keywords[self.statistic_name])
+
+    def pymc_keywords(self, data: Data, x: Array | None) -> dict[str, Tensor]:
+        """One data set, as the keywords of a family's `pymc_model`.
+
+        A summary is added to the current PyMC model as `pm.Data`, so that one compiled model can
+        be fitted to many data sets.
+        """
+        import pymc as pm
+
+        if data.n == 0:
+            return {}
+        if x is not None:
+            return {"x": x}
+        return {
+            "n": pm.Data("n", float(data.n)),
+            self.statistic_name: pm.Data("statistic", float(data.statistic)),
+        }
+
+
+@dataclass(frozen=True)
+class ScalarLikelihood(Likelihood):
+    """θ is the only unknown, and one statistic holds all that the data say of it.
+
+    That statistic has a distribution given θ, on which the exact sums, mixtures and custom priors
+    all rest. A family's own extends `CountLikelihood` or `MeanLikelihood`.
+    """
+
+    smooth_above_variance: ClassVar[float]
+    """The variance of the total above which a sum over outcomes may be taken as an integral."""
+
+    # What each family provides.
 
     @abstractmethod
     def check_statistic(self, n: Array, statistic: Numbers) -> Array: ...
@@ -133,10 +233,6 @@ class Likelihood(ABC):
         """The factor that turns the statistic into the sum of the observations."""
 
     @abstractmethod
-    def mle(self, data: Data) -> Array:
-        """The maximum-likelihood estimate, which is NaN without data."""
-
-    @abstractmethod
     def expected_statistic(self, n: Floats, theta: Array) -> Array: ...
 
     @abstractmethod
@@ -172,30 +268,12 @@ class Likelihood(ABC):
 
     # What follows for all of them.
 
-    @classmethod
-    def statistic_names(cls) -> tuple[str, ...]:
-        """The keywords that summarise a data set, besides n."""
-        return (cls.statistic_name,)
+    @property
+    def scalar(self) -> Self:
+        return self
 
-    def check_sizes(
-        self, name: str, values: object, *, may_be_0: bool = True, most: float = checks.MAX_N
-    ) -> Array:
-        """Sample sizes, which are integers unless the family allows a fraction and one has it."""
-        return checks.counts(name, values, 0 if may_be_0 else 1, most).astype(np.int64)
-
-    def check_size(
-        self, name: str, value: object, *, may_be_0: bool = True, most: float = checks.MAX_N
-    ) -> float:
-        size = checks.number(name, value)
-        return self.check_sizes(name, size, may_be_0=may_be_0, most=most).item()
-
-    def keywords(self, data: Data) -> dict[str, Array]:
-        """The data under the names that a user knows them by."""
-        return {"n": data.n, self.statistic_name: data.statistic}
-
-    def from_keywords(self, keywords: Mapping[str, Array]) -> Data:
-        """The inverse of `keywords`, for data that need no checks."""
-        return Data(keywords["n"], keywords[self.statistic_name])
+    def from_sums(self, n: Array, total: Array, scatter: Array) -> Data:
+        return self.from_total(n, total)
 
     def density(self, data: Data, theta: Array) -> Array:
         """The statistic's probability if it is a count, and otherwise its density."""
@@ -255,19 +333,6 @@ class Likelihood(ABC):
                 covered = (middle + end) / 2
         return np.array(edges)
 
-    def read(self, x: Numbers | None, summary: Mapping[str, Numbers | None]) -> Data:
-        """Check data that come as raw observations `x`, or as `n` and the statistic."""
-        given = {name: value for name, value in summary.items() if value is not None}
-        if x is None:
-            return self._read_summary(given)
-        if given:
-            raise self.wrong_keywords(["x", *given])
-        observations = np.atleast_1d(checks.finite("x", x))
-        if observations.ndim > 1:
-            raise ValueError(f"x must be one-dimensional, got shape {observations.shape}")
-        self.check_observations(observations)
-        return self._summarise(observations)
-
     def _summarise(self, observations: Array) -> Data:
         return self.from_total(observations.size, observations.sum())
 
@@ -279,33 +344,9 @@ class Likelihood(ABC):
         statistic = self.check_statistic(n, given.get(self.statistic_name, 0))
         return Data(*np.broadcast_arrays(n, statistic))
 
-    def wrong_keywords(self, names: Iterable[str]) -> ValueError:
-        """The error for data that came under these names."""
-        return ValueError(
-            f"give either the observations x, or both n and {self.statistic_name}; "
-            f"got {', '.join(names) or 'neither'}"
-        )
-
-    def pymc_keywords(self, data: Data, x: Array | None) -> dict[str, Tensor]:
-        """One data set, as the keywords of a family's `pymc_model`.
-
-        A summary is added to the current PyMC model as `pm.Data`, so that one compiled model can
-        be fitted to many data sets.
-        """
-        import pymc as pm
-
-        if data.n == 0:
-            return {}
-        if x is not None:
-            return {"x": x}
-        return {
-            "n": pm.Data("n", float(data.n)),
-            self.statistic_name: pm.Data("statistic", float(data.statistic)),
-        }
-
 
 @dataclass(frozen=True)
-class CountLikelihood(Likelihood):
+class CountLikelihood(ScalarLikelihood):
     """The statistic is the sum of the observations, and a whole number."""
 
     step = 1
@@ -357,7 +398,7 @@ class CountLikelihood(Likelihood):
 
 
 @dataclass(frozen=True)
-class MeanLikelihood(Likelihood):
+class MeanLikelihood(ScalarLikelihood):
     """The statistic is the mean of the observations, and any real number."""
 
     step = 0

@@ -10,7 +10,7 @@ from conjugacy_models.distributions.gamma import Gamma
 from conjugacy_models.distributions.inverse_chi import InverseChi
 from conjugacy_models.distributions.normal import Normal
 from conjugacy_models.distributions.student import StudentT
-from conjugacy_models.exact.choosing import Choice, best_strength, best_weight
+from conjugacy_models.exact.best_prior import Choice, best_strength, best_weight
 from conjugacy_models.exact.predictive import Predictive
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.model import Model

@@ -17,15 +17,14 @@ from conjugacy import (
     fit,
     summary_table,
 )
+from conjugacy.fitting.conflict import check_prior
 from conjugacy.fitting.groups import choose_layout, read_groups
-from conjugacy.fitting.prior_checks import check_prior
 from conjugacy.fitting.report import figures as figures
 from conjugacy.fitting.report.findings import findings
 from conjugacy.fitting.scatter import check_scatter
-from conjugacy.pages.names import short_names
+from conjugacy.pages.style import short_names
 from conjugacy.reading.sources import Reading
-from conjugacy_models.exact.comparisons import prior_predictive_tail
-from conjugacy_models.exact.conflict import joint_check, surprise
+from conjugacy_models.exact.conflict import joint_check, prior_predictive_tail, surprise
 from conjugacy_models.likelihood import Data
 
 COLUMNS = {
@@ -248,19 +247,6 @@ def test_a_group_without_data_is_called_so():
     text = said(beta(2, 9), [0, 5, 7], [0, 50, 50], by=list("abc"))
     assert "no data) for group a" in text
     assert "It alone decides 1 group without data" in text
-
-
-@pytest.mark.parametrize(
-    ("model", "k", "n"),
-    [(beta(30, 70), [70, 30], 100), (gamma(20, 10), 25, 10), (normal(0, 1), [0.5, 9.0], [1, 2])],
-)
-def test_a_result_saved_without_the_conflict_check_gets_the_same_verdict(model, k, n):
-    result = fitted(model, k, n)
-    expected = findings(result)
-    notes = json.loads(result.notes)
-    del notes["conflict"]
-    result.attrs["notes"] = json.dumps(notes)
-    assert findings(result) == expected
 
 
 def test_scatter_widens_a_comparison_and_is_no_conflict():

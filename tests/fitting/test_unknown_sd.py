@@ -8,7 +8,7 @@ from scipy import integrate, stats
 from conjugacy import NormalInverseGamma, fit, load, summary_table
 from conjugacy.fitting.report.findings import findings
 from conjugacy.fitting.unknown_sd import check_unknown_sd_prior
-from conjugacy_models.exact.unknown_sd_conflict import predicted_mean, surprise_of_sd
+from conjugacy_models.exact.conflict import predicted_mean, surprise_of_sd
 from conjugacy_models.likelihood import Sample
 
 FAMILY = "normal-inverse-gamma"

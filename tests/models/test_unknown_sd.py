@@ -14,6 +14,7 @@ from conjugacy import (
     StudentT,
     best_strength,
 )
+from conjugacy_models.likelihood import Data
 
 MODEL = NormalInverseGamma(prior_mean=1, strength=2, prior_noise_sd=1.5, noise_strength=7)
 OTHER = NormalInverseGamma(prior_mean=2, strength=0.7, prior_noise_sd=0.8, noise_strength=9)
@@ -222,6 +223,18 @@ def test_simulated_summaries_have_the_right_distributions():
     data = MODEL.simulate(n=4, theta=np.full(5000, 2.0), noise_sd=3, seed=0)
     assert stats.kstest(data["mean"], stats.norm(2, 1.5).cdf).pvalue > 1e-4
     assert stats.kstest(3 * data["sd"] ** 2 / 9, stats.chi2(3).cdf).pvalue > 1e-4
+
+
+def test_a_model_that_knows_its_sd_takes_no_true_one():
+    known = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1)
+    with pytest.raises(ValueError, match="noise_sd is for models with an unknown sd"):
+        known.coverage(n=5, theta=1, noise_sd=2)
+
+
+def test_the_evidence_is_the_density_of_the_mean():
+    data = Data(n=np.array(4.0), statistic=np.array(2.5))
+    expected = stats.t.logpdf(2.5, 7, 1, 1.5 * np.sqrt(1 / 2 + 1 / 4))
+    assert MODEL.log_evidence(data) == pytest.approx(expected)
 
 
 def standard_normal():

@@ -10,7 +10,7 @@ from conjugacy_models.checks import Array
 from conjugacy_models.designs.boundary import Scenarios, Sizes
 from conjugacy_models.distributions.student import StudentT
 from conjugacy_models.exact.contrasts import Pairs
-from conjugacy_models.families.normal_inverse_gamma import NormalInverseGamma
+from conjugacy_models.exact.unknown_sd import UnknownSdModel, simulate_sample
 
 DEFAULT_REPLICATIONS = 10_000
 MAX_REPLICATIONS = 10_000_000
@@ -36,8 +36,8 @@ class Simulation(NamedTuple):
 
 
 class UnknownSdArms(NamedTuple):
-    control: NormalInverseGamma
-    treatment: NormalInverseGamma
+    control: UnknownSdModel
+    treatment: UnknownSdModel
     noise_sd: float
     """The true sd of one observation, in both arms."""
     simulation: Simulation
@@ -59,10 +59,10 @@ class UnknownSdArms(NamedTuple):
         return found
 
     def _posteriors(
-        self, model: NormalInverseGamma, n: float, theta: float, rng: np.random.Generator
+        self, model: UnknownSdModel, n: float, theta: float, rng: np.random.Generator
     ) -> StudentT:
         thetas = np.full(self.simulation.replications, theta)
-        return model.update(model.likelihood.simulate_sample(rng, int(n), thetas, self.noise_sd))
+        return model.update(simulate_sample(rng, int(n), thetas, self.noise_sd))
 
 
 def _prob_above(control: StudentT, treatment: StudentT, gap: float) -> Array:

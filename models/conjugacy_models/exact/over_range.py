@@ -38,7 +38,7 @@ class ThetaRange:
         cls, model: ExactModel, *, n: float, low: float, high: float, prob: float
     ) -> Self:
         centre = model.prior.median()
-        standard_error = np.sqrt(model.likelihood.unit_variance(centre) / n)
+        standard_error = np.sqrt(model.likelihood.scalar.unit_variance(centre) / n)
         scale = np.hypot(standard_error, robust_sd(model.prior))
         near_prior = np.unique(np.clip(centre + scale * np.linspace(-10, 10, 21), low, high))
         return cls(n=n, low=low, high=high, prob=prob, near_prior=near_prior)
@@ -75,7 +75,7 @@ class ThetaRange:
         return coverage_at(model, np.array([self.n]), thetas, self.prob)[0]
 
     def _deepest_dip(self, model: ExactModel) -> float:
-        lows, highs = model.likelihood.window(self.n, np.array([self.low, self.high]))
+        lows, highs = model.likelihood.scalar.window(self.n, np.array([self.low, self.high]))
         first, last = lows[0], highs[1]
         if last - first < _OUTCOMES_AT_ONCE:
             return float(self._dips(model, np.arange(first, last + 1)).min())
@@ -124,7 +124,7 @@ def _mse_if_smooth(model: ExactModel, n: float, thetas: Array) -> Array:
 
     It is NaN where there are too few outcomes for that, or half the nodes give another answer.
     """
-    likelihood = model.likelihood
+    likelihood = model.likelihood.scalar
     variance_of_total = n * likelihood.unit_variance(thetas)
     mse = np.full(thetas.size, np.nan)
     is_smooth = variance_of_total > likelihood.smooth_above_variance

@@ -1,15 +1,16 @@
 """How often the posterior falls on one side of a point, which gives both power and coverage."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
+from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.exact.protocols import ExactModel
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.likelihood import Data, ScalarLikelihood
 
 DEFAULT_THRESHOLD = 0.975
 """The posterior probability that counts as a success, unless another is given."""
@@ -23,6 +24,51 @@ def check_alternative(alternative: object) -> Alternative:
     return "less" if is_less else "greater"
 
 
+class Rule(NamedTuple):
+    """Success if the posterior probability of the alternative exceeds the threshold."""
+
+    null: float
+    threshold: float
+    alternative: Alternative
+
+    @classmethod
+    def checked(cls, null: float, threshold: float, alternative: Alternative) -> Self:
+        return cls(
+            null=checks.number("null", null),
+            threshold=checks.probability("threshold", threshold),
+            alternative=check_alternative(alternative),
+        )
+
+    def check_can_succeed(self, name: str, truth: float) -> None:
+        is_less = self.alternative == "less"
+        margin = self.null - truth if is_less else truth - self.null
+        if margin > 0:
+            return
+        side = "below" if is_less else "above"
+        raise ValueError(
+            f"{name} must be {side} null for power to grow, got {truth:g} and {self.null:g} with "
+            f"alternative={self.alternative!r}"
+        )
+
+    def check_data_decide(
+        self, prior: Distribution, unknown: str, size: int, type_i_error: Callable[[], float]
+    ) -> None:
+        """Refuse a size whose power comes from a prior that needs no data."""
+        is_less = self.alternative == "less"
+        prior_chance = float(prior.cdf(self.null) if is_less else prior.sf(self.null))
+        if prior_chance <= self.threshold:
+            return
+        error = type_i_error()
+        if size == 1 or error > 2 * (1 - self.threshold):
+            sign = "<" if is_less else ">"
+            raise ValueError(
+                f"the prior alone meets the rule: with no data, P({unknown} {sign} {self.null:g}) "
+                f"is {prior_chance:.4f}, above threshold={self.threshold:g}. The power is reached "
+                f"from n = {size:,}, but with a type I error of {error:.1%}. Use a weaker or "
+                "more sceptical prior, or a higher threshold"
+            )
+
+
 class Chances(NamedTuple):
     """The two sum to 1. Each is computed by itself, so that a small one keeps its digits."""
 
@@ -31,7 +77,13 @@ class Chances(NamedTuple):
 
 
 def chances_of_quantile(
-    model: ExactModel, sampling: Likelihood, n: Array, theta: Array, *, score: float, point: Array
+    model: ExactModel,
+    sampling: ScalarLikelihood,
+    n: Array,
+    theta: Array,
+    *,
+    score: float,
+    point: Array,
 ) -> Chances:
     """How often, at θ, the posterior's quantile with this normal score lies either side of `point`.
 
@@ -48,7 +100,7 @@ def chances_of_quantile(
 
 
 def chances_of(
-    is_at_or_below: Callable[[Array], Array], sampling: Likelihood, n: Array, theta: Array
+    is_at_or_below: Callable[[Array], Array], sampling: ScalarLikelihood, n: Array, theta: Array
 ) -> Chances:
     """The chances for and against a condition that holds up to some value of the statistic."""
     low, high = sampling.window(n, theta)
@@ -63,12 +115,7 @@ def chances_of(
 
 
 def power_at(
-    model: ExactModel,
-    ns: Array,
-    thetas: Array,
-    null: float,
-    threshold: float,
-    alternative: Alternative = "greater",
+    model: ExactModel, ns: Array, thetas: Array, rule: Rule, sampling: ScalarLikelihood
 ) -> Array:
     """The chance that the alternative's probability exceeds the threshold, of shape (n, θ).
 
@@ -78,11 +125,11 @@ def power_at(
 
     def chances(score: float) -> Chances:
         return chances_of_quantile(
-            model, model.likelihood, ns[:, None], thetas, score=score, point=np.array(null)
+            model, sampling, ns[:, None], thetas, score=score, point=np.array(rule.null)
         )
 
-    score = scipy.special.ndtri(threshold)
-    if alternative == "less":
+    score = scipy.special.ndtri(rule.threshold)
+    if rule.alternative == "less":
         # A probability that only equals the threshold is no success.
         return chances(np.nextafter(score, np.inf)).at_or_below
     return chances(-score).above

@@ -9,7 +9,7 @@ import scipy
 from conjugacy_models.checks import Array, Numbers, Seed, Size
 from conjugacy_models.distributions.base import DEFAULT_PROB, Distribution
 from conjugacy_models.exact.protocols import ExactModel
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, ScalarLikelihood
 
 _CDF_ROUNDING = 1e-12
 
@@ -49,13 +49,17 @@ class Predictive:
     def __repr__(self) -> str:
         return f"Predictive(size={self.size}, mean={self.mean():.6g}, sd={self.std():.6g})"
 
+    @property
+    def _likelihood(self) -> ScalarLikelihood:
+        return self.model.likelihood.scalar
+
     @cached_property
     def _posterior(self) -> Distribution:
         return self.model.update(self.data)
 
     @property
     def _total_per_statistic(self) -> float:
-        return float(self.model.likelihood.total_per_statistic(self.size))
+        return float(self._likelihood.total_per_statistic(self.size))
 
     def mean(self) -> Array:
         return self.size * self._posterior.mean()
@@ -70,7 +74,7 @@ class Predictive:
 
     def logpdf(self, total: Numbers) -> Array:
         totals = np.asarray(total, dtype=float)
-        possible = self.model.likelihood.is_possible_total(self.size, totals)
+        possible = self._likelihood.is_possible_total(self.size, totals)
         of_statistic = self._log_density_of_statistic(np.where(possible, totals, 0))
         return np.where(possible, of_statistic - np.log(self._total_per_statistic), -np.inf)[()]
 
@@ -91,7 +95,7 @@ class Predictive:
     def ppf(self, q: Numbers) -> Array:
         """The least total at which the CDF reaches `q`."""
         levels = np.asarray(q, dtype=float)
-        likelihood = self.model.likelihood
+        likelihood = self._likelihood
         if not likelihood.step:
             return np.vectorize(self._solve_cdf, otypes=[float])(levels)[()]
 
@@ -113,32 +117,32 @@ class Predictive:
         """Random totals, each with a θ of its own."""
         rng = np.random.default_rng(random_state)
         theta = self._posterior.rvs(size, rng)
-        return self.model.likelihood.simulate(rng, self.size, theta) * self._total_per_statistic
+        return self._likelihood.simulate(rng, self.size, theta) * self._total_per_statistic
 
     @cached_property
     def _edges(self) -> Array:
         """Totals that span the distribution, closer together where it is dense."""
-        statistics = self.model.likelihood.spanning_edges(self.size, self._posterior)
+        statistics = self._likelihood.spanning_edges(self.size, self._posterior)
         return statistics * self._total_per_statistic
 
     def _log_density_of_statistic(self, total: Array) -> Array:
-        future = self.model.likelihood.from_total(self.size, total)
+        future = self._likelihood.from_total(self.size, total)
         return self.model.log_predictive(self.data, future)
 
     def _round_down(self, total: float) -> float:
-        return np.floor(total) if self.model.likelihood.step else total
+        return np.floor(total) if self._likelihood.step else total
 
     def _at_most(self, total: float) -> float:
         return self._mass_between(-np.inf, self._round_down(total))
 
     def _above(self, total: float) -> float:
-        return self._mass_between(self._round_down(total) + self.model.likelihood.step, np.inf)
+        return self._mass_between(self._round_down(total) + self._likelihood.step, np.inf)
 
     def _mass_between(self, low: float, high: float) -> float:
         """The probability of a total from `low` to `high`, with both ends included."""
         if np.isnan(low) or np.isnan(high):
             return np.nan
-        likelihood = self.model.likelihood
+        likelihood = self._likelihood
         low = max(low, self._edges.min())
         high = min(high, self._edges.max())
         if low >= high + likelihood.step:

@@ -26,6 +26,9 @@ class ExactModel(Protocol):
     @property
     def prior(self) -> Distribution: ...
 
+    @property
+    def fingerprint(self) -> str: ...
+
     def update(self, data: Data) -> Distribution:
         """The posterior, for arrays of data."""
 

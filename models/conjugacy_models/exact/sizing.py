@@ -2,21 +2,18 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from conjugacy_models.checks import Array
-from conjugacy_models.distributions.base import Distribution
-from conjugacy_models.exact.choosing import MAX_N
-from conjugacy_models.exact.power import Alternative, power_at
+from conjugacy_models.checks import MAX_SEARCHED_N, Array
+from conjugacy_models.exact.power import Rule, power_at
 from conjugacy_models.exact.protocols import ExactModel, robust_sd
 
 _FIRST_STRETCH = 64
 _SIZES_A_DOUBLING = 1024
 _SMOOTH_DIP = 0.002
-_LARGEST_TRIED = 16 * MAX_N
+_LARGEST_TRIED = 16 * MAX_SEARCHED_N
 
 # Steps of a descent, as shares of the size.
 _LONGEST_STEP = 0.2
@@ -24,47 +21,9 @@ _SHORTEST_STEP = 0.002
 _STEPS_A_REFINEMENT = 4
 
 
-class Rule(NamedTuple):
-    """Success if the posterior probability of the alternative exceeds the threshold."""
-
-    null: float
-    threshold: float
-    alternative: Alternative
-
-    def power(self, model: ExactModel, sizes: Array, theta: float) -> Array:
-        thetas = np.array([theta])
-        return power_at(
-            model, sizes.astype(float), thetas, self.null, self.threshold, self.alternative
-        )[:, 0]
-
-    def check_can_succeed(self, name: str, truth: float) -> None:
-        is_less = self.alternative == "less"
-        margin = self.null - truth if is_less else truth - self.null
-        if margin > 0:
-            return
-        side = "below" if is_less else "above"
-        raise ValueError(
-            f"{name} must be {side} null for power to grow, got {truth:g} and {self.null:g} with "
-            f"alternative={self.alternative!r}"
-        )
-
-    def check_data_decide(
-        self, prior: Distribution, unknown: str, size: int, type_i_error: Callable[[], float]
-    ) -> None:
-        """Refuse a size whose power comes from a prior that needs no data."""
-        is_less = self.alternative == "less"
-        prior_chance = float(prior.cdf(self.null) if is_less else prior.sf(self.null))
-        if prior_chance <= self.threshold:
-            return
-        error = type_i_error()
-        if size == 1 or error > 2 * (1 - self.threshold):
-            sign = "<" if is_less else ">"
-            raise ValueError(
-                f"the prior alone meets the rule: with no data, P({unknown} {sign} {self.null:g}) "
-                f"is {prior_chance:.4f}, above threshold={self.threshold:g}. The power is reached "
-                f"from n = {size:,}, but with a type I error of {error:.1%}. Use a weaker or "
-                "more sceptical prior, or a higher threshold"
-            )
+def _powers(model: ExactModel, rule: Rule, theta: float, sizes: Array) -> Array:
+    thetas = np.array([theta])
+    return power_at(model, sizes.astype(float), thetas, rule, model.likelihood.scalar)[:, 0]
 
 
 def _horizon(model: ExactModel, rule: Rule, theta: float, goal: float) -> float:
@@ -72,26 +31,26 @@ def _horizon(model: ExactModel, rule: Rule, theta: float, goal: float) -> float:
 
     A hopeful prior can decide alone at first, and be argued out of it before the data suffice.
     """
-    noise = float(model.likelihood.unit_variance(theta))
+    noise = float(model.likelihood.scalar.unit_variance(theta))
     prior_worth = noise / robust_sd(model.prior) ** 2
     standard_errors = np.abs(scipy.special.ndtri([rule.threshold, goal])).sum()
     under_flat_prior = noise * (standard_errors / (theta - rule.null)) ** 2
-    return min(max(prior_worth, under_flat_prior), MAX_N)
+    return min(max(prior_worth, under_flat_prior), MAX_SEARCHED_N)
 
 
 def size_that_keeps_power(model: ExactModel, rule: Rule, theta: float, goal: float) -> int:
     """Power is not monotone in n, so look on until it is well above the goal for a doubling."""
-    likelihood = model.likelihood
+    likelihood = model.likelihood.scalar
     noise = float(likelihood.unit_variance(theta))
     horizon = _horizon(model, rule, theta, goal)
     well_above = (1 + goal) / 2
     last_short = 0
     start = 1
-    while last_short <= MAX_N and start <= _LARGEST_TRIED:
+    while last_short <= MAX_SEARCHED_N and start <= _LARGEST_TRIED:
         stop = max(2 * start, _FIRST_STRETCH)
         stride = max(1, start // _SIZES_A_DOUBLING)
         sizes = np.arange(start, stop, stride)
-        powers = rule.power(model, sizes, theta)
+        powers = _powers(model, rule, theta, sizes)
         if stride == 1:
             short = sizes[powers < goal]
         else:
@@ -103,7 +62,7 @@ def size_that_keeps_power(model: ExactModel, rule: Rule, theta: float, goal: flo
         if powers.min() >= well_above and stop >= horizon:
             return last_short + 1
         start = stop
-    raise ValueError(f"power={goal:g} needs more than {MAX_N:,} observations")
+    raise ValueError(f"power={goal:g} needs more than {MAX_SEARCHED_N:,} observations")
 
 
 def _last_short_sizes(
@@ -112,7 +71,7 @@ def _last_short_sizes(
     """The sizes that fall short of the goal, in the last of these strides that has any."""
     for start in starts[::-1]:
         sizes = np.arange(start, start + stride)
-        short = sizes[rule.power(model, sizes, theta) < goal]
+        short = sizes[_powers(model, rule, theta, sizes) < goal]
         if short.size:
             return short
     return np.empty(0)

@@ -4,23 +4,27 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array, Floats, Numbers, Tensor
-from conjugacy_models.distributions.beta import Beta
+from conjugacy_models.distributions.beta import Beta, log_kernel, log_kernel_slope
+from conjugacy_models.distributions.support import UNIT_INTERVAL
 from conjugacy_models.exact.protocols import Linear
-from conjugacy_models.families import beta_estimates
 from conjugacy_models.families.conjugate import Conjugate, SweepDefaults, parameter
-from conjugacy_models.families.likelihoods.bernoulli import BernoulliLikelihood
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.layouts import OUTCOMES, SUCCESSES_IN_TRIALS
+from conjugacy_models.likelihood import CountLikelihood, Data, Likelihood, Tails
 from conjugacy_models.model import SplitEstimate, takes_data
-from conjugacy_models.numerics.arithmetic import log_rising
+from conjugacy_models.numerics.arithmetic import log_rising, minus_product
 from conjugacy_models.numerics.arrays import Namespace
 from conjugacy_models.priors.hierarchy import Placed, Pool, Population
 from conjugacy_models.targets.base import ScalarTarget, Target
 
 if TYPE_CHECKING:
     import pymc as pm
+
+
+_SERIES_FROM = 1e4
 
 
 def pymc_model(
@@ -42,6 +46,69 @@ def closed_form(alpha: Floats, beta: Floats, *, n: Floats, successes: Floats) ->
     """Its posterior: successes add to alpha, and failures add to beta."""
     failures = n - successes
     return Beta(alpha + successes, beta + failures)
+
+
+@dataclass(frozen=True)
+class BernoulliLikelihood(CountLikelihood):
+    """The number of successes in n trials, each of which succeeds with probability θ."""
+
+    domain = UNIT_INTERVAL
+    statistic_name = "successes"
+    layouts = (OUTCOMES, SUCCESSES_IN_TRIALS)
+
+    def check_observations(self, x: Array) -> None:
+        checks.require((x == 0) | (x == 1), "every observation in x", "0 or 1", x)
+
+    def check_statistic(self, n: Array, statistic: Numbers) -> Array:
+        successes = checks.counts("successes", statistic)
+        checks.require(successes <= n, "successes", "at most n, the number of trials", successes)
+        return successes
+
+    def largest_count(self, n: Floats) -> Floats:
+        return n
+
+    def nearest_observable(self, data: Data) -> Data:
+        trials = np.maximum(np.round(data.n), 1)
+        return Data(trials, np.round(data.statistic))
+
+    def unit_variance(self, theta: Floats) -> Array:
+        return np.multiply(theta, 1 - theta)
+
+    def log_kernel(self, u: Floats, data: Data) -> Array:
+        return log_kernel(u, data.statistic, data.n - data.statistic)
+
+    def log_kernel_slope(self, u: Floats, data: Data) -> Array:
+        return log_kernel_slope(u, data.statistic, data.n - data.statistic)
+
+    def log_constant(self, data: Data) -> Array:
+        """The log of the binomial coefficient."""
+        fewer = np.minimum(data.statistic, data.n - data.statistic)
+        return log_rising(data.n - fewer + 1, fewer) - scipy.special.gammaln(fewer + 1)
+
+    def log_area(self, data: Data) -> Array:
+        return -np.log(data.n + 1)
+
+    def density(self, data: Data, theta: Array) -> Array:
+        # The Beta density keeps full precision at n = 1e9, and takes counts that are not whole.
+        n, successes = data
+        theta = np.where(theta < 1e-290, 0, theta)
+        return scipy.stats.beta.pdf(theta, successes + 1, n - successes + 1) / (n + 1)
+
+    def tails(self, data: Data, theta: Array) -> Tails:
+        n, successes = data
+        a = np.maximum(successes + 1, 1)
+        b = np.maximum(n - successes, 1)
+        above = scipy.special.betainc(a, b, theta)
+        # 1 − θ rounds when θ is tiny, so the lower tail is computed only where it is the lesser.
+        at_most = np.where(above < 0.5, 1 - above, scipy.special.betainc(b, a, 1 - theta))
+        off_the_ends = [successes < 0, n - successes < 1]
+        return Tails(
+            at_most=np.select(off_the_ends, [0, 1], at_most),
+            above=np.select(off_the_ends, [1, 0], above),
+        )
+
+    def simulate(self, rng: np.random.Generator, n: Floats, theta: Array) -> Array:
+        return np.asarray(rng.binomial(np.asarray(n, dtype=np.int64), theta), dtype=float)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,7 +212,7 @@ class BetaBernoulli(Conjugate):
     def log_predictive(self, seen: Data, future: Data) -> Array:
         posterior = self.update(seen)
         sequence = _log_sequence_probability(posterior.alpha, posterior.beta, future)
-        return sequence + self.likelihood.log_constant(future)
+        return sequence + self.likelihood.scalar.log_constant(future)
 
     def linear_form(self, estimator: str) -> Linear | None:
         if estimator == "posterior_mean":
@@ -158,7 +225,7 @@ class BetaBernoulli(Conjugate):
         if estimator == "mle":
             return super().split_estimate(estimator, data)
         prior = Beta(self.alpha, self.beta)
-        return beta_estimates.split_estimate(estimator, prior, data, self.update(data))
+        return _split_estimate(estimator, prior, data, self.update(data))
 
     def elir(self) -> float:
         if min(self.alpha, self.beta) < 1:
@@ -170,7 +237,7 @@ class BetaBernoulli(Conjugate):
 
     @classmethod
     def population(cls, likelihood: Likelihood) -> Population:
-        return BetaPopulation(likelihood)
+        return BetaPopulation(likelihood.scalar)
 
     @classmethod
     def targets(cls, suite: str) -> list[Target]:
@@ -197,7 +264,7 @@ def _adding(successes: float, failures: float) -> Linear:
     """The estimator that adds these to the data, and then takes the share of successes."""
     return Linear(
         strength=successes + failures,
-        pull=lambda theta: beta_estimates.surplus(successes, failures, theta),
+        pull=lambda theta: _surplus(successes, failures, theta),
     )
 
 
@@ -206,6 +273,52 @@ def _log_sequence_probability(a: Tensor, b: Tensor, data: Data, xp: Namespace = 
     n, successes = data
     failures = n - successes
     return log_rising(a, successes, xp) + log_rising(b, failures, xp) - log_rising(a + b, n, xp)
+
+
+# The estimates, to more digits than one float holds. Under a strong prior or near θ = 1, those from
+# different data differ by less than a float resolves, and their variance would be lost in rounding.
+
+
+def _surplus(a: Floats, b: Floats, theta: Floats) -> Array:
+    """a − (a + b)·θ, without cancellation."""
+    return minus_product(a, (a, theta), (b, theta))
+
+
+def _split_estimate(estimator: str, prior: Beta, data: Data, posterior: Beta) -> SplitEstimate:
+    """Measure from the nearer end of the range if a shape is small, and otherwise from the mean."""
+    a, b = posterior.parameters
+    small = np.minimum(a, b) < _SERIES_FROM
+    nearer_one = a > b
+    turned_to_zero = Beta(np.minimum(a, b)[small], np.maximum(a, b)[small])
+
+    mean = posterior.mean()
+    from_prior = _surplus(prior.alpha, prior.beta, mean)
+    from_data = _surplus(data.statistic, data.n - data.statistic, mean)
+    rest = np.array((from_prior + from_data) / (a + b))  # what rounding took from the mean
+
+    if estimator == "posterior_mean":
+        from_end = turned_to_zero.mean()
+    elif estimator == "map":
+        from_end = turned_to_zero.mode()
+        rest += (a - b) / (a + b) / np.where(small, 1, a + b - 2)
+    else:
+        from_end = scipy.special.betaincinv(turned_to_zero.alpha, turned_to_zero.beta, 0.5)
+        from_end[from_end < 1e-300] = 0  # SciPy returns the least float in place of 0
+        rest += _median_minus_mean(a, b)
+
+    rest[small] = np.where(nearer_one[small], -from_end, from_end)
+    end = np.where(nearer_one, 1.0, 0.0)
+    return SplitEstimate(np.where(small, end, mean), rest)
+
+
+def _median_minus_mean(a: Array, b: Array) -> Array:
+    """An asymptotic series for large shapes, which extends Kerman's (a − ⅓)/(a + b − ⅔)."""
+    total = a + b
+    p = a / total
+    q = b / total
+    first = 8 / 405 * (q / a - p / b + (q - 0.5) / total)
+    second = 184 / 25515 * (q / a**2 - p / b**2)
+    return ((p - q) / 3 + first + second) / (total - 2 / 3)
 
 
 class BetaPopulation(Population):

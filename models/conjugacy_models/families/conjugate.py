@@ -189,7 +189,7 @@ class Conjugate(Model):
         # The search starts from the prior that would fit if it were Normal.
         middle = (lower + upper) / 2
         sd = (upper - lower) / np.ptp(scores)
-        first_strength = likelihood.unit_variance(middle) / sd**2
+        first_strength = likelihood.scalar.unit_variance(middle) / sd**2
 
         def candidate(step: Array) -> Conjugate:
             shift, log_factor = step

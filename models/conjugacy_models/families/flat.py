@@ -17,8 +17,11 @@ from conjugacy_models.distributions.student import StudentT
 from conjugacy_models.families.beta_bernoulli import BetaBernoulli
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.families.gamma_poisson import GammaPoisson
-from conjugacy_models.families.likelihoods.unknown_sd import UnknownSdLikelihood
-from conjugacy_models.families.normal_inverse_gamma import NormalInverseGamma, observe_summary
+from conjugacy_models.families.normal_inverse_gamma import (
+    NormalInverseGamma,
+    UnknownSdLikelihood,
+    observe_summary,
+)
 from conjugacy_models.families.normal_normal import NormalNormal
 from conjugacy_models.likelihood import Data, Likelihood, Sample
 from conjugacy_models.model import Model
@@ -103,7 +106,8 @@ class FlatMean(ImproperPrior):
         return model
 
     def update(self, data: Data) -> Normal:
-        return Normal(data.statistic, np.sqrt(self.likelihood.unit_variance(0.0) / data.n))
+        noise_variance = self.likelihood.scalar.unit_variance(0.0)
+        return Normal(data.statistic, np.sqrt(noise_variance / data.n))
 
 
 class FlatRate(ImproperPrior):

@@ -1,19 +1,24 @@
 """A mean whose noise is unknown too: each observation ~ Normal(θ, σ), with a prior on both."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self, cast
 
 import numpy as np
 
 from conjugacy_models import checks
 from conjugacy_models.checks import Array, Floats, Numbers, Seed, Tensor
+from conjugacy_models.distributions.base import Parametric
 from conjugacy_models.distributions.inverse_chi import InverseChi
 from conjugacy_models.distributions.student import StudentT
+from conjugacy_models.distributions.support import REAL_LINE
+from conjugacy_models.exact.protocols import Linear
+from conjugacy_models.exact.unknown_sd import Scenario, ThetaAndSd, simulate_sample
 from conjugacy_models.families.conjugate import Conjugate, SweepDefaults, parameter
-from conjugacy_models.families.likelihoods.unknown_sd import UnknownSdLikelihood
-from conjugacy_models.families.unknown_sd_measures import UnknownSdMeasures
+from conjugacy_models.families.normal_normal import NormalNormal
+from conjugacy_models.layouts import MEASUREMENTS
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood, Sample
-from conjugacy_models.model import takes_data
+from conjugacy_models.model import ESTIMATORS, takes_data
 from conjugacy_models.options import option, option_list
 from conjugacy_models.targets.base import Target
 
@@ -83,8 +88,91 @@ def closed_form(
     return Margins(StudentT(df, centre, noise_sd / np.sqrt(total)), InverseChi(df, noise_sd))
 
 
+@dataclass(frozen=True)
+class UnknownSdLikelihood(Likelihood):
+    """The mean and the scatter of n observations, each θ plus Normal noise whose sd σ is unknown.
+
+    σ is averaged out of all that is said of θ, so its prior's parameters belong here. Its data
+    are a `Sample`, which goes wherever the rest of the package passes `Data`.
+    """
+
+    prior_noise_sd: float
+    noise_strength: float
+    domain = REAL_LINE
+    statistic_name = "mean"
+    layouts = (MEASUREMENTS,)
+    step = 0
+    unknowns = ("theta", "sigma")
+    has_stated_noise = False
+    has_unknown_noise = True
+
+    @property
+    def scalar(self) -> NoReturn:
+        """The mean has no distribution given θ alone."""
+        raise ValueError(
+            "this is not available for normal-inverse-gamma, whose sd is unknown. "
+            "Use normal-normal, with a stated sd"
+        )
+
+    def mle(self, data: Data) -> Array:
+        return np.where(data.n > 0, data.statistic, np.nan)[()]
+
+    @classmethod
+    def statistic_names(cls) -> tuple[str, ...]:
+        return ("mean", "sd")
+
+    def keywords(self, data: Data | Sample) -> dict[str, Array]:
+        return Sample.of(data).keywords
+
+    def from_keywords(self, keywords: Mapping[str, Array]) -> Data:
+        n = keywords["n"]
+        return _as_data(n, keywords["mean"], np.maximum(n - 1, 0) * keywords["sd"] ** 2)
+
+    def from_sums(self, n: Array, total: Array, scatter: Array) -> Data:
+        return _as_data(n, total / n, scatter)
+
+    def check_observations(self, x: Array) -> None:
+        """Any finite number is possible."""
+
+    def _summarise(self, observations: Array) -> Data:
+        mean = observations.mean() if observations.size else 0.0
+        scatter = np.sum((observations - mean) ** 2)
+        return _as_data(float(observations.size), mean, scatter)
+
+    def _read_summary(self, given: Mapping[str, Numbers]) -> Data:
+        if "n" not in given or not given.keys() <= {"n", "mean", "sd"}:
+            raise self.wrong_keywords(given)
+        n = checks.counts("n", given["n"])
+        lacks_mean = "mean" not in given and np.any(n > 0)
+        lacks_sd = "sd" not in given and np.any(n > 1)
+        if lacks_mean or lacks_sd:
+            raise self.wrong_keywords(given)
+        mean = checks.finite("mean", given.get("mean", 0))
+        sd = checks.finite("sd", given.get("sd", 0))
+        checks.require(sd >= 0, "sd", "at least 0", sd)
+        return self.from_keywords({"n": n, "mean": mean, "sd": sd})
+
+    def wrong_keywords(self, names: Iterable[str]) -> ValueError:
+        return ValueError(
+            "give either the observations x, or their n, mean and sd; "
+            f"got {', '.join(names) or 'neither'}"
+        )
+
+    def pymc_keywords(self, data: Data, x: Array | None) -> dict[str, Tensor]:
+        import pymc as pm
+
+        keywords = super().pymc_keywords(data, x)
+        if "mean" in keywords:
+            keywords["scatter"] = pm.Data("scatter", float(Sample.of(data).scatter))
+        return keywords
+
+
+def _as_data(n: Floats, mean: Floats, scatter: Floats) -> Data:
+    return cast(Data, Sample(*np.broadcast_arrays(n, mean, scatter)))
+
+
 @dataclass(frozen=True, kw_only=True)
-class NormalInverseGamma(UnknownSdMeasures, Conjugate):
+class NormalInverseGamma(Conjugate):
     """A mean θ, learned together with the sd σ of the measurements' noise.
 
     Its data are the observations `x`, or their number `n`, `mean` and `sd`. Given σ, the prior of
@@ -187,21 +275,6 @@ class NormalInverseGamma(UnknownSdMeasures, Conjugate):
         return self.update_noise(NO_DATA)
 
     @takes_data
-    def estimate(  # type: ignore[override]  # as for `posterior`
-        self,
-        estimator: str,
-        x: Numbers | None = None,
-        *,
-        n: Numbers | None = None,
-        mean: Numbers | None = None,
-        sd: Numbers | None = None,
-    ) -> Array:
-        """A single best guess of θ, as for any model. The data are as for `posterior`."""
-        data = self.likelihood.read(x, {"n": n, "mean": mean, "sd": sd})
-        self._check_estimator(estimator, data.n)
-        return self.point_estimate(estimator, data)[()]
-
-    @takes_data
     def predictive(  # type: ignore[override]  # as for `posterior`
         self,
         x: Numbers | None = None,
@@ -233,20 +306,6 @@ class NormalInverseGamma(UnknownSdMeasures, Conjugate):
         size = checks.count("size", size, 1, checks.MAX_N)
         return self.predict(self.read_one(x, {"n": n, "mean": mean, "sd": sd}), size)
 
-    @takes_data
-    def to_pymc(  # type: ignore[override]  # as for `posterior`
-        self,
-        x: Numbers | None = None,
-        *,
-        n: float | None = None,
-        mean: float | None = None,
-        sd: float | None = None,
-    ) -> "pm.Model":
-        """This model and one data set as an ordinary PyMC model, with "theta" and "sigma"."""
-        data = self.read_one(x, {"n": n, "mean": mean, "sd": sd})
-        observations = None if x is None else np.atleast_1d(np.asarray(x, dtype=float))
-        return self.pymc_given(data, observations)
-
     def simulate(
         self, *, n: float, theta: Numbers, seed: Seed, noise_sd: Numbers | None = None
     ) -> dict[str, Numbers]:
@@ -274,10 +333,22 @@ class NormalInverseGamma(UnknownSdMeasures, Conjugate):
         """
         n = checks.count("n", n, 0, checks.MAX_N)
         thetas, noise = np.broadcast_arrays(
-            checks.finite("theta", theta), self._true_noise(noise_sd)
+            checks.finite("theta", theta), self.check_true_noise(noise_sd)
         )
-        sample = self.likelihood.simulate_sample(np.random.default_rng(seed), n, thetas, noise)
+        sample = simulate_sample(np.random.default_rng(seed), n, thetas, noise)
         return {"n": n, "mean": sample.statistic[()], "sd": sample.sd}
+
+    def beats_mle(
+        self, estimator: str = "posterior_mean", *, n: float, noise_sd: float | None = None
+    ) -> list[tuple[float, float]]:
+        """As `Model.beats_mle`, at the true σ that `noise_sd` must give."""
+        checks.choice("estimator", estimator, ESTIMATORS)
+        n = checks.count("n", n, 1, checks.MAX_N)
+        noise_sd = checks.number("noise_sd", self.check_true_noise(noise_sd))
+        if estimator == "mle":
+            return []
+        reach = noise_sd * (1 / n + 2 / self.strength) ** 0.5
+        return [(self.prior_mean - reach, self.prior_mean + reach)]
 
     @classmethod
     def from_strength(
@@ -369,6 +440,16 @@ class NormalInverseGamma(UnknownSdMeasures, Conjugate):
         scale = np.hypot(size * theta.scale, np.sqrt(size) * sigma.scale)
         return StudentT(theta.df, size * theta.mu, scale)
 
+    def log_predictive(self, seen: Data, future: Data) -> Array:
+        total = future.n * future.statistic
+        return self.predict(seen, future.n).logpdf(total) + np.log(future.n)
+
+    def linear_form(self, estimator: str) -> Linear | None:
+        if estimator == "mle":
+            return super().linear_form(estimator)
+        # The posterior's mean, median and mode are all the same.
+        return Linear(self.strength, pull=lambda theta: self.strength * (self.prior_mean - theta))
+
     def mean_unit_variance(self, data: Data = NO_DATA) -> Array:
         return self.update_noise(data).mean_square()
 
@@ -396,22 +477,41 @@ class NormalInverseGamma(UnknownSdMeasures, Conjugate):
             f"{option('noise_sd')}"
         )
 
-    # A mixture or a custom prior puts another prior on θ alone, and builds on these three.
+    # Where it differs from a family whose only unknown is θ.
 
-    def robustify(self, weight: float) -> NoReturn:
-        raise self._no_other_prior()
+    @property
+    def guessed_noise_sd(self) -> float:
+        return self.prior_noise_sd
 
-    def log_predictive(self, seen: Data, future: Data) -> NoReturn:
-        raise self._no_other_prior()
+    @property
+    def typical_prior(self) -> Parametric:
+        # With σ averaged out, the tails of θ can reach past any use.
+        return NormalNormal.from_strength(
+            self.prior_mean, self.strength, noise_sd=self.prior_noise_sd
+        ).prior
 
-    def pymc_with_own_prior(self, **observed: Tensor) -> NoReturn:
-        raise self._no_other_prior()
+    def margins(self, data: Data) -> Mapping[str, Parametric]:
+        return self._margins(data)._asdict()
 
-    def _no_other_prior(self) -> ValueError:
-        return ValueError(
-            f"{self.name}, whose sd is unknown, takes no mixture or custom prior. A lower "
-            f"{option('strength')} or {option('noise_strength')} makes its own more cautious"
-        )
+    def truth_at(self, thetas: Array, noise_sds: Array | None = None) -> ThetaAndSd:
+        sds = [self.prior_noise_sd] if noise_sds is None else list(noise_sds)
+        return ThetaAndSd([Scenario.fixed(theta, sd) for theta in thetas for sd in sds])
+
+    def truth_from_prior(self, noise_sds: Array | None = None) -> ThetaAndSd:
+        drawn = Scenario.prior_of(self)
+        if noise_sds is None:
+            return ThetaAndSd([drawn])
+        return ThetaAndSd([drawn._replace(noise_sd=sd, noise_strength=np.inf) for sd in noise_sds])
+
+    def check_true_noise(self, noise_sd: Numbers | None) -> Array:
+        if noise_sd is None:
+            raise ValueError(
+                "noise_sd must be given: it is the true sd of one observation, which a "
+                f"{self.family} model does not know"
+            )
+        values = checks.finite("noise_sd", noise_sd)
+        checks.require(values > 0, "noise_sd", "positive", values)
+        return values
 
 
 def _required_noise_prior(

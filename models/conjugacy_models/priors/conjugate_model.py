@@ -6,6 +6,7 @@ from conjugacy_models.checks import Tensor
 from conjugacy_models.distributions.base import Parametric
 from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.options import option
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -17,9 +18,6 @@ class ConjugateModel(ExactModel, Protocol):
 
     @property
     def family(self) -> str: ...
-
-    @property
-    def fingerprint(self) -> str: ...
 
     @property
     def prior_name(self) -> str: ...
@@ -43,6 +41,15 @@ class ConjugateModel(ExactModel, Protocol):
 
     def vague(self) -> Self:
         """The component that `robustify` adds."""
+
+
+def check_takes_other_priors(model: ConjugateModel) -> None:
+    """A mixture or a custom prior is on θ alone, so its likelihood must have no other unknown."""
+    if model.likelihood.has_unknown_noise:
+        raise ValueError(
+            f"{model.family}, whose sd is unknown, takes no mixture or custom prior. A lower "
+            f"{option('strength')} or {option('noise_strength')} makes its own more cautious"
+        )
 
 
 def vague_around[M: ConjugateModel](model: M, centre: float) -> M:

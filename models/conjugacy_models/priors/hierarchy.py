@@ -17,8 +17,8 @@ import scipy
 from conjugacy_models.checks import Array, Floats, Tensor
 from conjugacy_models.distributions.base import Parametric
 from conjugacy_models.distributions.mixture import MixtureDistribution
-from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
-from conjugacy_models.numerics.arrays import Namespace, distinct_pairs, slices
+from conjugacy_models.likelihood import NO_DATA, Data, ScalarLikelihood
+from conjugacy_models.numerics.arrays import Namespace, batch_slices, distinct_pairs, items_at_once
 from conjugacy_models.numerics.roots import solve_increasing
 from conjugacy_models.priors.hyperposterior import Grid, Hyperposterior, Row, peak_allowance
 
@@ -38,7 +38,7 @@ _END_MARGIN = 1e-3
 class Population(ABC):
     """A family's hierarchical model. `xp` is NumPy or `pytensor.tensor`."""
 
-    likelihood: Likelihood
+    likelihood: ScalarLikelihood
     hyperprior: ClassVar[str]
 
     @abstractmethod
@@ -172,7 +172,7 @@ class Hierarchy:
         data, repeats = self._distinct
         locations, spreads = np.broadcast_arrays(location, spread)
         values = np.empty(locations.size)
-        for part in slices(locations.size, repeats.size):
+        for part in batch_slices(locations.size, items_at_once(repeats.size)):
             with np.errstate(all="ignore"):  # the search probes far beyond where the mass is
                 each = self.population.log_marginal(
                     locations.reshape(-1, 1)[part], spreads.reshape(-1, 1)[part], data

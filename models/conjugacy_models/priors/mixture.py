@@ -11,10 +11,14 @@ from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.mixture import MixtureDistribution
 from conjugacy_models.exact.protocols import Linear
-from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
+from conjugacy_models.likelihood import NO_DATA, Data, Likelihood, ScalarLikelihood
 from conjugacy_models.model import Model
-from conjugacy_models.numerics.arrays import distinct_pairs, slices
-from conjugacy_models.priors.conjugate_model import ConjugateModel, vague_around
+from conjugacy_models.numerics.arrays import batch_slices, distinct_pairs, items_at_once
+from conjugacy_models.priors.conjugate_model import (
+    ConjugateModel,
+    check_takes_other_priors,
+    vague_around,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -71,6 +75,7 @@ class Mixture(Model):
         for component in components:
             if not isinstance(component, ConjugateModel):
                 raise ValueError(f"components must be conjugate models, got {component!r}")
+            check_takes_other_priors(component)
             if component.likelihood != components[0].likelihood:
                 raise ValueError(
                     f"components must share one likelihood, got {components[0]} and {component}"
@@ -84,8 +89,8 @@ class Mixture(Model):
         object.__setattr__(self, "weights", tuple(weights.tolist()))
 
     @property
-    def likelihood(self) -> Likelihood:
-        return self.components[0].likelihood
+    def likelihood(self) -> ScalarLikelihood:
+        return self.components[0].likelihood.scalar
 
     @property
     def likelihood_source(self) -> ConjugateModel:
@@ -160,7 +165,7 @@ class Mixture(Model):
         """A few data sets at a time, so that memory does not grow as data sets × components."""
         distinct = distinct_pairs(data.n, data.statistic)
         estimates = np.empty(distinct.left.size)
-        for part in slices(estimates.size, len(self.components)):
+        for part in batch_slices(estimates.size, items_at_once(len(self.components))):
             piece = Data(distinct.left[part], distinct.right[part])
             estimates[part] = super().point_estimate(estimator, piece)
         return estimates[distinct.inverse]

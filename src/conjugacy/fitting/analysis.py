@@ -8,14 +8,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from conjugacy.fitting.batches import Columns, pieces
-from conjugacy.fitting.notes import EmpiricalBayes, PriorNotes
-from conjugacy.sampling.convergence import Mcmc, fit_all
-from conjugacy.sampling.diagnostics import Summary, rank_rhat, summarise
-from conjugacy.sampling.posterior import fit_data
+from conjugacy.fitting.conflict import check_prior
+from conjugacy.fitting.notes import ConflictNotes, EmpiricalBayes, PriorNotes
+from conjugacy.sampling.diagnostics import Summary, moments_converged, rank_rhat, summarise
+from conjugacy.sampling.fits import Mcmc, fit_all, fit_data
 from conjugacy.sampling.problem import Problem
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
-from conjugacy_models.exact import comparisons
+from conjugacy_models.exact.conflict import prior_predictive_tail
 from conjugacy_models.families.flat import ImproperPrior
 from conjugacy_models.likelihood import NO_DATA, Data
 from conjugacy_models.model import Model
@@ -39,6 +39,7 @@ class NoiseDraws(NamedTuple):
 
 class Sampled(NamedTuple):
     summary: Summary
+    converged: Array
     r_hat: Array
     divergences: int
     theta: Array
@@ -64,6 +65,9 @@ class Analysis(Protocol):
         """What only this analysis says of each group."""
 
     def about_prior(self) -> PriorNotes: ...
+
+    def conflict(self, data: Data, names: list[str], other_groups: int = 0) -> ConflictNotes | None:
+        """Whether these groups are at odds with the prior."""
 
     def sample(
         self, data: Data, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
@@ -129,7 +133,7 @@ class GivenPrior:
     def _predictive_tail(self, data: Data) -> Array:
         seen = data.n > 0
         never_empty = data._replace(n=np.where(seen, data.n, 1))
-        return np.where(seen, comparisons.prior_predictive_tail(self.model, never_empty), np.nan)
+        return np.where(seen, prior_predictive_tail(self.model, never_empty), np.nan)
 
     def about_prior(self) -> PriorNotes:
         if not self.is_proper:
@@ -146,6 +150,9 @@ class GivenPrior:
             "worth_by": worth.method,
         }
 
+    def conflict(self, data: Data, names: list[str], other_groups: int = 0) -> ConflictNotes | None:
+        return check_prior(self.model, data, names, other_groups)
+
     def sample(
         self, data: Data, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
     ) -> Sampled:
@@ -156,6 +163,7 @@ class GivenPrior:
             fits = fit_all(problem, mcmc, rng, keep, prob, with_r_hat=True)
         return Sampled(
             summary=fits.scalar,
+            converged=fits.converged,
             r_hat=fits.r_hat[:, 0],
             divergences=int(fits.divergences.sum()),
             theta=fits.kept[..., 0],
@@ -218,6 +226,9 @@ class LearnedPrior:
             "empirical_bayes": self._about_empirical_bayes(),
         }
 
+    def conflict(self, data: Data, names: list[str], other_groups: int = 0) -> None:
+        """None: it was learned from them."""
+
     def _about_empirical_bayes(self) -> EmpiricalBayes:
         location, spread = self._empirical_bayes
         mean = float(self.domain.constrain(location))
@@ -262,11 +273,10 @@ class LearnedPrior:
             if len(kept) * _GROUPS_DRAWN_AT_ONCE < keep:
                 kept.append(theta)
         summary = Summary(*map(np.concatenate, zip(*summaries, strict=True)))
-        if not fits.converged[0]:
-            summary = summary._replace(rhat=np.full(data.n.size, np.nan))
         others = {"population_mean": self.domain.constrain(location), "log_spread": np.log(spread)}
         return Sampled(
             summary=summary,
+            converged=fits.converged[0] & moments_converged(summary),
             r_hat=np.concatenate(r_hats),
             divergences=int(fits.divergences[0]),
             theta=np.concatenate(kept)[:keep],

@@ -1,29 +1,31 @@
 """From `fit`'s arguments to checked data and a model."""
 
 import os
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from conjugacy import priors
-from conjugacy.fitting.comparing import Comparison
-from conjugacy.fitting.group_priors import StatedPrior, control_number, match_priors
-from conjugacy.fitting.groups import Groups, choose_layout, read_groups
+from conjugacy.fitting.comparisons import Comparison
+from conjugacy.fitting.groups import Groups, choose_layout, crossed_name, read_groups
 from conjugacy.fitting.notes import FitSettings
 from conjugacy.reading.sources import Reading, Source
 from conjugacy.reading.table import listing
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.storage.folder import digest
 from conjugacy_models import NormalInverseGamma, checks
+from conjugacy_models.checks import Array
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.families.flat import NO_NOISE_PRIOR, ImproperPrior, flat_prior
 from conjugacy_models.likelihood import Data, Likelihood, Sample
 from conjugacy_models.model import Model
 from conjugacy_models.options import option, option_list
 
-_MOST_LISTED = 5
+_MOST_REFUSED = 5
+_MOST_LISTED = 8
 
 
 class DataOptions(NamedTuple):
@@ -61,6 +63,12 @@ class ComparisonOptions(NamedTuple):
     lower_is_better: bool
 
 
+class StatedPrior(NamedTuple):
+    model: Model
+    groups: Array
+    """The numbers of the groups that have it."""
+
+
 @dataclass(frozen=True)
 class Request:
     family: type[Conjugate]
@@ -77,9 +85,7 @@ class Request:
     @property
     def data(self) -> Data:
         groups = self.groups
-        if self.likelihood.has_unknown_noise:
-            return cast(Data, Sample(groups.n, groups.total / groups.n, groups.scatter))
-        return self.likelihood.from_total(groups.n, groups.total)
+        return self.likelihood.from_sums(groups.n, groups.total, groups.scatter)
 
     @property
     def is_improper(self) -> bool:
@@ -131,7 +137,7 @@ def make_request(
     groups = read_groups(data.source, layout, columns, by, data.success, data.reading)
     likelihood = _likelihood(family, prior, groups)
     stated = [] if prior.learn else _stated_priors(family, prior, likelihood, groups.names)
-    control = control_number(compare.control, groups.names)
+    control = _control_number(compare.control, groups.names)
     description: FitSettings = {
         "source": _source_name(data.source),
         "family": family.name,
@@ -225,7 +231,7 @@ def _refuse_groups_without_posterior(request: Request) -> None:
             continue
         subject = "the data have"
         if data.n.size > 1:
-            listed = listing(names, _MOST_LISTED)
+            listed = listing(names, _MOST_REFUSED)
             subject = f"group {listed} has" if len(names) == 1 else f"groups {listed} each have"
         raise ValueError(
             f"{subject} {problem}. With {option('flat_prior', True)}, the sd is learned from each "
@@ -279,7 +285,7 @@ def _stated_priors(
     else:
         stated = [
             StatedPrior(_with_noise(model, likelihood), groups)
-            for model, groups in match_priors(prior.model, names)
+            for model, groups in _match_priors(prior.model, names)
         ]
     if prior.robust_weight is None:
         return stated
@@ -321,3 +327,75 @@ def _sample_sd(groups: Groups) -> str:
         f"The sample's sd{within} is {np.sqrt(groups.scatter.sum() / degrees):.4g}; "
         "using it would ignore its own uncertainty."
     )
+
+
+def _as_name(key: Hashable) -> str:
+    """A group's name as `fit` reads it from a table, given a value or a tuple of crossed ones."""
+    if isinstance(key, tuple):
+        return crossed_name([_as_name(part) for part in key])
+    if isinstance(key, float) and key.is_integer():
+        return str(int(key))
+    return str(key).strip()
+
+
+def _find(key: Hashable, numbers: Mapping[str, int]) -> int | None:
+    return numbers.get(str(key), numbers.get(_as_name(key)))
+
+
+def _control_number(control: Hashable | None, names: list[str]) -> int | None:
+    if control is None:
+        return None
+    if len(names) < 2:
+        raise ValueError(
+            f"{option('control')} needs at least two groups, and the data have one: name the "
+            f"column of groups with {option('by', ...)}"
+        )
+    number = _find(control, {name: i for i, name in enumerate(names)})
+    if number is None:
+        raise ValueError(
+            f"{option('control')} must name a group with data, got {control!r}. The groups are "
+            f"{listing(names, _MOST_LISTED)}"
+        )
+    return number
+
+
+def _match_priors(models: Mapping[Hashable, Model], names: list[str]) -> list[StatedPrior]:
+    """Groups whose priors are the same share one entry."""
+    numbers = {name: i for i, name in enumerate(names)}
+    by_group: dict[int, Model] = {}
+    extra = []
+    for key, model in models.items():
+        number = _find(key, numbers)
+        if number is None:
+            extra.append(_as_name(key))
+        elif number in by_group:
+            raise ValueError(f"group {names[number]!r} is given two priors")
+        else:
+            by_group[number] = model
+    problems = []
+    if missing := [name for i, name in enumerate(names) if i not in by_group]:
+        problems.append(f"there is no prior for {listing(missing, _MOST_LISTED)}")
+    if extra:
+        problems.append(f"the data have no group named {listing(extra, _MOST_LISTED)}")
+    if problems:
+        raise ValueError(
+            f"give one prior for each group: {', and '.join(problems)}. The groups, which "
+            f"{option('by')} names, are {listing(names, _MOST_LISTED)}"
+        )
+    sharing = defaultdict(list)
+    for number in range(len(names)):
+        sharing[by_group[number].fingerprint].append(number)
+    return [StatedPrior(by_group[groups[0]], np.array(groups)) for groups in sharing.values()]
+
+
+def _find(key: Hashable, numbers: Mapping[str, int]) -> int | None:
+    return numbers.get(str(key), numbers.get(_as_name(key)))
+
+
+def _as_name(key: Hashable) -> str:
+    """A group's name as `fit` reads it from a table, given a value or a tuple of crossed ones."""
+    if isinstance(key, tuple):
+        return crossed_name([_as_name(part) for part in key])
+    if isinstance(key, float) and key.is_integer():
+        return str(int(key))
+    return str(key).strip()

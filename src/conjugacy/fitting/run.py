@@ -1,46 +1,50 @@
-"""Answer a request, as a result tree."""
+"""From a request to its result, which holds all that the report states or draws."""
 
 import json
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from conjugacy.fitting import comparing, flat_checks, mcmc_comparing
-from conjugacy.fitting.analysis import Analysis, GivenPrior, LearnedPrior, Part, Sampled
-from conjugacy.fitting.batches import Columns, columns_in_order, for_each_group, observed, select
+from conjugacy.fitting import comparisons, influence
+from conjugacy.fitting.analysis import Analysis, GivenPrior, LearnedPrior, Part
+from conjugacy.fitting.batches import (
+    Columns,
+    by_group,
+    columns_in_order,
+    for_each_group,
+    observed,
+    select,
+)
+from conjugacy.fitting.densities import densities, likelihoods
 from conjugacy.fitting.groups import Groups
-from conjugacy.fitting.mcmc_check import check_mcmc, sample_groups
+from conjugacy.fitting.mcmc import (
+    check_mcmc,
+    kept_draws,
+    mcmc_comparisons,
+    mcmc_difference,
+    sample_groups,
+)
 from conjugacy.fitting.normality import check_normality
 from conjugacy.fitting.notes import (
-    ConflictNotes,
     FitNotes,
     OwnPriorNotes,
     PosteriorNotes,
     PriorNotes,
 )
-from conjugacy.fitting.prior_checks import check_prior
 from conjugacy.fitting.request import Request
-from conjugacy.fitting.scatter import check_noise, check_scatter
+from conjugacy.fitting.scatter import Widening, check_noise, check_scatter
 from conjugacy.fitting.sensitivity import sensitivity
-from conjugacy.fitting.unknown_sd import UnknownSd, check_unknown_sd_prior
-from conjugacy.sampling.convergence import Mcmc, fast_generator
+from conjugacy.fitting.unknown_sd import UnknownSd
+from conjugacy.sampling.fits import Mcmc, fast_generator
 from conjugacy.storage.results import make_result
-from conjugacy_models import NormalInverseGamma
 from conjugacy_models.checks import Array
-from conjugacy_models.distributions.base import Distribution
-from conjugacy_models.distributions.student import StudentT
-from conjugacy_models.likelihood import Data, Sample
-from conjugacy_models.model import Model
+from conjugacy_models.likelihood import Data
 from conjugacy_models.priors.hierarchy import Hierarchy
 
-PLOTTED_GROUPS = 6
-KEPT_GROUPS = 100
-
 _FIRST_COLUMNS = ["n", "mle", "posterior_mean", "posterior_sd", "lower", "upper", "shrinkage"]
-_POINTS = 201
-_WIDEST_PLOT = 15  # in scales of a t distribution
 
 
 class _Answer(NamedTuple):
@@ -66,76 +70,36 @@ class _Answer(NamedTuple):
         return worth
 
 
+@dataclass
+class _Contents:
+    """The result, as each step adds to it."""
+
+    columns: Columns
+    """The summary's, in their order."""
+    notes: FitNotes
+    datasets: dict[str, xr.Dataset]
+
+
 def run_fit(request: Request) -> xr.DataTree:
     groups = request.groups
-    likelihood = request.likelihood
     exact = _answer(request, request.data)
-    columns = {"n": _sizes(groups), "mle": likelihood.mle(exact.data), **exact.columns}
-    columns = {name: columns[name] for name in _FIRST_COLUMNS} | columns
-    notes: FitNotes = {"prior": exact.notes["prior"], "reading": groups.notes}
-    if "difference" in exact.notes:
-        notes["difference"] = exact.notes["difference"]
-    tree = {"densities": _densities(exact)}
-    if likelihood.has_stated_noise and np.any(groups.rows > 1):
-        columns["noise_check_p"], notes["noise"] = check_noise(groups, likelihood)
-    if not likelihood.step and not groups.implied:  # each row is one measurement
-        notes["normality"] = check_normality(groups, with_shape=likelihood.has_unknown_noise)
+    contents = _start(request, exact)
+    _check_measurements(contents, request)
 
     # Where rows scatter too much, all that the report states rests on discounted data.
-    scatter = check_scatter(groups, likelihood, request.prob, exact.prior_worth)
-    notes["scatter"] = scatter.notes
+    scatter = check_scatter(groups, request.likelihood, request.prob, exact.prior_worth)
+    contents.notes["scatter"] = scatter.notes
     stated = exact
-    if widening := scatter.widening:
-        stated = _answer(request, widening.data)
-        notes["adjusted"] = stated.notes
-        weights = {
-            "discount": widening.discount,
-            "between_sd": widening.between_sd,
-            "mle": likelihood.mle(widening.data),
-        }
-        adjusted = _by_group(weights | stated.columns, groups.names)
-        tree["adjusted"] = adjusted.drop_vars("prior_predictive_tail", errors="ignore")
-        tree["adjusted_densities"] = _densities(stated)
-    if not request.is_improper:
-        tree["sensitivity"] = sensitivity(request, stated.data, stated.priors, stated.groups)
-    if request.is_improper:
-        notes["conflict"] = None
-    elif len(request.priors) == 1:
-        notes["conflict"] = _conflict(request.priors[0].model, stated.data, groups.names)
-    elif request.priors:
-        notes["own_priors"] = _own_priors(request, stated)
-    if isinstance(learned := stated.parts[0].analysis, LearnedPrior):
-        tree["population"] = _population(learned, request.prob)
-    compared = _comparisons(request, stated)
-    columns |= compared
-    is_vague = flat_checks.has_vague_prior(likelihood, stated.priors, stated.groups)
-    notes["decided_by_prior"] = flat_checks.decided_by_prior(
-        likelihood, exact.data, is_vague, compared.get("prob_best"), request.comparison.control
-    )
-    if len(groups.names) > 2 and not request.is_improper:
-        notes["flat_best"] = flat_checks.best_under_flat_prior(request, stated.data)
+    if scatter.widening:
+        stated = _answer(request, scatter.widening.data)
+        _add_adjusted(contents, request, stated, scatter.widening)
 
+    contents.columns |= _comparisons(request, stated)
+    _examine_prior(contents, request, stated)
+    _compare_with_flat_prior(contents, request, exact, stated)
     if request.mcmc:
-        sampled = _sample(request, request.mcmc, exact)
-        checked = check_mcmc(
-            exact.parts, exact.data, sampled, exact.columns, groups.names, request.prob
-        )
-        columns |= checked.columns
-        notes["mcmc"] = checked.notes
-        notes["divergences"] = sampled.divergences
-        has_all = len(sampled.theta) == len(groups.names)
-        if compared and has_all and not np.isnan(columns["mcmc_mean"]).any():
-            if "difference" in notes:
-                notes["mcmc_difference"] = mcmc_comparing.mcmc_difference(
-                    sampled.theta, request.comparison, request.prob
-                )
-            if stated is exact:  # MCMC has nothing to say of a widened comparison
-                columns |= mcmc_comparing.mcmc_comparisons(
-                    sampled.theta, request.comparison, compared, request.prob
-                )
-        tree |= _kept_draws(sampled, groups.names)
-
-    columns |= {
+        _add_mcmc(contents, request, request.mcmc, exact)
+    contents.columns |= {
         "dispersion": scatter.dispersion,
         "adjusted_mean": stated.columns["posterior_mean"],
         "adjusted_lower": stated.columns["lower"],
@@ -143,13 +107,111 @@ def run_fit(request: Request) -> xr.DataTree:
     }
     return make_result(
         "fit",
-        {"summary": _by_group(columns, groups.names), **tree},
+        {"summary": by_group(contents.columns, groups.names), **contents.datasets},
         request.description,
         request.identity,
         missing=groups.missing,
         rows=int(groups.rows.sum()),
-        notes=json.dumps(notes, ensure_ascii=False),
+        notes=json.dumps(contents.notes, ensure_ascii=False),
     )
+
+
+def _start(request: Request, exact: _Answer) -> _Contents:
+    groups = request.groups
+    columns = {"n": _sizes(groups), "mle": request.likelihood.mle(exact.data), **exact.columns}
+    return _Contents(
+        columns={name: columns[name] for name in _FIRST_COLUMNS} | columns,
+        notes={**exact.notes, "reading": groups.notes},
+        datasets={"densities": densities(exact.parts, exact.data)},
+    )
+
+
+def _check_measurements(contents: _Contents, request: Request) -> None:
+    groups = request.groups
+    likelihood = request.likelihood
+    if likelihood.has_stated_noise and np.any(groups.rows > 1):
+        contents.columns["noise_check_p"], contents.notes["noise"] = check_noise(groups, likelihood)
+    if not likelihood.step and not groups.implied:  # each row is one measurement
+        with_shape = likelihood.has_unknown_noise
+        contents.notes["normality"] = check_normality(groups, with_shape)
+
+
+def _add_adjusted(
+    contents: _Contents, request: Request, stated: _Answer, widening: Widening
+) -> None:
+    weights = {
+        "discount": widening.discount,
+        "between_sd": widening.between_sd,
+        "mle": request.likelihood.mle(widening.data),
+    }
+    adjusted = by_group(weights | stated.columns, request.groups.names)
+    contents.notes["adjusted"] = stated.notes
+    contents.datasets["adjusted"] = adjusted.drop_vars("prior_predictive_tail", errors="ignore")
+    contents.datasets["adjusted_densities"] = densities(stated.parts, stated.data)
+
+
+def _examine_prior(contents: _Contents, request: Request, stated: _Answer) -> None:
+    """What other strengths would give, and whether a given prior suits the data."""
+    notes = contents.notes
+    if request.is_improper:
+        notes["conflict"] = None
+        return
+    contents.datasets["sensitivity"] = sensitivity(
+        request, stated.data, stated.priors, stated.groups
+    )
+    if isinstance(learned := stated.parts[0].analysis, LearnedPrior):
+        contents.datasets["population"] = _population(learned, request.prob)
+    elif len(request.priors) == 1:
+        notes["conflict"] = stated.parts[0].analysis.conflict(stated.data, request.groups.names)
+    else:
+        notes["own_priors"] = _own_priors(request, stated)
+
+
+def _compare_with_flat_prior(
+    contents: _Contents, request: Request, exact: _Answer, stated: _Answer
+) -> None:
+    notes = contents.notes
+    datasets = contents.datasets
+    likelihood = request.likelihood
+    flat = influence.FlatFit(request.family, likelihood, stated.data)
+    moves = flat.influence(stated.columns, request.prob)
+    datasets["influence"] = by_group(moves._asdict(), request.groups.names)
+    datasets["likelihoods"] = likelihoods(flat, datasets["densities"]["x"].values)
+
+    is_vague = influence.has_vague_prior(likelihood, stated.priors, stated.groups)
+    prob_best = contents.columns.get("prob_best")
+    notes["decided_by_prior"] = influence.decided_by_prior(
+        likelihood, exact.data, is_vague, prob_best, request.comparison.control
+    )
+    if request.is_improper:
+        return
+    if difference := stated.notes.get("difference"):
+        pair = request.comparison.pair
+        notes["flat_difference"] = flat.difference(difference, pair, request.prob)
+    if len(request.groups.names) > 2:
+        notes["flat_best"] = influence.best_under_flat_prior(request, stated.data)
+
+
+def _add_mcmc(contents: _Contents, request: Request, mcmc: Mcmc, exact: _Answer) -> None:
+    names = request.groups.names
+    notes = contents.notes
+    prob = request.prob
+    sampled = sample_groups(exact.parts, exact.data, mcmc, fast_generator(request.seed), prob)
+    checked = check_mcmc(exact.parts, exact.data, sampled, exact.columns, names, prob)
+    contents.columns |= checked.columns
+    contents.datasets |= kept_draws(sampled, names)
+    notes["mcmc"] = checked.notes
+    notes["divergences"] = sampled.divergences
+
+    has_all = len(sampled.theta) == len(names) and not np.isnan(checked.columns["mcmc_mean"]).any()
+    if len(names) < 2 or not has_all:
+        return
+    if "difference" in notes:
+        notes["mcmc_difference"] = mcmc_difference(sampled.theta, request.comparison, prob)
+    if "adjusted" not in notes:  # MCMC has nothing to say of a widened comparison
+        contents.columns |= mcmc_comparisons(
+            sampled.theta, request.comparison, contents.columns, prob
+        )
 
 
 def _answer(request: Request, data: Data) -> _Answer:
@@ -162,7 +224,7 @@ def _answer(request: Request, data: Data) -> _Answer:
     priors = [part.analysis.about_prior() for part in parts]
     notes: PosteriorNotes = {"prior": priors[0]}
     if data.n.size == 2:
-        notes["difference"] = comparing.difference_of_two(
+        notes["difference"] = comparisons.difference_of_two(
             parts, data, columns["posterior_mean"], request.comparison.pair, request.prob
         )
     return _Answer(data, parts, priors, columns, notes)
@@ -192,29 +254,21 @@ def _comparisons(request: Request, answer: _Answer) -> Columns:
     if answer.data.n.size < 2:
         return {}
     control, lower_is_better = request.comparison
-    columns = comparing.best_columns(answer.parts, answer.data, lower_is_better)
+    columns = comparisons.best_columns(answer.parts, answer.data, lower_is_better)
     if control is None:
         return columns
-    return columns | comparing.control_columns(
+    return columns | comparisons.control_columns(
         answer.parts, answer.data, answer.columns, control, request.prob
     )
-
-
-def _conflict(
-    model: Model, data: Data, names: list[str], other_groups: int = 0
-) -> ConflictNotes | None:
-    if isinstance(model, NormalInverseGamma):
-        return check_unknown_sd_prior(model, Sample.of(data), names, other_groups)
-    return check_prior(model, data, names, other_groups)
 
 
 def _own_priors(request: Request, answer: _Answer) -> list[OwnPriorNotes]:
     has_data = answer.data.n > 0
     found: list[OwnPriorNotes] = []
-    for (model, groups), prior in zip(request.priors, answer.priors, strict=True):
+    for (analysis, groups), prior in zip(answer.parts, answer.priors, strict=True):
         names = [request.groups.names[group] for group in groups]
         others = int(has_data.sum() - has_data[groups].sum())
-        conflict = _conflict(model, select(answer.data, groups), names, others)
+        conflict = analysis.conflict(select(answer.data, groups), names, others)
         found.append({"groups": groups.tolist(), "prior": prior, "conflict": conflict})
     return found
 
@@ -228,63 +282,8 @@ def _population(learned: LearnedPrior, prob: float) -> xr.Dataset:
     )
 
 
-def _sample(request: Request, mcmc: Mcmc, answer: _Answer) -> Sampled:
-    count = answer.data.n.size
-    can_hold_all = count * mcmc.chains * mcmc.draws <= mcmc_comparing.MOST_DRAWS
-    keep = count if can_hold_all else KEPT_GROUPS
-    rng = fast_generator(request.seed)
-    return sample_groups(answer.parts, answer.data, mcmc, rng, keep, request.prob)
-
-
 def _sizes(groups: Groups) -> Array:
     """The summary's n. Rows with standard errors are simply counted."""
     n = groups.rows if groups.implied else groups.n
     is_whole = np.all(n == np.round(n)) and n.max() < 2**53
     return n.astype(int) if is_whole else n
-
-
-def _by_group(columns: Columns, names: list[str]) -> xr.Dataset:
-    variables = {name: ("group", values) for name, values in columns.items()}
-    return xr.Dataset(variables, coords={"group": np.array(names, dtype=object)})
-
-
-def _densities(answer: _Answer) -> xr.Dataset:
-    """The first few groups' posteriors, and a given prior, at points for plotting."""
-    parts = []
-    plotted = []
-    for analysis, groups in answer.parts:
-        first = groups[groups < PLOTTED_GROUPS]
-        if first.size:
-            posterior = analysis.posterior(select(answer.data, first))
-            x = _plotted_points(posterior)
-            curves = {"x": x.T, "posterior": posterior.pdf(x).T}
-            if isinstance(analysis, GivenPrior) and analysis.is_proper:
-                curves["prior"] = analysis.model.prior.pdf(x).T
-            parts.append(curves)
-            plotted.append(first)
-    joined = columns_in_order(parts, plotted)
-    return xr.Dataset({name: (("point", "plotted"), values.T) for name, values in joined.items()})
-
-
-def _plotted_points(posterior: Distribution) -> Array:
-    low, high = posterior.ppf(0.0005), posterior.ppf(0.9995)
-    if isinstance(posterior, StudentT):  # a heavy tail would leave the peak a sliver
-        low = np.maximum(low, posterior.mu - _WIDEST_PLOT * posterior.scale)
-        high = np.minimum(high, posterior.mu + _WIDEST_PLOT * posterior.scale)
-    return np.linspace(low, high, _POINTS)
-
-
-def _kept_draws(sampled: Sampled, names: list[str]) -> dict[str, xr.Dataset]:
-    """ArviZ's groups, for the first of ours."""
-    kept = sampled.theta[:KEPT_GROUPS].copy()
-    count, chains, draws = kept.shape
-    coords = {"chain": range(chains), "draw": range(draws)}
-    groups = {"group": np.array(names[:count], dtype=object)}
-    theta = xr.Variable(("chain", "draw", "group"), np.moveaxis(kept, 0, -1))
-    others = {name: xr.Variable(("chain", "draw"), each) for name, each in sampled.others.items()}
-    if sampled.noise:
-        others["sigma"] = theta.copy(data=np.moveaxis(sampled.noise.sigma[:count].copy(), 0, -1))
-    return {
-        "posterior": xr.Dataset({"theta": theta, **others}, coords | groups),
-        "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), sampled.diverging)}, coords),
-    }

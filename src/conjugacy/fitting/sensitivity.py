@@ -78,7 +78,7 @@ def _best_centre(request: Request, data: Data, strength: float) -> float:
     """The prior mean that makes the groups most probable, at this strength."""
     domain = request.likelihood.domain
     seen = observed(data)
-    centres, scales = request.likelihood.locate(seen)
+    centres, scales = request.likelihood.scalar.locate(seen)
     low = np.min(centres - 5 * scales)
     high = np.max(centres + 5 * scales)
     if all(domain.bounded):

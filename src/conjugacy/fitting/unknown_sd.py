@@ -1,22 +1,19 @@
-"""What `fit` does differently where each group's sd is unknown. See docs/unknown-sd.md."""
+"""What `fit` does differently where each group's sd is unknown."""
 
 import numpy as np
 import scipy
 
 from conjugacy.fitting.analysis import GivenPrior, NoiseDraws, Sampled
 from conjugacy.fitting.batches import Columns
+from conjugacy.fitting.conflict import FEWEST_FOR_JOINT_CHECK, LEVEL
 from conjugacy.fitting.notes import AllGroupsCheck, ConflictNotes, GroupCheck, PriorNotes
-from conjugacy.fitting.prior_checks import FEWEST_FOR_JOINT_CHECK, LEVEL
 from conjugacy.fitting.scatter import FEWEST_FOR_TOO_LITTLE_NOISE
-from conjugacy.sampling.convergence import Mcmc, fit_all
 from conjugacy.sampling.diagnostics import Summary
-from conjugacy.sampling.heavy_tails import summary_as_judged
-from conjugacy.sampling.unknown_sd import problem_for_own_data
+from conjugacy.sampling.fits import Mcmc, fit_all, problem_for_own_data
 from conjugacy_models import NormalInverseGamma
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.student import StudentT
-from conjugacy_models.exact.conflict import chance_of_least
-from conjugacy_models.exact.unknown_sd_conflict import predicted_mean, surprise_of_sd
+from conjugacy_models.exact.conflict import chance_of_least, predicted_mean, surprise_of_sd
 from conjugacy_models.families.flat import FlatMeanAndSd
 from conjugacy_models.likelihood import NO_DATA, Data, Sample
 
@@ -26,6 +23,12 @@ _VAGUE_SD_RATIO = 3  # of the prior's sd to that of the groups' means
 
 class UnknownSd(GivenPrior):
     model: NormalInverseGamma | FlatMeanAndSd
+
+    @property
+    def _proper(self) -> NormalInverseGamma:
+        """The flat prior is never asked what it predicts."""
+        assert isinstance(self.model, NormalInverseGamma)
+        return self.model
 
     def columns(self, data: Data, prob: float) -> Columns:
         noise = self.model.update_noise(data)
@@ -42,16 +45,18 @@ class UnknownSd(GivenPrior):
 
     def about_prior(self) -> PriorNotes:
         notes = super().about_prior()
-        if isinstance(self.model, NormalInverseGamma):
-            notes["centre"] = self.model.prior_mean  # also where the tails leave it no mean
-            notes["noise_range"] = [float(end) for end in self.model.noise_prior.interval()]
-            notes["noise_worth"] = self.model.noise_strength
+        if self.is_proper:
+            notes["centre"] = self._proper.prior_mean  # also where the tails leave it no mean
+            notes["noise_range"] = [float(end) for end in self._proper.noise_prior.interval()]
+            notes["noise_worth"] = self._proper.noise_strength
         return notes
 
+    def conflict(self, data: Data, names: list[str], other_groups: int = 0) -> ConflictNotes:
+        return check_unknown_sd_prior(self._proper, Sample.of(data), names, other_groups)
+
     def _predictive_tail(self, data: Data) -> Array:
-        assert isinstance(self.model, NormalInverseGamma)
-        prior = self.model.update(NO_DATA)
-        scale = np.hypot(prior.scale, self.model.prior_noise_sd / np.sqrt(data.n))
+        prior = self._proper.update(NO_DATA)
+        scale = np.hypot(prior.scale, self._proper.prior_noise_sd / np.sqrt(data.n))
         return StudentT(prior.df, 0, scale).sf(np.abs(data.statistic - prior.mu))
 
     def sample(
@@ -61,7 +66,8 @@ class UnknownSd(GivenPrior):
         fits = fit_all(problem, mcmc, rng, keep, prob, with_r_hat=True)
         sigma = Summary(*(column[:, 1] for column in fits.summary))
         return Sampled(
-            summary=summary_as_judged(fits),
+            summary=fits.scalar_as_judged,
+            converged=fits.converged,
             r_hat=fits.r_hat.max(axis=1),
             divergences=int(fits.divergences.sum()),
             theta=fits.kept[..., 0],

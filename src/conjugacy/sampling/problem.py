@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conjugacy.sampling.policies import REGULAR, Policy
 from conjugacy_models.checks import Array
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
@@ -35,36 +36,40 @@ class Problem:
     """From one row of inputs, for samplers that take a NumPy density."""
     size: int = 1
     """How many numbers the variables hold in all, which sets the memory that draws need."""
-    general: bool = False
-    """Whether this is a user's model, of which nothing is known.
-
-    Its chains start near PyMC's initial point, its parameters are checked at every position, and
-    only a bounded effort goes into fits that do not converge.
-    """
+    policy: Policy = REGULAR
 
     @classmethod
-    def of_data(cls, model: Model, data: Data) -> "Problem":
-        """A fit for each data set. Either all of them are empty, or none is."""
-        n, statistic = (np.ravel(array).astype(float) for array in np.broadcast_arrays(*data))
+    def of_data(
+        cls, model: Model, data: Data, variables: tuple[str, ...] | None = None
+    ) -> "Problem":
+        """A fit for each data set. Either all of them are empty, or none is.
+
+        The draws are of all the model's unknowns, unless `variables` names some.
+        """
+        variables = variables or model.likelihood.unknowns
+        flat = type(data)(*(np.ravel(array).astype(float) for array in np.broadcast_arrays(*data)))
+        first = type(data)(*(column[0] for column in flat))
         inputs = {
-            name: np.broadcast_to(value, (n.size, *np.shape(value)))
+            name: np.broadcast_to(value, (flat.n.size, *np.shape(value)))
             for name, value in model.pymc_inputs().items()
         }
-        observed = bool(n[0] > 0)
+        observed = bool(first.n > 0)
         if observed:
-            inputs |= {"n": n, "statistic": statistic}
+            inputs |= flat._asdict()
 
         def target(row: Mapping[str, Array]) -> Target:
             given = Data(*(np.asarray(row.get(name, 0.0)) for name in Data._fields))
             return ScalarTarget(model.prior_name, model, given)
 
         return cls(
-            build=lambda: model.pymc_given(Data(n[0], statistic[0])),
-            structure=f"{model.pymc_structure}, observed={observed}",
+            build=lambda: model.pymc_given(first),
+            structure=f"{model.pymc_structure}, observed={observed}, variables={variables}",
             inputs=inputs,
-            fits=n.size,
+            fits=flat.n.size,
+            variables=variables,
             unimodal=model.unimodal,
-            target=target,
+            target=None if model.likelihood.has_unknown_noise else target,
+            size=len(variables),
         )
 
     @classmethod
@@ -73,9 +78,9 @@ class Problem:
             return replace(cls.of_data(target.source, target.data), target=lambda _: target)
         return cls(build=target.build, target=lambda _: target)
 
-    def take(self, index: Array) -> "Problem":
+    def take(self, index: Array | slice) -> "Problem":
         inputs = {name: values[index] for name, values in self.inputs.items()}
-        return replace(self, inputs=inputs, fits=len(index))
+        return replace(self, inputs=inputs, fits=np.arange(self.fits)[index].size)
 
     def rows(self) -> list[dict[str, Array]]:
         return [
@@ -115,10 +120,6 @@ class Sample(Protocol):
 
 def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
-
-
-def in_pieces(index: Array, size: int) -> list[Array]:
-    return [index[first : first + size] for first in range(0, index.size, size)]
 
 
 def fits_at_once(size: int, run: Run) -> int:

@@ -1,1 +1,5 @@
-"""Sweeps of a `Model`, whose one unknown is θ."""
+"""Sweeps of a `Model`, whose quantity is θ.
+
+`grid.py` makes the plan, `adapter.py` gives each cell its three parts, and `own_rules.py` adds the
+user's estimators and intervals.
+"""

@@ -6,24 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugacy.storage.folder import digest
-from conjugacy.sweeping.for_families.adapter import (
-    DrawnTheta,
-    FixedTheta,
-    ScalarInference,
-    estimators_of,
-)
+from conjugacy.sweeping.for_families.adapter import FamilyInference, FamilyProcess, estimators_of
 from conjugacy.sweeping.for_families.own_rules import ExtraRule, checked_rules, extra_rules
-from conjugacy.sweeping.for_families.unknown_sd import (
-    UnknownSdInference,
-    UnknownSdProcess,
-    only_what_converges,
-)
 from conjugacy.sweeping.plan import Cell, Curve, Plan, Settings, check_size
-from conjugacy.sweeping.protocols import Inference, Process
-from conjugacy_models import NormalInverseGamma, NormalNormal, checks
+from conjugacy_models import NormalInverseGamma, checks
 from conjugacy_models.checks import Array, Numbers
-from conjugacy_models.distributions.base import Distribution
-from conjugacy_models.exact.unknown_sd import Truth
 from conjugacy_models.model import Model
 from conjugacy_models.options import option
 
@@ -90,8 +77,8 @@ def make_plan(
             # As with the MLE, a rule that needs data has no rows where there are none.
             usable = tuple(rule for rule in rules if size or rule.works_without_data())
             for value in thetas[family]:
-                cells.append(_cell(prior, source, size, value, noise_sd, usable))
-            drawn = _cell(prior, source, size, None, noise_sd, usable)
+                cells.append(_cell(prior, FamilyProcess(source, size, value, noise_sd), usable))
+            drawn = _cell(prior, FamilyProcess(source, size, None, noise_sd), usable)
             cells.append(drawn)
             curves.append(Curve(drawn, curve_thetas[family]))
 
@@ -112,29 +99,20 @@ def make_plan(
 
 def default_thetas(model: Model) -> list[float]:
     """The prior's 5%, 50% and 95% points, rounded."""
-    points = _typical_prior(model).ppf([0.05, 0.5, 0.95])
+    points = model.typical_prior.ppf([0.05, 0.5, 0.95])
     decimals = 2 - int(np.floor(np.log10(np.ptp(points) or 1)))
     return _distinct("theta", np.round(points, min(decimals, 15)))
-
-
-def _typical_prior(model: Model) -> Distribution:
-    """With an unknown sd, the prior of θ at the guessed σ: its own tails can reach past any use."""
-    if isinstance(model, NormalInverseGamma):
-        return NormalNormal.from_strength(
-            model.prior_mean, model.strength, noise_sd=model.prior_noise_sd
-        ).prior
-    return model.prior
 
 
 def _true_noise_sd(
     named: list[NamedModel], truth: Model | None, noise_sd: float | None
 ) -> float | None:
     """For the cells that fix θ, under the models that do not know σ. They all share it."""
-    unknowing = [model for _, model in named if isinstance(model, NormalInverseGamma)]
+    guesses = [model.guessed_noise_sd for _, model in named]
     if noise_sd is None:
-        source = truth if isinstance(truth, NormalInverseGamma) else next(iter(unknowing), None)
-        return source.prior_noise_sd if source else None
-    if len(unknowing) < len(named):
+        of_truth = truth.guessed_noise_sd if isinstance(truth, Model) else None
+        return next((guess for guess in [of_truth, *guesses] if guess is not None), None)
+    if None in guesses:
         raise ValueError(
             f"{option('noise_sd')} is the true sd for {NormalInverseGamma.name} models alone. For "
             f"a NormalNormal, state the true sd in {option('truth')}"
@@ -142,64 +120,23 @@ def _true_noise_sd(
     return checks.positive("noise_sd", noise_sd)
 
 
-class _Parts(NamedTuple):
-    key: str
-    """It seeds the cell's streams, so a change to it changes every simulated figure."""
-    process: Process
-    inference: Inference
-
-
-def _parts(
-    prior: _Prior, source: Model, n: float, theta: float | None, rules: tuple[ExtraRule, ...]
-) -> _Parts:
+def _cell(prior: _Prior, process: FamilyProcess, rules: tuple[ExtraRule, ...]) -> Cell:
     model = prior.model
-    key_parts = [model.fingerprint, n, theta, source.fingerprint if theta is None else None]
-    if source.likelihood != model.likelihood:
-        key_parts.append(repr(source.likelihood))
-    return _Parts(
-        key=digest(*key_parts),
-        process=DrawnTheta(source, n) if theta is None else FixedTheta(source.likelihood, n, theta),
-        inference=ScalarInference(model, prior.strength, rules),
-    )
-
-
-def _cell(
-    prior: _Prior,
-    source: Model,
-    n: float,
-    theta: float | None,
-    noise_sd: float | None,
-    rules: tuple[ExtraRule, ...],
-) -> Cell:
-    """The data come from the likelihood of `source`. Without `theta`, so does θ from its prior."""
-    model = prior.model
-    drawn = theta is None
-    estimators = (*estimators_of(model), *rules)
-    if isinstance(model, NormalInverseGamma):
-        assert isinstance(source, NormalInverseGamma)
-        assert noise_sd is not None
-        truth = Truth.prior_of(source) if theta is None else Truth.fixed(theta, noise_sd)
-        parts = _Parts(
-            key=digest(model.fingerprint, n, list(truth)),
-            process=UnknownSdProcess(model.likelihood, truth, n),
-            inference=UnknownSdInference(model, noise_sd, rules),
-        )
-        estimators = tuple(only_what_converges(estimator, truth) for estimator in estimators)
-    else:
-        parts = _parts(prior, source, n, theta, rules)
+    truth = process.truth
     return Cell(
-        key=parts.key,
-        process=parts.process,
-        inference=parts.inference,
-        estimators=estimators,
+        # It seeds the cell's streams, so a change to it changes every simulated figure.
+        key=digest(model.fingerprint, process.n, *truth.key(model)),
+        process=process,
+        inference=FamilyInference(model, prior.strength, rules),
+        estimators=estimators_of(model, rules, truth),
         details=digest(*(rule.fingerprint for rule in rules)) if rules else "",
         labels={
             "model": model.family,
             "prior": prior.name,
             "prior_mean": prior.mean,
-            "n": n,
+            "n": process.n,
             "strength": prior.strength,
-            "protocol": "prior" if drawn else "fixed",
+            "protocol": "prior" if process.theta is None else "fixed",
         },
     )
 
@@ -251,12 +188,11 @@ def _thetas(model: Model, theta: Thetas | None) -> list[float]:
 
 def _check_can_be_simulated(model: Model, n: float, thetas: list[float]) -> None:
     """One trial draw, which refuses counts that are too large before any work is done."""
-    if not model.likelihood.has_unknown_noise:
-        model.likelihood.simulate(np.random.default_rng(0), n, np.array(thetas))
+    model.truth_at(np.array([max(thetas)])).simulate(np.random.default_rng(0), n, size=1)
 
 
 def _priors(name: str, model: Model, strengths: list[float] | None) -> list[_Prior]:
-    mean = _tidy(float(_typical_prior(model).mean()))
+    mean = _tidy(float(model.typical_prior.mean()))
     if model.reference == "quadrature" and abs(mean) < 1e-10 * model.prior.width():
         mean = 0.0  # rounding noise
     own_strength = model.fixed_strength
@@ -292,7 +228,7 @@ def _curve_thetas(model: Model, thetas: list[float]) -> tuple[float, ...]:
     """The grid's own θ, among round steps that reach beyond them and the prior's median."""
     landmarks = [*thetas, float(model.prior.median())]
     low, high = min(landmarks), max(landmarks)
-    margin = (high - low) / 2 or float(_typical_prior(model).width())
+    margin = (high - low) / 2 or float(model.typical_prior.width())
     domain = model.likelihood.domain
     first = max(low - margin, domain.lower)
     last = min(high + margin, domain.upper)

@@ -14,8 +14,6 @@ from conjugacy_models.exact.protocols import ExactModel, check_model
 
 type Criterion = Literal["worst", "average"]
 
-MAX_N = 10**7
-
 _LOG10_STRENGTHS = np.linspace(-6, 9, 121)
 _WEIGHTS = np.r_[0, 0.001, 0.01, np.linspace(0.025, 1, 40)]
 _ZOOMS = 9
@@ -231,13 +229,14 @@ def _checked_goal(
     prob: float,
 ) -> _Goal:
     check_model(model)
-    ends = model.likelihood.domain.check("theta", theta)
+    likelihood = model.likelihood.scalar
+    ends = likelihood.domain.check("theta", theta)
     if ends.shape != (2,) or not ends[0] < ends[1]:
         raise ValueError(f"theta must be a range (lower, upper), got {theta!r}")
     min_coverage = checks.number("min_coverage", min_coverage)
     checks.require(0 <= min_coverage < 1, "min_coverage", "at least 0 and below 1", min_coverage)
     criterion = checks.choice("criterion", criterion, ("worst", "average"))
-    n = model.likelihood.check_size("n", n, may_be_0=False, most=MAX_N)
+    n = likelihood.check_size("n", n, may_be_0=False, most=checks.MAX_SEARCHED_N)
     prob = checks.probability("prob", prob)
     thetas = ThetaRange.for_model(model, n=n, low=ends[0], high=ends[1], prob=prob)
     return _Goal(thetas, criterion, min_coverage)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from conjugacy_models.checks import Array, Numbers
-from conjugacy_models.likelihood import Likelihood
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -16,28 +15,34 @@ class Axes(NamedTuple):
     """A list of values becomes a dimension of the table, and a single number does not."""
 
     coords: Mapping[str, Array]
-    """The values of "n" and, unless θ is drawn from a prior, of "theta"."""
+    """The values of each argument, such as "n" and "theta", in the order of the dimensions."""
 
     @classmethod
-    def checked(cls, n: Numbers, theta: Numbers | None, likelihood: Likelihood) -> Self:
-        coords: dict[str, Array] = {"n": likelihood.check_sizes("n", n)}
-        if theta is not None:
-            coords["theta"] = likelihood.domain.check("theta", theta)
+    def checked(cls, **arguments: Array | None) -> Self:
+        """Of the arguments that were given."""
+        coords = {name: values for name, values in arguments.items() if values is not None}
         for name, values in coords.items():
             if values.ndim > 1 or not values.size:
                 raise ValueError(f"{name} must be a number or a flat list, got {values.tolist()}")
         return cls(coords)
 
+    def listed(self, name: str) -> Array:
+        return np.atleast_1d(self.coords[name]).astype(float)
+
     @property
     def ns(self) -> Array:
-        return np.atleast_1d(self.coords["n"]).astype(float)
+        return self.listed("n")
 
     @property
     def thetas(self) -> Array:
-        return np.atleast_1d(self.coords["theta"])
+        return self.listed("theta")
+
+    @property
+    def noise_sds(self) -> Array | None:
+        return self.listed("noise_sd") if "noise_sd" in self.coords else None
 
     def label(self, **measures: Numbers) -> "xr.Dataset":
-        """Each measure has a value for each n or, if θ is fixed, for each n and θ."""
+        """Each measure has a value for each combination of the arguments' values."""
         import xarray as xr
 
         dims = [name for name, values in self.coords.items() if values.ndim]

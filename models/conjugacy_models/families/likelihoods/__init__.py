@@ -1,1 +1,0 @@
-"""Each family's likelihood in NumPy, for exact sums and for simulation."""

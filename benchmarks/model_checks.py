@@ -12,13 +12,20 @@ import numpy as np
 import pymc as pm
 
 from conjugacy import sweep
-from conjugacy.pymc_models import Simulator, UserModel, choosing, data_check, draw_check, simulation
+from conjugacy.pymc_models import (
+    Simulator,
+    UserModel,
+    data_check,
+    draw_check,
+    sampler_choice,
+    simulation,
+)
 from conjugacy.pymc_models.fitting import Fitting
 
 CHECKS = [
     (Fitting, "_behaviour"),
     (data_check, "require_computable"),
-    (choosing, "require_same_as_pymc"),
+    (sampler_choice, "require_same_as_pymc"),
     (simulation, "require_draws_follow_densities"),
 ]
 

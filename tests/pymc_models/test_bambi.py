@@ -31,7 +31,7 @@ def no_fits(monkeypatch):
         raise AcceptedError
 
     monkeypatch.setattr(grid, "choose_sampler", stop)
-    monkeypatch.setattr("conjugacy.pymc_models.posterior.choose_sampler", stop)
+    monkeypatch.setattr("conjugacy.posteriors.user_models.choose_sampler", stop)
 
 
 def test_data_on_another_scale_are_refused(no_fits):

@@ -14,7 +14,7 @@ import pytest
 from bambi.defaults.families import BUILTIN_FAMILIES
 
 from conjugacy.pymc_models import Fitting, Simulator, UserModel, choose_sampler, draw_check
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.fits import Mcmc
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

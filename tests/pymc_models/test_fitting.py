@@ -12,8 +12,7 @@ from scipy import stats
 import model_zoo as zoo
 from conjugacy import BetaBernoulli, sample_posterior
 from conjugacy.pymc_models import Fitting, UserModel, choose_sampler
-from conjugacy.pymc_models.posterior import sample_user_model
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.problem import Run
 from conjugacy.sampling.samplers import Sampler
 from model_zoo import X, built
@@ -106,7 +105,7 @@ def test_each_kind_of_model_takes_its_own_kind_of_data():
         sample_posterior(BetaBernoulli(alpha=1, beta=1), data={"y": [1]})
 
 
-def test_many_fits_match_the_closed_form_on_any_number_of_cores():
+def test_many_fits_match_the_closed_form_on_any_number_of_cores(monkeypatch):
     y = np.random.default_rng(0).normal(0, 3, (384, 2))
     tree = sample_posterior(built(means), data={"held": y}, seed=1)
     level = tree["posterior"]["level"]
@@ -115,7 +114,8 @@ def test_many_fits_match_the_closed_form_on_any_number_of_cores():
     assert tree["fits"]["converged"].all()
     error = np.sqrt(0.5 / tree["fits"]["min_ess"].values[:, None])
     assert np.abs((level.mean(["chain", "draw"]).values - y / 2) / error).max() < 5
-    alone = sample_user_model(built(means), {"held": y}, None, Mcmc.checked(), seed=1, cores=1)
+    monkeypatch.setattr("conjugacy.posteriors.user_models.available_cores", lambda: 1)
+    alone = sample_posterior(built(means), data={"held": y}, seed=1)
     assert alone.identical(tree)
 
 

@@ -30,9 +30,9 @@ from conjugacy.pymc_models import (
     model,
 )
 from conjugacy.pymc_models.fingerprint import Fingerprint
-from conjugacy.pymc_models.labelled import in_model_order
+from conjugacy.pymc_models.labels import in_model_order
 from conjugacy.pymc_models.layout import Variable
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.fits import Mcmc
 from model_zoo import X, built
 
 CITIES = ["Oslo", "Bergen", "Aalto"]

@@ -80,6 +80,22 @@ def unbroken(tmp_path_factory):
     return (out / "summary.csv").read_bytes()
 
 
+def test_a_killed_sweep_carries_on_through_dask_to_the_same_bytes(tmp_path, blank_report):
+    whole = tmp_path / "whole"
+    broken = tmp_path / "broken"
+    assert run([*FLAGS.split(), "--out", str(whole)]) == 0
+    with running(broken):
+        wait_for(lambda: len(saved(broken)) >= 3)
+    before = saved(broken)
+    assert not (broken / "summary.csv").exists()
+
+    with LocalCluster(**CLUSTER | {"n_workers": 1}) as cluster:
+        resumed = [*FLAGS.split(), "--out", str(broken), "--scheduler", cluster.scheduler_address]
+        assert run(resumed) == 0
+    assert before.items() < saved(broken).items()
+    assert (broken / "summary.csv").read_bytes() == (whole / "summary.csv").read_bytes()
+
+
 @pytest.mark.slow
 def test_interruptions_lose_nothing_and_change_nothing(unbroken, tmp_path):
     with running(tmp_path) as process:

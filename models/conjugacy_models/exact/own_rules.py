@@ -1,14 +1,15 @@
 """A user's own estimator or interval: a function of the data's summary, called with care."""
 
-import inspect
 import reprlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from conjugacy_models.checks import Array, Numbers
 from conjugacy_models.distributions.shortest import Bounds
+from conjugacy_models.user_code import UserFunction, name_of
 
 type EstimatorFunction = Callable[..., Numbers]
 """From the summary's keywords, as arrays, to an estimate for each data set."""
@@ -20,15 +21,23 @@ type Summary = Mapping[str, Array]
 """Data sets by the keywords of `posterior`, such as n and successes."""
 
 
-def name_of(function: Callable[..., object]) -> str:
-    return getattr(function, "__name__", type(function).__name__)
+_ADVICE = ". It gets arrays of floats; wrap a function of single numbers in numpy.vectorize"
 
 
 @dataclass(frozen=True)
 class OwnRule:
-    function: Callable[..., object]
-    label: str
-    """What a message calls it, such as "the estimator 'add two'"."""
+    function: UserFunction
+    part: int | slice | None = None
+    """Which of the things that the function returns is this rule's, if not all."""
+
+    @classmethod
+    def of(cls, kind: str, function: Callable[..., object]) -> Self:
+        """Messages call it by its kind and its name, as in "the estimator 'add_two'"."""
+        return cls(UserFunction(f"the {kind} {name_of(function)!r}", function))
+
+    @property
+    def label(self) -> str:
+        return self.function.role
 
     def call(self, summary: Summary) -> object:
         """What the function returns for these data sets, which it gets as flat arrays."""
@@ -37,17 +46,12 @@ class OwnRule:
             np.array(values, float).ravel() for values in np.broadcast_arrays(*summary.values())
         ]
         keywords = dict(zip(summary, arrays, strict=True))
-        names = " and ".join(keywords)
-        try:
-            with np.errstate(all="ignore"):  # a NaN is reported with the data that gave it
-                return self.function(**keywords)
-        except Exception as error:
-            if not _accepts(self.function, keywords):
-                raise ValueError(f"{self.label} must take the keywords {names}: {error}") from None
-            raise ValueError(
-                f"{self.label} raised {type(error).__name__}: {error}. It gets {names} as arrays "
-                "of floats; wrap a function of single numbers in numpy.vectorize"
-            ) from error
+        function = replace(self.function, advice=_ADVICE)
+        with np.errstate(all="ignore"):  # a NaN is reported with the data that gave it
+            returned = function(**keywords)
+        if self.part is not None and isinstance(returned, tuple | list):
+            return returned[self.part]
+        return returned
 
     def _parts(self, returned: object) -> list[object]:
         """The numbers that the function gives for each data set."""
@@ -129,11 +133,3 @@ class OwnInterval(OwnRule):
                 f"{self.label} must return a pair (lower, upper), got {reprlib.repr(returned)}"
             )
         return list(returned)
-
-
-def _accepts(function: Callable[..., object], keywords: Summary) -> bool:
-    try:
-        inspect.signature(function).bind(**keywords)
-    except (TypeError, ValueError):
-        return False
-    return True

@@ -8,7 +8,6 @@ import pytensor.tensor as pt
 from pymc.distributions.continuous import InterpolatedRV
 from pymc.distributions.distribution import support_point
 from pymc.distributions.mixture import MixtureRV
-from pymc.distributions.transforms import _default_transform
 from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform, Transform
 from pymc.logprob.utils import ParameterValueError
@@ -19,7 +18,8 @@ from pytensor.tensor.variable import TensorVariable
 
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.support import POSITIVE, REAL_LINE, UNIT_INTERVAL, Support
-from conjugacy_models.priors.graph_evaluation import evaluate
+from conjugacy_models.graphs.internals import default_transform, distribution_name
+from conjugacy_models.graphs.interpreter import constant_values
 
 _SHORT_TABLE = 1000
 _SHARP_BEND = 0.01  # as a share of the density nearby
@@ -67,7 +67,7 @@ def transform_range(transform: Transform | None, distribution: TensorVariable) -
     if not isinstance(transform, IntervalTransform):
         return [REAL_LINE]
     lower, upper = transform.args_fn(*distribution.owner.inputs)
-    ends = evaluate(
+    ends = constant_values(
         pt.as_tensor(-np.inf if lower is None else lower),
         pt.as_tensor(np.inf if upper is None else upper),
     )
@@ -91,7 +91,7 @@ def _read_each(distribution: TensorVariable) -> list[list[Part]]:
 
 def _read_mixture(mixture: TensorVariable) -> list[list[Part]]:
     _, weights, *components = mixture.owner.inputs
-    (table,) = evaluate(weights)
+    (table,) = constant_values(weights)
     size = table.shape[-1]
     weight_rows = table.reshape(-1, size).tolist()
     read = [_read_each(component) for component in components]
@@ -111,7 +111,7 @@ def _read_truncated(truncated: TensorVariable) -> list[Part]:
     op = truncated.owner.op
     *inputs, _, _ = truncated.owner.inputs
     whole = _read_plain(op.base_rv_op.make_node(*inputs).default_output())
-    ranges = transform_range(_default_transform(op, truncated), truncated)
+    ranges = transform_range(default_transform(truncated), truncated)
     parts = []
     for index, part in enumerate(whole):
         kept = _element(ranges, index)
@@ -128,9 +128,9 @@ def _read_truncated(truncated: TensorVariable) -> list[Part]:
 
 def _read_plain(distribution: TensorVariable) -> list[Part]:
     op = distribution.owner.op
-    family = getattr(op, "_print_name", [type(op).__name__])[0]
-    supports = transform_range(_default_transform(op, distribution), distribution)
-    (centres,) = evaluate(support_point(distribution))
+    family = distribution_name(op)
+    supports = transform_range(default_transform(distribution), distribution)
+    (centres,) = constant_values(support_point(distribution))
     is_custom = not hasattr(pm, family)
     is_table = isinstance(op, InterpolatedRV)
 
@@ -140,13 +140,13 @@ def _read_plain(distribution: TensorVariable) -> list[Part]:
         breaks = _numbers_in(pm.logp(distribution, distribution.type(), warn_rvs=False))
         names = [family.removesuffix("_theta")]
     elif is_table:
-        points, heights, _ = evaluate(*op.dist_params(distribution.owner))
+        points, heights, _ = constant_values(*op.dist_params(distribution.owner))
         breaks = _corners(points, heights)
         ends = f"from {_number(points[0])} to {_number(points[-1])}"
         names = [f"{family}({points.size} points {ends})"]
     else:
         scales = _scales(distribution, centres)
-        names = _names(family, evaluate(*op.dist_params(distribution.owner)), centres.shape)
+        names = _names(family, constant_values(*op.dist_params(distribution.owner)), centres.shape)
     return [
         Part(
             weight=1.0,
@@ -164,7 +164,7 @@ def _read_plain(distribution: TensorVariable) -> list[Part]:
 
 def _scales(distribution: TensorVariable, centres: Array) -> Array:
     try:
-        (log_heights,) = evaluate(pm.logp(distribution, centres, warn_rvs=False))
+        (log_heights,) = constant_values(pm.logp(distribution, centres, warn_rvs=False))
     except ParameterValueError as error:
         raise ValueError(f"the prior's parameters must satisfy {error}") from None
     with np.errstate(over="ignore"):

@@ -17,7 +17,6 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.basic import Constant
 from pytensor.graph.op import HasInnerGraph, Op
-from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor.sharedvar import TensorSharedVariable
@@ -26,7 +25,9 @@ from pytensor.tensor.variable import TensorVariable
 
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.support import REAL_LINE, Support
-from conjugacy_models.priors.graph_evaluation import as_function
+from conjugacy_models.graphs.array_ops import Varying
+from conjugacy_models.graphs.interpreter import Evaluation
+from conjugacy_models.numerics.arrays import batch_slices
 from conjugacy_models.priors.pymc_parts import Part, read_parts, transform_range
 
 # These keep the density's digits where θ rounds to an end of its range.
@@ -143,13 +144,16 @@ def unnamed_distribution(model: pm.Model) -> TensorVariable:
     return theta
 
 
+def _at(output: TensorVariable, value: TensorVariable, points: Array) -> Array:
+    return Evaluation(len(points), None, {value: Varying(points)}).rows(output)
+
+
 def _read_transform(model: pm.Model) -> _Transform:
     """Recognise θ's transform from where it sends a few points."""
     (value,) = model.value_vars
     (theta,) = model.replace_rvs_by_values([model["theta"]])
-    constrain = as_function([value], [theta])
     probes = np.array([-np.inf, -2.0, -0.5, 1.0, 3.0, np.inf])
-    mapped = np.array([constrain(np.asarray(probe))[0] for probe in probes])
+    mapped = _at(theta, value, probes)
     sign = 1 if mapped[1] < mapped[2] else -1
     ends = mapped[[0, -1]]
     ends = np.where(np.isnan(ends), [-sign * np.inf, sign * np.inf], ends)
@@ -163,16 +167,13 @@ def _read_transform(model: pm.Model) -> _Transform:
 def read_density(model: pm.Model) -> Density:
     domain, sign = _read_transform(model)
     (value,) = model.value_vars
-    points = pt.dvector("u")
     stable = rewrite_graph(model.logp(), include=_REWRITES, exclude=_NEEDLESS_REWRITES)
-    evaluate = as_function([points], [vectorize_graph(stable, {value: points})])
 
     def on_any_shape(u: Array) -> Array:
         flat = sign * np.ravel(u).astype(float)
         values = np.empty(flat.size)
-        for start in range(0, flat.size, _POINTS_AT_ONCE):
-            chunk = slice(start, start + _POINTS_AT_ONCE)
-            (values[chunk],) = evaluate(flat[chunk])
+        for chunk in batch_slices(flat.size, _POINTS_AT_ONCE):
+            values[chunk] = _at(stable, value, flat[chunk])
         return np.where(values < np.inf, values, -np.inf).reshape(np.shape(u))
 
     return Density(domain, on_any_shape)

@@ -1,10 +1,9 @@
-from .choosing import choose_sampler as choose_sampler
 from .evaluation import evaluate as evaluate
 from .fitting import Fitting as Fitting
 from .layout import LOG_LIKELIHOOD as LOG_LIKELIHOOD
 from .layout import Layout as Layout
 from .model import UserModel as UserModel
-from .posterior import sample_user_model as sample_user_model
 from .recognising import is_pymc_model as is_pymc_model
+from .sampler_choice import choose_sampler as choose_sampler
 from .simulation import Simulated as Simulated
 from .simulation import Simulator as Simulator

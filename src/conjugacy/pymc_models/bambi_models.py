@@ -7,7 +7,7 @@ model "Intercept" is the value at the predictors' means, and not the one at zero
 import copy
 import sys
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -17,11 +17,9 @@ from pymc.model.fgraph import model_free_rv
 from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
 
-from conjugacy.pymc_models import freezing
+from conjugacy.pymc_models import copies
 from conjugacy_models.checks import Array
-
-type Bambi = Any
-"""One of Bambi's objects. The library is no dependency, and so gives no types."""
+from conjugacy_models.graphs.internals import Bambi, has_priors_set_later
 
 ROWS = "__obs__"
 """The dimension along which Bambi numbers the data's rows."""
@@ -118,7 +116,7 @@ def _has_scaled_priors(model: Bambi) -> bool:
     families = sys.modules["bambi"].families.univariate
     if not (model.auto_scale and isinstance(model.family, families.Gaussian | families.StudentT)):
         return False
-    if model._added_priors:
+    if has_priors_set_later(model):
         return True  # `set_priors` marks every prior as the user's, even one that stays scaled
     parts = [*model.parameters["mu"].terms.values(), model.parameters["sigma"]]
     return any(getattr(getattr(part, "prior", None), "auto_scale", False) for part in parts)
@@ -126,7 +124,7 @@ def _has_scaled_priors(model: Bambi) -> bool:
 
 def uncentred(model: Bambi, frozen: pm.Model) -> pm.Model:
     """The same joint distribution as the frozen copy's, over Bambi's own intercepts."""
-    graph, counterparts = freezing.editable(frozen)
+    graph, counterparts = copies.editable(frozen)
     for part in model.backend.distributional_components.values():
         terms = part.component
         if not (model.center_predictors and terms.intercept_term and terms.common_terms):
@@ -138,7 +136,7 @@ def uncentred(model: Bambi, frozen: pm.Model) -> pm.Model:
         ]
         means = part.design_matrix_without_intercept.mean(axis=0)
         _shift(graph, counterparts[intercept], pt.dot(means, pt.concatenate(coefficients)))
-    return freezing.rebuilt(graph, frozen)
+    return copies.rebuilt(graph, frozen)
 
 
 def _name(term: Bambi) -> str:

@@ -11,12 +11,12 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from conjugacy.pymc_models import graphs, probes
-from conjugacy.pymc_models.evaluation import VariableError, repeated
 from conjugacy.pymc_models.model import UserModel
-from conjugacy.pymc_models.probes import Points
-from conjugacy.pymc_models.scoring import scoring
-from conjugacy.sampling.problem import Problem, in_pieces
+from conjugacy.pymc_models.probes import Points, scoring
+from conjugacy.sampling.problem import Problem
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs.interpreter import VariableError, repeated
+from conjugacy_models.numerics.arrays import batch_slices
 
 _DISTANCES = 10.0 ** np.arange(-1, 7, 0.5)  # from the initial point, to find a value's support
 
@@ -24,7 +24,7 @@ _DISTANCES = 10.0 ** np.arange(-1, 7, 0.5)  # from the initial point, to find a 
 def require_computable(user: UserModel, problem: Problem) -> None:
     """Every index must be in range, and every assertion of the model's must hold."""
     scored = scoring(problem)
-    for rows in in_pieces(np.arange(problem.fits), user.replications_at_once):
+    for rows in batch_slices(problem.fits, user.replications_at_once):
         for outputs in (scored.densities, scored.values):
             try:
                 _at(problem.take(rows), outputs, probes.origin(user))
@@ -68,7 +68,7 @@ class Impossible(NamedTuple):
 def first_impossible(user: UserModel, problem: Problem) -> Impossible | None:
     if user.pymc.discrete_value_vars:
         return None  # the search cannot move those
-    for rows in in_pieces(np.arange(problem.fits), user.replications_at_once):
+    for rows in batch_slices(problem.fits, user.replications_at_once):
         try:
             possible = _possible(user, problem.take(rows))
         except VariableError:
@@ -77,7 +77,7 @@ def first_impossible(user: UserModel, problem: Problem) -> Impossible | None:
             # If nothing has a density, not even the model's own data, the search may have failed.
             if not is_possible.all() and (is_possible.any() or _has_density(user, problem, name)):
                 fit, *place = np.argwhere(~is_possible)[0].tolist()
-                return Impossible(name, int(rows[fit]), tuple(place))
+                return Impossible(name, rows.start + int(fit), tuple(place))
     return None
 
 

@@ -13,14 +13,14 @@ import numpy as np
 import pymc as pm
 
 from conjugacy.pymc_models import probes
-from conjugacy.pymc_models.evaluation import VariableError, repeated
 from conjugacy.pymc_models.fitting import REAL_DATA, Fitting
 from conjugacy.pymc_models.layout import LOG_LIKELIHOOD
 from conjugacy.pymc_models.original import Scores
-from conjugacy.pymc_models.scoring import scoring
-from conjugacy.sampling.imports import load_jax
+from conjugacy.pymc_models.probes import scoring
 from conjugacy.sampling.problem import Problem
+from conjugacy.sampling.runtime import load_jax
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs.interpreter import VariableError, repeated
 from conjugacy_models.options import option
 
 _TOLERANCE = 1e-6  # PyTensor keeps small constants in single precision
@@ -173,7 +173,7 @@ def _compiled(
 ) -> Scores:
     load_jax()
     from conjugacy.sampling.jax_density import density_and_values
-    from conjugacy.sampling.jax_setup import set_up_jax
+    from conjugacy.sampling.runtime import set_up_jax
 
     set_up_jax()
     position = probes.unconstrained_layout(fitting.user).flatten(point)

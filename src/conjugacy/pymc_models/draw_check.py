@@ -22,12 +22,12 @@ from pytensor.tensor.random.op import RandomVariable
 from scipy.special import expit
 
 from conjugacy.pymc_models import graphs, probes
-from conjugacy.pymc_models.evaluation import VariableError, log_densities, repeated, run
-from conjugacy.pymc_models.interpreter import broadcasts
+from conjugacy.pymc_models.evaluation import log_densities
 from conjugacy.pymc_models.model import UserModel
 from conjugacy.pymc_models.refusals import FROM_ELSEWHERE
-from conjugacy.sampling.compiled import using_pytensor
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs.interpreter import VariableError, broadcasts, repeated, run
+from conjugacy_models.graphs.lock import using_pytensor
 
 _FALSE_ALARMS = 1e-5  # for a whole model
 _MOST_DRAWS = 24_000  # for one variable

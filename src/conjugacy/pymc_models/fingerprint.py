@@ -1,33 +1,20 @@
 """A hash of a graph that is the same in every process, and changes with any constant in it."""
 
-import hashlib
-import sysconfig
-from collections.abc import Mapping, Sequence
-from functools import partial
-from types import CodeType, FunctionType
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy
-from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.traversal import toposort
 from pytensor.graph.type import Type
-from pytensor.link.jax.ops import JAXOp
 
-_LIBRARIES = ("pytensor.", "pymc.")
-_INSTALLED = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+from conjugacy_models.graphs.internals import code_of, is_users_own
+from conjugacy_models.user_code import Hasher
+
 _LABELS = ("name", "output_types_preference", "spline")  # the graph or `operation` shows these
-_DEEPEST = 6  # how far to follow what a user's function refers to
-
-
-def is_users_own(op: Op) -> bool:
-    """Whether it runs code that the graph does not show."""
-    op = getattr(op, "scalar_op", op)
-    if isinstance(op, FromFunctionOp | JAXOp) or hasattr(op, "_random_fn"):
-        return True
-    return not type(op).__module__.startswith(_LIBRARIES)
 
 
 class Fingerprint(NamedTuple):
@@ -38,14 +25,12 @@ class Fingerprint(NamedTuple):
 
 def fingerprint(outputs: Sequence[Variable], *extras: object) -> Fingerprint:
     """Of the graph, and of any extras, such as names. Variables' own names play no part."""
-    describer = _Describer()
-    text = repr([describer.graph(outputs), describer.describe(extras)])
-    return Fingerprint(hashlib.sha256(text.encode()).hexdigest()[:20], describer.is_complete)
+    hasher = _GraphHasher()
+    digest = hasher.digest([hasher.graph(outputs), hasher.describe(extras)])
+    return Fingerprint(digest[:20], hasher.is_complete)
 
 
-class _Describer:
-    is_complete = True
-
+class _GraphHasher(Hasher):
     def graph(self, outputs: Sequence[Variable], inputs: Sequence[Variable] = ()) -> str:
         numbers = {variable: number for number, variable in enumerate(inputs)}
 
@@ -58,7 +43,7 @@ class _Describer:
             [self.operation(node.op), [*map(refer, node.inputs)], [*map(refer, node.outputs)]]
             for node in toposort(outputs)
         ]
-        return hashlib.sha256(repr([lines, [*map(refer, outputs)]]).encode()).hexdigest()
+        return self.digest([lines, [*map(refer, outputs)]])
 
     def operation(self, op: Op) -> list[object]:
         parts: list[object] = [type(op).__name__]
@@ -70,54 +55,31 @@ class _Describer:
         parts.append(self.describe(getattr(op, "spline", None)))
         if is_users_own(op):
             self.is_complete = False  # its code may read anything
-            code = [getattr(type(op), name, None) for name in ("perform", "rng_fn", "_random_fn")]
-            parts.append(self.describe([code, vars(op)]))
+            parts.append(self.describe([code_of(op), vars(op)]))
         elif not has_graph and not hasattr(op, "__props__"):
             parts += [self.describe(setting) for setting in _settings(op)]
         return parts
 
     def describe(self, thing: object, depth: int = 0) -> object:
-        """Its numbers, text and code, without any address in memory."""
-        deeper = partial(self.describe, depth=depth + 1)
-        if depth > _DEEPEST:
-            return self._unseen(thing)
-        if thing is None or isinstance(thing, str | bytes | int | float | slice | range):
-            return repr(thing)
         if scipy.sparse.issparse(thing):
             entries = scipy.sparse.coo_array(thing)
-            return deeper([entries.shape, entries.coords, entries.data])
-        if hasattr(thing, "__array__") and not isinstance(thing, Variable | type):
-            array = np.asarray(thing)
-            content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
-            return [array.dtype.str, array.shape, hashlib.sha256(content).hexdigest()]
+            thing = [entries.shape, entries.coords, entries.data]
         match thing:
-            case list() | tuple():
-                return [deeper(each) for each in thing]
-            case Mapping():
-                return [[deeper(key), deeper(value)] for key, value in thing.items()]
             case Op() if not is_users_own(thing):
                 return self.operation(thing)
-            case partial():
-                return deeper([thing.func, thing.args, thing.keywords])
-            case FunctionType():
-                return [deeper(part) for part in _function_parts(thing)]
-            case CodeType():
-                return [thing.co_code, thing.co_names, deeper(thing.co_consts)]
             case scipy.interpolate.UnivariateSpline():
-                return deeper([thing.get_knots(), thing.get_coeffs()])
+                thing = [thing.get_knots(), thing.get_coeffs()]
+            case Constant():
+                thing = thing.data
             case Type():
                 return repr(thing)
             case type() if issubclass(thing, np.generic):
                 return thing.__name__
-            case Constant():
-                return deeper(thing.data)
             case type() if issubclass(thing, Exception):
                 return "type"  # what a failed check raises changes no number
-        return self._unseen(thing)
-
-    def _unseen(self, thing: object) -> str:
-        self.is_complete = False
-        return type(thing).__name__
+            case pd.Series() | pd.DataFrame():
+                thing = thing.to_numpy()
+        return super().describe(thing, depth)
 
 
 def _settings(op: Op) -> list[object]:
@@ -125,12 +87,3 @@ def _settings(op: Op) -> list[object]:
     slots = [name for kind in type(op).__mro__ for name in vars(kind).get("__slots__", ())]
     names = [name for name in (*slots, *vars(op)) if name not in _LABELS]
     return [getattr(op, name, None) for name in names]
-
-
-def _function_parts(function: FunctionType) -> list[object]:
-    code = function.__code__
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    is_installed = code.co_filename.startswith(_INSTALLED)
-    # A library's globals hold caches and registries, which differ from process to process.
-    named = [] if is_installed else [function.__globals__.get(name) for name in code.co_names]
-    return [code, function.__defaults__, *cells, *named]

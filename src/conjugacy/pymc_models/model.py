@@ -12,15 +12,15 @@ from pytensor.graph.basic import Variable as GraphVariable
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.xtensor.type import XTensorType
 
-from conjugacy.pymc_models import bambi_models, freezing, refusals
+from conjugacy.pymc_models import bambi_models, copies, refusals
 from conjugacy.pymc_models.fingerprint import fingerprint
-from conjugacy.pymc_models.interpreter import Evaluation
 from conjugacy.pymc_models.layout import Layout, Variable, savable_name
 from conjugacy.pymc_models.original import Original
 from conjugacy.pymc_models.recognising import is_bambi_model, is_pymc_model
-from conjugacy.sampling.compiled import using_pytensor
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs.interpreter import Evaluation
+from conjugacy_models.graphs.lock import using_pytensor
 
 type Names = str | Iterable[str] | None
 """Free variables or Deterministics. None stands for all the free variables, or those that Bambi
@@ -48,8 +48,8 @@ class UserModel:
             bambi = bambi_models.built(model) if is_bambi_model(model) else None
             given = model if bambi is None else bambi.backend.model
             self.bambi = None if bambi is None else bambi_models.described(bambi)
-            self.initial_values = freezing.initial_values(given)
-            self.pymc: pm.Model = freezing.frozen_copy(given)
+            self.initial_values = copies.initial_values(given)
+            self.pymc: pm.Model = copies.frozen_copy(given)
             if bambi is not None:
                 given = self.pymc = bambi_models.uncentred(bambi, self.pymc)
             self.original = Original(given)
@@ -82,7 +82,7 @@ class UserModel:
     @cached_property
     def _pickled(self) -> bytes:
         with using_pytensor():
-            return freezing.pickled(self.pymc)
+            return copies.pickled(self.pymc)
 
     @classmethod
     def _receive(cls, pickled: bytes, plain: dict[str, object]) -> "UserModel":
@@ -93,7 +93,7 @@ class UserModel:
                     del _RECEIVED[next(iter(_RECEIVED))]
                 user = object.__new__(cls)
                 vars(user).update(plain, _pickled=pickled, _described={})
-                user.pymc = freezing.unpickled(pickled)
+                user.pymc = copies.unpickled(pickled)
                 _RECEIVED[token] = user
             return _RECEIVED[token]
 

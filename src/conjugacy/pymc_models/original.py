@@ -16,9 +16,9 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
-from conjugacy.pymc_models import freezing
-from conjugacy.sampling.compiled import using_pytensor
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs.internals import shallow_copy
+from conjugacy_models.graphs.lock import using_pytensor
 
 # No compiler is needed, and the rewrites that guard against overflow are those of pm.sample.
 _IN_PYTHON = Mode(
@@ -39,7 +39,7 @@ class Original:
     """It shares the user's graph, and remembers what each pm.Data held."""
 
     def __init__(self, model: pm.Model) -> None:
-        self._model = freezing.shallow_copy(model)
+        self._model = shallow_copy(model)
         self._data = {variable.name: variable for variable in model.data_vars}
         outputs = [*model.named_vars.values(), *model.rvs_to_values.values()]
         self._held = {
@@ -69,7 +69,7 @@ class Original:
 
 class _Function:
     def __init__(self, original: pm.Model, names: Sequence[str], shared: list[Variable]) -> None:
-        model = freezing.shallow_copy(original)
+        model = shallow_copy(original)
         observed = {variable: variable.type() for variable in model.observed_RVs}
         model.rvs_to_values = {**model.rvs_to_values, **observed}
         self._free = [variable.name for variable in model.free_RVs]

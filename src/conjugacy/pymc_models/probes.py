@@ -1,18 +1,23 @@
-"""Points at which to try a model: PyMC's initial point, and others around it."""
+"""Trying a model: points around PyMC's initial one, and its log density at any of them."""
 
 import warnings
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+import pymc as pm
 from pymc.initial_point import make_initial_point_expression
 from pytensor.graph.basic import Variable as GraphVariable
 
-from conjugacy.pymc_models.evaluation import run
+from conjugacy.pymc_models.graphs import unchecked
 from conjugacy.pymc_models.layout import Layout, Variable
 from conjugacy.pymc_models.model import UserModel
-from conjugacy.sampling.compiled import using_pytensor
+from conjugacy.sampling.problem import Problem
+from conjugacy.sampling.runtime import once_per_structure
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs.interpreter import run
+from conjugacy_models.graphs.lock import using_pytensor
 
 type Points = dict[str, Array]
 """By free variable, on the unconstrained scale, with the points first."""
@@ -68,3 +73,36 @@ def _free_graphs(user: UserModel) -> Mapping[str, GraphVariable]:
     with using_pytensor():
         values = user.pymc.replace_rvs_by_values(user.pymc.free_RVs)
     return dict(zip(user.free, values, strict=True))
+
+
+class Scoring(NamedTuple):
+    """The model that a sampler is given, for our interpreter, on the unconstrained scale."""
+
+    model: pm.Model
+    densities: dict[str, GraphVariable]
+    """The terms of the log density, Jacobians included, by random variable or Potential."""
+    values: dict[str, GraphVariable]
+    """The problem's variables."""
+
+    def at(
+        self, outputs: Mapping[str, GraphVariable], points: Points, inputs: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        """Each point goes with its own row of the inputs."""
+        model = self.model
+        given = {model.rvs_to_values[model[name]]: rows for name, rows in points.items()}
+        given |= {model[name]: rows for name, rows in inputs.items()}
+        return run(outputs, given, len(next(iter(points.values()))))
+
+
+@once_per_structure
+def scoring(problem: Problem) -> Scoring:
+    model = problem.build()
+    terms = [variable.name for variable in (*model.basic_RVs, *model.potentials)]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        densities = unchecked(model.logp(sum=False))
+    values = model.replace_rvs_by_values([model[name] for name in problem.variables])
+    return Scoring(
+        model,
+        densities=dict(zip(terms, densities, strict=True)),
+        values=dict(zip(problem.variables, values, strict=True)),
+    )

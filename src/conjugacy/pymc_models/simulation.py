@@ -10,10 +10,10 @@ from pytensor.graph.traversal import toposort
 from conjugacy.pymc_models import graphs, probes, refusals, support
 from conjugacy.pymc_models.data_check import out_of_range
 from conjugacy.pymc_models.draw_check import require_draws_follow_densities
-from conjugacy.pymc_models.evaluation import VariableError, repeated, run
-from conjugacy.pymc_models.labelled import in_model_order
+from conjugacy.pymc_models.labels import in_model_order
 from conjugacy.pymc_models.model import Names, UserModel, as_type_of
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs.interpreter import VariableError, repeated, run
 from conjugacy_models.options import listed
 
 _PROBES = 32  # replications that are drawn at the start, to find what cannot be drawn

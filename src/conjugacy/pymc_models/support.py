@@ -4,16 +4,17 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 from pymc.distributions.censored import CensoredRV
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import ChainedTransform
 from pytensor.graph.basic import Variable
 
 from conjugacy.pymc_models import graphs
-from conjugacy.pymc_models.evaluation import VariableError, log_densities, repeated, run
+from conjugacy.pymc_models.evaluation import log_densities
 from conjugacy.pymc_models.model import UserModel
 from conjugacy.pymc_models.refusals import FROM_ELSEWHERE, holders
-from conjugacy.sampling.compiled import using_pytensor
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs.internals import default_transform
+from conjugacy_models.graphs.interpreter import VariableError, repeated, run
+from conjugacy_models.graphs.lock import using_pytensor
 
 _PARENT_DRAWS = 33
 _NUDGE = 1e-12  # a true value may lie on the edge of its support, as a variance of zero does
@@ -120,7 +121,7 @@ def _has_own_transform(user: UserModel, name: str) -> bool:
     if transform is None:
         return False
     with using_pytensor():
-        default = _default_transform(variable.owner.op, variable)
+        default = default_transform(variable)
     if type(transform) is not type(default):
         return True
     # An Interval's bounds come from a function, which tells PyMC's own from a user's.

@@ -6,23 +6,30 @@ does them all at once.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+import scipy
+from pymc.distributions.dist_math import SplineWrapper
 from pytensor.graph.basic import Apply
-from pytensor.scalar.basic import Add, Cast, Identity, Mul, ScalarOp, Second
+from pytensor.graph.op import Op
+from pytensor.scalar.basic import Add, Cast, Identity, Mul, ScalarOp, Second, Sub
 from pytensor.scalar.math import Softplus
 from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
-from pytensor.tensor.math import All, Dot, Sum
+from pytensor.tensor.math import All, Dot, Max, Sum
+from pytensor.tensor.math import Any as AnyOf
 from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.special import LogAddExp, LogSumExp, XLog1PY, XLogY
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from conjugacy_models.checks import Array
+
+_SHORT_AXIS = 8
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,13 @@ def bare(value: Value) -> Array:
     return value.rows if isinstance(value, Varying) else np.asarray(value)
 
 
+def with_axes(value: Value, ndim: int) -> Array:
+    """As `bare`, against arrays that have `ndim` axes of their own."""
+    if not isinstance(value, Varying):
+        return np.asarray(value)
+    return np.expand_dims(value.rows, tuple(range(1, 2 + ndim - value.rows.ndim)))
+
+
 def stack(results: Sequence[Array]) -> Varying:
     if len({np.shape(result) for result in results}) > 1:
         raise RaggedError
@@ -70,6 +84,25 @@ def perform(node: Apply, inputs: Sequence[object]) -> list[Array]:
 def is_matrix_product(node: Apply) -> bool:
     op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
     return isinstance(op, Dot)
+
+
+def has_array_function(op: Op) -> bool:
+    """Whether one call of NumPy or SciPy does this operation, which PyTensor builds from others."""
+    return isinstance(op, LogSumExp | SplineWrapper) or type(op) in _COMPOSITE_FUNCTIONS
+
+
+def by_array_function(node: Apply, inputs: Sequence[Value]) -> Value:
+    op = node.op
+    ndim = max(variable.type.ndim for variable in node.inputs)
+    operands = [with_axes(value, ndim).astype(float, copy=False) for value in inputs]
+    if isinstance(op, LogSumExp):
+        result = _log_sum_exp(operands[0], tuple(axis - ndim for axis in op.axis))
+    elif isinstance(op, SplineWrapper):
+        result = op.spline(*operands)
+    else:
+        result = _COMPOSITE_FUNCTIONS[type(op)](*operands)
+    result = np.asarray(result, node.outputs[0].type.dtype)
+    return Varying(result) if any(isinstance(value, Varying) for value in inputs) else result
 
 
 def apply(node: Apply, inputs: Sequence[Value], count: int) -> list[Value]:
@@ -91,9 +124,29 @@ def apply(node: Apply, inputs: Sequence[Value], count: int) -> list[Value]:
     return [stack(results) for results in zip(*each, strict=True)]
 
 
+def _fold(ufunc: np.ufunc, *operands: Array) -> Array:
+    # With a short axis last, such as a mixture's components, columns give NumPy long inner loops.
+    is_short = max(operand.shape[-1] if operand.ndim else 1 for operand in operands) <= _SHORT_AXIS
+    return reduce(partial(ufunc, order="F" if is_short else "K"), operands)
+
+
+def _log_sum_exp(terms: Array, axes: tuple[int, ...]) -> Array:
+    # NumPy reduces a short axis several times faster when it comes first in memory.
+    leading = tuple(range(len(axes)))
+    terms = np.ascontiguousarray(np.moveaxis(terms, axes, leading))
+    largest = np.nan_to_num(terms.max(axis=leading), neginf=0.0)
+    return largest + np.log(np.exp(terms - largest).sum(axis=leading))
+
+
+_COMPOSITE_FUNCTIONS: dict[type, Callable[..., Array]] = {
+    LogAddExp: np.logaddexp,
+    XLogY: scipy.special.xlogy,
+    XLog1PY: scipy.special.xlog1py,
+}
 _SCALAR_FUNCTIONS: dict[type, Callable[..., Array]] = {
-    Add: lambda *terms: reduce(np.add, terms),
-    Mul: lambda *factors: reduce(np.multiply, factors),
+    Add: partial(_fold, np.add),
+    Sub: partial(_fold, np.subtract),
+    Mul: partial(_fold, np.multiply),
     Cast: np.asarray,
     Identity: np.asarray,
     Second: lambda first, second: np.broadcast_arrays(first, second)[1],
@@ -101,6 +154,7 @@ _SCALAR_FUNCTIONS: dict[type, Callable[..., Array]] = {
 }
 
 
+@lru_cache(maxsize=256)
 def _array_function(op: ScalarOp, operands: int) -> Callable[..., Array]:
     if type(op) in _SCALAR_FUNCTIONS:
         return _SCALAR_FUNCTIONS[type(op)]
@@ -146,7 +200,7 @@ def _all_at_once(node: Apply, inputs: Sequence[Value], count: int) -> Value:
         (one,) = perform(node, [first.rows[0, ...]])
         order = [axis + 1 for axis in (*op.shuffle, *op.drop)]
         return Varying(first.rows.transpose(0, *order).reshape(count, *one.shape))
-    if isinstance(op, Sum | All) and op.axis is None:
+    if isinstance(op, Sum | All | AnyOf | Max) and op.axis is None and first.rows.size:
         flat = first.rows.reshape(count, first.rows[0].size)
         return Varying(op.ufunc.reduce(flat, axis=1, dtype=node.outputs[0].type.dtype))
     reduces_some_axes = isinstance(op, CAReduce) and op.axis is not None

@@ -5,7 +5,8 @@ constant with one draw for all replications. Here each random node draws for eve
 from the caller's generator.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.random.op import RandomVariable
@@ -26,13 +27,105 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.xtensor.basic import XOp, XTypeCastOp, xtensor_from_tensor
 from pytensor.xtensor.type import XTensorType
 
-from conjugacy.pymc_models import array_ops
-from conjugacy.pymc_models.array_ops import RaggedError, Value, Varying, row_of, rows_of
-from conjugacy.sampling.compiled import using_pytensor
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs import array_ops
+from conjugacy_models.graphs.array_ops import (
+    RaggedError,
+    Value,
+    Varying,
+    row_of,
+    rows_of,
+    with_axes,
+)
+from conjugacy_models.graphs.internals import is_users_own
+from conjugacy_models.graphs.lock import using_pytensor
+from conjugacy_models.numerics.arrays import batch_slices, items_at_once
 
 # Beside the univariate distributions, these draw independently along any leading axes.
 _BROADCASTING = ("categorical", "dirichlet", "multinomial", "multivariate_normal")
+_VALUES_AT_ONCE = 2**19  # in the largest array of a graph
+
+
+class VariableError(ValueError):
+    """One of the model's variables could not be drawn or computed."""
+
+    def __init__(self, name: str, cause: Exception) -> None:
+        super().__init__(name, cause)
+        self.name = name
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.name!r} cannot be computed: {self.cause}"
+
+
+def repeated(values: Mapping[str, Array], count: int) -> dict[str, Array]:
+    """The same in every replication, which `run` sees, and so computes with them once."""
+    return {name: np.broadcast_to(own, (count, *np.shape(own))) for name, own in values.items()}
+
+
+def run(
+    outputs: Mapping[str, Variable],
+    given: Mapping[Variable, Array],
+    count: int,
+    rng: np.random.Generator | None = None,
+) -> dict[str, Array]:
+    """The outputs, in their order, for `count` replications of the given values."""
+    widest = max(
+        math.prod(length or 1 for length in getattr(variable.type, "shape", ()))
+        for variable in ancestors(outputs.values())
+    )
+    graph = stabilised(tuple(given), tuple(outputs.values()))
+    outputs = dict(zip(outputs, graph.outputs, strict=True))
+    given = dict(zip(graph.inputs, given.values(), strict=True))
+    try:
+        return _in_pieces(outputs, given, count, rng, items_at_once(widest, _VALUES_AT_ONCE))
+    except RaggedError:
+        return _in_pieces(outputs, given, count, rng, 1)
+
+
+def _in_pieces(
+    outputs: Mapping[str, Variable],
+    given: Mapping[Variable, Array],
+    count: int,
+    rng: np.random.Generator | None,
+    at_once: int,
+) -> dict[str, Array]:
+    pieces: dict[str, list[Array]] = {name: [] for name in outputs}
+    steady: dict[Variable, Value] = {}
+    for some in batch_slices(count, at_once):
+        own = {variable: _as_value(rows[some]) for variable, rows in given.items()}
+        evaluation = Evaluation(some.stop - some.start, rng, steady | own)
+        for name, variable in outputs.items():
+            try:
+                pieces[name].append(evaluation.rows(variable))
+            except RaggedError:
+                raise
+            except Exception as error:  # NumPy, SciPy and the user's code can raise anything
+                raise VariableError(name, error) from error
+        if some.start == 0 and some.stop < count:
+            steady = _steady(evaluation.known, outputs.values(), own)
+    return {name: np.concatenate(parts) for name, parts in pieces.items()}
+
+
+def _steady(
+    known: Mapping[Variable, Value], outputs: Iterable[Variable], given: Mapping[Variable, Value]
+) -> dict[Variable, Value]:
+    """What the later pieces need not compute again, such as a covariance's Cholesky factor."""
+    moving = {variable for variable, value in given.items() if isinstance(value, Varying)}
+    for node in toposort(list(outputs)):
+        if any(each in moving or isinstance(each.type, RandomType) for each in node.inputs):
+            moving.update(node.outputs)
+    return {variable: value for variable, value in known.items() if variable not in moving}
+
+
+def _as_value(rows: Array) -> Value:
+    return rows[0, ...] if rows.strides[0] == 0 else Varying(rows)
+
+
+def constant_values(*variables: Variable) -> list[Array]:
+    """Of variables that depend on constants alone, as floats."""
+    evaluation = Evaluation(1, np.random.default_rng(0), {})  # a draw may lend its shape
+    return [evaluation.rows(variable)[0, ...].astype(float) for variable in variables]
 
 
 class Graph(NamedTuple):
@@ -49,6 +142,7 @@ class Evaluation:
         self.count = count
         self.rng = rng
         self.known = dict(given)
+        self._given = frozenset(given)
 
     def rows(self, variable: Variable) -> Array:
         """Its value in each replication."""
@@ -57,7 +151,7 @@ class Evaluation:
         return rows_of(value, self.count)
 
     def values(self, variables: Sequence[Variable]) -> list[Value]:
-        for node in list(toposort(variables, blockers=list(self.known))):
+        for node in _in_order(tuple(variables), self._given):
             if all(output in self.known for output in node.outputs):
                 continue
             results = self._apply(node, [self._look_up(variable) for variable in node.inputs])
@@ -84,6 +178,8 @@ class Evaluation:
             return [None, self._draw(node, inputs)]
         if isinstance(op, TruncatedRV) and _rejects(op):
             return [self._truncated(node, inputs), *[None] * (len(node.outputs) - 1)]
+        if array_ops.has_array_function(op):
+            return [array_ops.by_array_function(node, inputs)]
         if isinstance(op, OpFromGraph):
             return self._inside(_inner_graph(op), inputs)
         if isinstance(op, XOp):
@@ -144,7 +240,7 @@ class Evaluation:
         base = _untruncated(node)
         drawn = Evaluation(self.count, self.rng, dict(zip(base.inputs, base_inputs, strict=True)))
         values = drawn.rows(base.default_output()).copy()
-        lowest, highest = (_spread(bound, values) for bound in (lower, upper))
+        lowest, highest = (with_axes(bound, values.ndim - 1) for bound in (lower, upper))
         for _ in range(node.op.max_n_steps):
             outside = (values < lowest) | (values > highest)
             pending = np.flatnonzero(outside.reshape(self.count, -1).any(axis=1))
@@ -216,6 +312,11 @@ class Evaluation:
 
 
 @lru_cache(maxsize=1024)
+def _in_order(variables: tuple[Variable, ...], given: frozenset[Variable]) -> list[Apply]:
+    return list(toposort(variables, blockers=given))
+
+
+@lru_cache(maxsize=1024)
 def stabilised(inputs: tuple[Variable, ...], outputs: tuple[Variable, ...]) -> Graph:
     """A copy with PyTensor's guards against overflow, such as sigmoid(x) for eˣ / (1 + eˣ)."""
     with using_pytensor():
@@ -240,7 +341,7 @@ def _inner_graph(op: OpFromGraph | Scan) -> Graph:
 
 def broadcasts(op: RandomVariable) -> bool:
     """Whether it draws for all the replications in one call."""
-    if not type(op).__module__.startswith(("pytensor.", "pymc.")) or hasattr(op, "_random_fn"):
+    if is_users_own(op):
         return False  # a user's function may know nothing of further axes
     return op.name in _BROADCASTING or not (op.ndim_supp or any(op.ndims_params))
 
@@ -253,12 +354,6 @@ def _step_of(value: Value, step: int) -> Value:
 
 def _among(value: Value, replications: Array) -> Value:
     return Varying(value.rows[replications]) if isinstance(value, Varying) else value
-
-
-def _spread(bound: Value, values: Array) -> Array:
-    """A bound of a truncation, with as many axes as the values."""
-    rows = rows_of(bound, len(values))
-    return np.expand_dims(rows, tuple(range(1, 1 + values.ndim - rows.ndim)))
 
 
 def _rejects(op: TruncatedRV) -> bool:

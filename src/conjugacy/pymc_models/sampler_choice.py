@@ -8,9 +8,9 @@ import numpy as np
 
 from conjugacy.pymc_models.density_check import require_same_as_pymc
 from conjugacy.pymc_models.fitting import Fitting
-from conjugacy.sampling.convergence import Mcmc
-from conjugacy.sampling.imports import load_jax
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.problem import Problem, Run
+from conjugacy.sampling.runtime import load_jax
 from conjugacy.sampling.samplers import PYMC_DEFAULT
 
 

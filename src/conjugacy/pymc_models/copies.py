@@ -1,7 +1,6 @@
 """A private copy of a user's model, in which every number is a constant, and its pickled form."""
 
 import io
-import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,9 +9,6 @@ import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor
-from pymc.distributions.distribution import _support_point
-from pymc.distributions.shape_utils import _change_dist_size
-from pymc.logprob.abstract import _icdf, _logcdf, _logprob
 from pymc.model.fgraph import ModelDeterministic, fgraph_from_model, model_from_fgraph
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.compile import SharedVariable, ViewOp
@@ -23,10 +19,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 from pytensor.xtensor.type import XTensorType
 
-from conjugacy.pymc_models.fingerprint import is_users_own
 from conjugacy.pymc_models.graphs import operations
-
-_JAX_DISPATCH = "pytensor.link.jax.dispatch.basic"
+from conjugacy_models.graphs.internals import dispatchers, is_users_own, shallow_copy
 
 
 def initial_values(model: pm.Model) -> dict[str, object]:
@@ -36,13 +30,6 @@ def initial_values(model: pm.Model) -> dict[str, object]:
         for variable, value in model.rvs_to_initial_values.items()
         if value is not None and (isinstance(value, Constant) or not isinstance(value, Variable))
     }
-
-
-def shallow_copy(model: pm.Model) -> pm.Model:
-    """Its attributes can be replaced, and its graph is the model's own."""
-    stand_in = object.__new__(type(model))
-    vars(stand_in).update(vars(model), _parent=None)
-    return stand_in
 
 
 def frozen_copy(model: pm.Model) -> pm.Model:
@@ -116,13 +103,10 @@ def _copying() -> Iterator[None]:
 
 def pickled(model: pm.Model) -> bytes:
     """With the functions registered for the user's own operations, as by `pm.CustomDist`."""
-    dispatchers = [_logprob, _logcdf, _icdf, _support_point, _change_dist_size]
-    if _JAX_DISPATCH in sys.modules:
-        dispatchers.append(sys.modules[_JAX_DISPATCH].jax_funcify)
     kinds = {type(op) for op in operations(model.named_vars.values()) if is_users_own(op)}
     registered = [
         (dispatcher, kind, dispatcher.registry[kind])
-        for dispatcher in dispatchers
+        for dispatcher in dispatchers()
         for kind in kinds
         if kind in dispatcher.registry
     ]

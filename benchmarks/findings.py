@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from conjugacy import BetaBernoulli, GammaPoisson, NormalNormal, fit
-from conjugacy.fitting.prior_checks import check_prior
+from conjugacy.fitting.conflict import check_prior
 from conjugacy.fitting.report.findings import findings
 from conjugacy.sampling import agreement
-from conjugacy.sampling.diagnostics import summarise
+from conjugacy.sampling.diagnostics import moments_converged, summarise
 from conjugacy_models.likelihood import Data
 from conjugacy_models.model import Model
 
@@ -81,8 +81,8 @@ def mcmc(runs: int, rng: np.random.Generator) -> None:
             found = summarise(exact_draws(model, data, rng), 0.95)
             scores = agreement.gaps_in_mcse(found, model.update(data), 0.95)
             shares = agreement.share_of_limit(scores, agreement.limit_for(1)).max(axis=0)
-            disagreements += np.sum((shares > 1) & found.converged)
-            failures += np.sum(agreement.failed(found, scores, unimodal=False) & found.converged)
+            disagreements += np.sum((shares > 1) & moments_converged(found))
+            failures += np.sum(agreement.missed_a_mode(scores) & moments_converged(found))
             fits += n.size
         show("MCMC disagrees", model.prior_name, disagreements, fits)
         show("missed mode", model.prior_name, failures, fits)

@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from conjugacy.fitting.flat_checks import decided_by_prior
 from conjugacy.fitting.groups import Groups, choose_layout, read_groups
+from conjugacy.fitting.influence import decided_by_prior
 from conjugacy.fitting.normality import check_normality
 from conjugacy.fitting.scatter import check_scatter
 from conjugacy.reading.sources import Reading

@@ -4,10 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from conjugacy_models.checks import Array
 from conjugacy_models.likelihood import Data, Sample
-from conjugacy_models.numerics.arrays import distinct_pairs
+from conjugacy_models.numerics.arrays import batch_slices, distinct_pairs
+
+GROUPS_AT_ONCE = 256
+"""Few enough that memory does not grow with the number of groups."""
 
 type Columns = dict[str, Array]
 
@@ -20,14 +24,8 @@ def observed(data: Data) -> Data:
     return select(data, data.n > 0)
 
 
-def slices(groups: int, size: int = 256) -> Iterator[slice]:
-    """A few groups at a time, so that memory does not grow with their number."""
-    for first in range(0, groups, size):
-        yield slice(first, first + size)
-
-
-def pieces(data: Data, size: int = 256) -> Iterator[Data]:
-    for some in slices(data.n.size, size):
+def pieces(data: Data, size: int = GROUPS_AT_ONCE) -> Iterator[Data]:
+    for some in batch_slices(data.n.size, size):
         yield select(data, some)
 
 
@@ -64,3 +62,8 @@ def in_order(values: Sequence[Array], groups: Sequence[Array]) -> Array:
 
 def columns_in_order(parts: Sequence[Columns], groups: Sequence[Array]) -> Columns:
     return {name: in_order([part[name] for part in parts], groups) for name in parts[0]}
+
+
+def by_group(columns: Columns, names: list[str]) -> xr.Dataset:
+    variables = {name: ("group", values) for name, values in columns.items()}
+    return xr.Dataset(variables, coords={"group": np.array(names, dtype=object)})

@@ -13,7 +13,7 @@ from conjugacy.fitting.run import run_fit
 from conjugacy.pages.delivery import deliver
 from conjugacy.pages.page import Page
 from conjugacy.reading.sources import Reading
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.samplers import SamplerFunction
 from conjugacy_models.model import Model
 

@@ -23,6 +23,46 @@ MAX_GROUPS = 200_000
 _CROSS = " / "
 
 
+class Sums(NamedTuple):
+    """One value a group."""
+
+    n: Array
+    total: Array
+    mean: Array
+    """0 for a group without data."""
+
+
+class Rows(NamedTuple):
+    """The rows that the groups are made of, for the checks that totals cannot serve."""
+
+    group: Array
+    """Each row's group, by its number. Every group has a row."""
+    worth: Array
+    total: Array
+    place: Array
+    """Each row's number in the user's table."""
+
+    def add_up(self, values: Array) -> Array:
+        return np.bincount(self.group, values)
+
+    def sums(self, share: Floats = 1.0) -> Sums:
+        """With each row counted at this share of its worth."""
+        n = self.add_up(share * self.worth)
+        total = self.add_up(share * self.total)
+        return Sums(n, total, total / np.where(n > 0, n, 1))
+
+    def squares_about(self, means: Array) -> Array:
+        """Each row's squared distance from its group's mean, times its worth."""
+        deviations = self.total - self.worth * means[self.group]
+        return deviations**2 / np.where(self.worth > 0, self.worth, 1)
+
+
+class _Values(NamedTuple):
+    by_role: dict[str, Array]
+    notes: list[str]
+    """What the user should know of how they were read."""
+
+
 @dataclass(frozen=True)
 class Groups:
     names: list[str]
@@ -64,11 +104,11 @@ def read_groups(
     table = read_table(source, [*columns.values(), *by], reading, groups=by)
     notes = []
     if not columns:
-        columns = {"column": only_column(table, by)}
+        columns = {"column": _only_column(table, by)}
         if table.has_header:
             notes.append(f"Read the only column, whose header is {columns['column']!r}.")
     pa.default_memory_pool().release_unused()  # the file's text, now that it is split
-    values, value_notes = read_values(table, layout, columns, success, reading.decimal)
+    values, value_notes = _read_values(table, layout, columns, success, reading.decimal)
     notes += value_notes
     names: list[str] | None
     if by:
@@ -129,6 +169,70 @@ def read_groups(
     )
 
 
+def _only_column(table: Table, by: Sequence[str]) -> str:
+    grouping = {position for name in by for position in table.matches(name)}
+    labels = [
+        label.strip() for i, label in enumerate(table.header) if label.strip() and i not in grouping
+    ]
+    if len(labels) != 1:
+        raise ValueError(
+            f"name the data's columns, with {option('column', ...)} or the model's other options: "
+            f"{table.source} has {listing(labels, 40) or 'none'}"
+        )
+    (label,) = labels
+    if table.delimiter and not by:
+        _refuse_doubtful_header(table, label)
+    return label
+
+
+def _refuse_doubtful_header(table: Table, label: str) -> None:
+    """In a text file of one column, only its look tells a header from the first value."""
+    below = [cell.strip().lower() for cell in table.column(label).cells[:1000].to_pylist() if cell]
+    if table.has_header:
+        first = label
+        doubtful = label.lower() in below or {label.lower(), *below} in ({"y", "n"}, {"t", "f"})
+    else:
+        first = "0"  # pandas' name for a column without one
+        doubtful = below[:1] == [first] and {"." in cell for cell in below[1:]} == {True}
+    if doubtful:
+        raise ValueError(
+            f"{table.source} starts with {first!r}, which may be a header or a value. If it is a "
+            f"header, pass {option('column', first)}; if not, add a header"
+        )
+
+
+def _read_values(
+    table: Table,
+    layout: Layout,
+    columns: Mapping[str, str],
+    success: str | None,
+    decimal: str | None,
+) -> _Values:
+    notes = []
+    kinds = {columns[role]: column.kind for role, column in layout.columns.items()}
+    binary = [name for name, kind in kinds.items() if kind == "binary"]
+    if success is not None and not binary:
+        raise ValueError(f"{option('success')} is for a column of outcomes, and there is none")
+    numeric = {name: kind for name, kind in kinds.items() if name not in binary}
+    read = cells.read_numbers(table, numeric, decimal)
+    for name in binary:
+        read[name], failures = cells.read_outcomes(table, name, success)
+        if failures:
+            listed = listing(failures, 10)
+            notes.append(f"Counted {success!r} as a success, and {listed} as a failure.")
+    if layout.at_most:
+        part, whole = (columns[role] for role in layout.at_most)
+        too_many = read[part] > read[whole]
+        if too_many.any():
+            index = int(too_many.argmax())
+            roles = " than ".join(layout.at_most)
+            problem = f"is more {roles} ({read[whole][index]:g} in {whole.strip()!r})"
+            raise table.bad_cell(part, index, problem)
+    refuse_totals(table, read)
+    refuse_mean(table, read)
+    return _Values({role: read[name] for role, name in columns.items()}, notes)
+
+
 def _crossed_names(table: Table, by: Sequence[str]) -> tuple[Array, list[str]]:
     """A group for each combination that occurs, and −1 for a row that lacks any of its names."""
     codes, names = cells.read_names(table, by[0])
@@ -172,105 +276,3 @@ def _reading_notes(table: Table, names: Sequence[str]) -> list[str]:
         if count:
             notes.append(f"Skipped {count:,} {kind} {'row' if count == 1 else 'rows'}.")
     return notes
-
-
-class Sums(NamedTuple):
-    """One value a group."""
-
-    n: Array
-    total: Array
-    mean: Array
-    """0 for a group without data."""
-
-
-class Rows(NamedTuple):
-    group: Array
-    """Each row's group, by its number. Every group has a row."""
-    worth: Array
-    total: Array
-    place: Array
-    """Each row's number in the user's table."""
-
-    def add_up(self, values: Array) -> Array:
-        return np.bincount(self.group, values)
-
-    def sums(self, share: Floats = 1.0) -> Sums:
-        """With each row counted at this share of its worth."""
-        n = self.add_up(share * self.worth)
-        total = self.add_up(share * self.total)
-        return Sums(n, total, total / np.where(n > 0, n, 1))
-
-    def squares_about(self, means: Array) -> Array:
-        """Each row's squared distance from its group's mean, times its worth."""
-        deviations = self.total - self.worth * means[self.group]
-        return deviations**2 / np.where(self.worth > 0, self.worth, 1)
-
-
-class Values(NamedTuple):
-    by_role: dict[str, Array]
-    notes: list[str]
-    """What the user should know of how they were read."""
-
-
-def only_column(table: Table, by: Sequence[str]) -> str:
-    grouping = {position for name in by for position in table.matches(name)}
-    labels = [
-        label.strip() for i, label in enumerate(table.header) if label.strip() and i not in grouping
-    ]
-    if len(labels) != 1:
-        raise ValueError(
-            f"name the data's columns, with {option('column', ...)} or the model's other options: "
-            f"{table.source} has {listing(labels, 40) or 'none'}"
-        )
-    (label,) = labels
-    if table.delimiter and not by:
-        _refuse_doubtful_header(table, label)
-    return label
-
-
-def _refuse_doubtful_header(table: Table, label: str) -> None:
-    """In a text file of one column, only its look tells a header from the first value."""
-    below = [cell.strip().lower() for cell in table.column(label).cells[:1000].to_pylist() if cell]
-    if table.has_header:
-        first = label
-        doubtful = label.lower() in below or {label.lower(), *below} in ({"y", "n"}, {"t", "f"})
-    else:
-        first = "0"  # pandas' name for a column without one
-        doubtful = below[:1] == [first] and {"." in cell for cell in below[1:]} == {True}
-    if doubtful:
-        raise ValueError(
-            f"{table.source} starts with {first!r}, which may be a header or a value. If it is a "
-            f"header, pass {option('column', first)}; if not, add a header"
-        )
-
-
-def read_values(
-    table: Table,
-    layout: Layout,
-    columns: Mapping[str, str],
-    success: str | None,
-    decimal: str | None,
-) -> Values:
-    notes = []
-    kinds = {columns[role]: column.kind for role, column in layout.columns.items()}
-    binary = [name for name, kind in kinds.items() if kind == "binary"]
-    if success is not None and not binary:
-        raise ValueError(f"{option('success')} is for a column of outcomes, and there is none")
-    numeric = {name: kind for name, kind in kinds.items() if name not in binary}
-    read = cells.read_numbers(table, numeric, decimal)
-    for name in binary:
-        read[name], failures = cells.read_outcomes(table, name, success)
-        if failures:
-            listed = listing(failures, 10)
-            notes.append(f"Counted {success!r} as a success, and {listed} as a failure.")
-    if layout.at_most:
-        part, whole = (columns[role] for role in layout.at_most)
-        too_many = read[part] > read[whole]
-        if too_many.any():
-            index = int(too_many.argmax())
-            roles = " than ".join(layout.at_most)
-            problem = f"is more {roles} ({read[whole][index]:g} in {whole.strip()!r})"
-            raise table.bad_cell(part, index, problem)
-    refuse_totals(table, read)
-    refuse_mean(table, read)
-    return Values({role: read[name] for role, name in columns.items()}, notes)

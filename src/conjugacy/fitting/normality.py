@@ -1,6 +1,6 @@
 """Whether measurements are Normal: outliers, skewness and heavy tails.
 
-docs/unknown-sd.md states the rule. Each check takes a few passes over the rows, and no sorting.
+Each check takes a few passes over the rows, and no sorting.
 """
 
 from typing import NamedTuple
@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from conjugacy.fitting.groups import Groups
+from conjugacy.fitting.groups import Groups, Rows
 from conjugacy.fitting.notes import FarthestNotes, NormalityNotes, ShapeNotes
-from conjugacy.fitting.rows import Rows
 from conjugacy_models.checks import Array
 from conjugacy_models.likelihood import Sample
 

@@ -43,8 +43,9 @@ class PriorNotes(TypedDict):
 
     # Of a learned prior.
     hyperprior: NotRequired[str]
-    centre_range: NotRequired[list[float]]
-    worth_range: NotRequired[list[float]]
+    centre_range: NotRequired[list[float] | None]
+    worth_range: NotRequired[list[float] | None]
+    """The two ranges are None where they are not known."""
     empirical_bayes: NotRequired[EmpiricalBayes]
 
 
@@ -59,6 +60,14 @@ class DifferenceNotes(TypedDict):
 
 class McmcDifferenceNotes(DifferenceNotes):
     mcse: float
+
+
+class FlatDifferenceNotes(DifferenceNotes):
+    """The same difference under a flat prior."""
+
+    sd: float
+    move: float
+    """The most by which the stated prior moves the mean or an end of the interval, in that sd."""
 
 
 class PosteriorNotes(TypedDict):
@@ -76,7 +85,7 @@ class ScatterNotes(TypedDict):
     """The group that `dispersion` and `p` describe, or None where they are pooled."""
     dispersion: float
     p: float
-    inflation: NotRequired[float]
+    inflation: float
     """The most by which the rows' scatter, if it is real, multiplies a plain MLE's variance."""
 
 
@@ -195,9 +204,14 @@ class McmcNotes(TypedDict):
     """Whether some posterior was compared by its interval, in place of its moments."""
 
 
-class FitNotes(PosteriorNotes):
-    """Release 0.1.0 saved no `scatter`, `adjusted`, `conflict` or `mcmc`."""
+class Remark(TypedDict):
+    """A sentence that stands in for a check whose own notes cannot be had."""
 
+    sentence: str
+    passed: bool | None
+
+
+class FitNotes(PosteriorNotes):
     reading: list[str]
     noise: NotRequired[NoiseNotes]
     scatter: NotRequired[ScatterNotes | None]
@@ -205,8 +219,10 @@ class FitNotes(PosteriorNotes):
     normality: NotRequired[NormalityNotes | None]
     decided_by_prior: NotRequired[DecidedNotes | None]
     flat_best: NotRequired[FlatBestNotes | None]
+    flat_difference: NotRequired[FlatDifferenceNotes | None]
     conflict: NotRequired[ConflictNotes | None]
     own_priors: NotRequired[list[OwnPriorNotes]]
     mcmc: NotRequired[McmcNotes]
     divergences: NotRequired[int]
     mcmc_difference: NotRequired[McmcDifferenceNotes]
+    remarks: NotRequired[list[Remark]]

@@ -10,7 +10,7 @@ import chardet
 import pandas as pd
 import pyarrow as pa
 
-from conjugacy.reading import typed
+from conjugacy.reading import frames, workbooks
 from conjugacy.reading.table import Table
 from conjugacy.reading.text import read_text
 from conjugacy_models.options import option
@@ -48,15 +48,15 @@ def read_table(
 ) -> Table:
     """The table that has the `wanted` columns, if any does. Those in `groups` hold names."""
     if isinstance(source, pd.DataFrame):
-        return typed.read_frame("the DataFrame", source)
+        return frames.read_frame("the DataFrame", source)
     if not isinstance(source, str | os.PathLike):
         raise ValueError(f"data must be a path or a DataFrame, got {type(source).__name__}")
     path = existing_file(source)
     content = path.read_bytes()
     if content.startswith(b"PAR1"):
-        return typed.read_parquet(path, content)
+        return frames.read_parquet(path, content)
     if content.startswith(_WORKBOOK_MARKS):
-        return typed.read_workbook(path, content, wanted, groups, reading.sheet)
+        return workbooks.read_workbook(path, content, wanted, groups, reading.sheet)
 
     encoding = reading.encoding or _encoding_of(content)
     if encoding is None:
@@ -68,7 +68,7 @@ def read_table(
         raise ValueError(f"cannot read {path} as {encoding}; {advice}: {error}") from None
     del content  # each copy of a large file goes as soon as it can
     if _JSON_START.match(text):
-        return typed.read_json(path, text, wanted)._replace(encoding=encoding)
+        return frames.read_json(path, text, wanted)._replace(encoding=encoding)
     # Arrow's reader thread may outlive the call, and aborts at exit if it holds Python's memory.
     arrow_text = pa.scalar(text, pa.large_string())
     del text

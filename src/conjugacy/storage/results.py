@@ -1,7 +1,6 @@
 """The result tree that every command returns, its files, and its tables."""
 
 import json
-import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
@@ -14,7 +13,6 @@ import pandas as pd
 import xarray as xr
 
 from conjugacy.storage.folder import Writer
-from conjugacy.storage.migration import from_format_1
 
 FORMAT_VERSION = 2
 RESULTS_FILE = "results.nc"
@@ -87,49 +85,6 @@ def kind_of(result: object) -> str:
 def is_model_sweep(result: xr.DataTree) -> bool:
     """Whether this is a sweep of a user's PyMC model."""
     return kind_of(result) == "sweep" and settings_of(result).get("general", False)
-
-
-def load(path: str | os.PathLike[str]) -> xr.DataTree:
-    """Open a saved result. Nothing in the file is executed.
-
-    Parameters
-    ----------
-    path : str or path-like
-        A folder that was given as `out`, or the `results.nc` in it.
-
-    Returns
-    -------
-    xarray.DataTree
-        The whole result, in memory, as the function that made it returned it. One that was saved
-        in an older format is brought up to date.
-
-    Raises
-    ------
-    ValueError
-        If the file is missing or damaged, is not a result, or is in a newer format.
-
-    Examples
-    --------
-    >>> from conjugacy import BetaBernoulli, load, sweep
-    >>> result = sweep(BetaBernoulli(alpha=2, beta=5), n=10, out="saved")  # doctest: +SKIP
-    >>> load("saved").identical(result)  # doctest: +SKIP
-    True
-    """
-    file = Path(path).expanduser()
-    if file.is_dir():
-        file /= RESULTS_FILE
-    if not file.exists():
-        raise ValueError(f"there is no saved result at {file}")
-    result = read_netcdf(file)
-    found = result.attrs.get("format_version")
-    if isinstance(found, int | np.integer) and found > FORMAT_VERSION:
-        raise ValueError(
-            f"{file} has format version {found}, which is newer than this release reads "
-            f"({FORMAT_VERSION}): upgrade conjugacy"
-        )
-    if found is None or result.attrs.get("kind") not in FILE_NAMES or "summary" not in result:
-        raise ValueError(f"{file} is not a conjugacy result")
-    return from_format_1(result) if found == 1 else result
 
 
 def read_netcdf(file: Path) -> xr.DataTree:

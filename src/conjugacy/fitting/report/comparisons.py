@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from conjugacy.fitting.report.flat_prior import best_under_flat_prior
+from conjugacy.fitting.report.influence import best_under_flat_prior
 from conjugacy.fitting.report.record import FitRecord
 from conjugacy.pages.numbers import chance, level, number, span, to_scale, with_error
 

@@ -1,12 +1,11 @@
 """Sentences on whether the data conflict with a given prior."""
 
 import numpy as np
-import pandas as pd
 
 from conjugacy.fitting.notes import AllGroupsCheck, GroupCheck, OwnPriorNotes, WeightCheck
 from conjugacy.fitting.report.record import FitRecord
 from conjugacy.pages.checks import Check
-from conjugacy.pages.numbers import chance, number, rough_chance
+from conjugacy.pages.numbers import number, rough_chance
 
 MOST_PRIORS_NAMED = 4
 
@@ -19,15 +18,13 @@ def conflict(fit: FitRecord) -> list[Check]:
         return []
     if any(map(_is_conflict, fit.priors)):
         return [Check(sentence, passed=False) for sentence in sentences]
-    if not any(each["conflict"] for each in fit.priors):
-        return [Check(sentence, passed=None) for sentence in sentences]
     in_short = "no clear conflict between prior and data"
     return [Check(sentence, True, in_short) for sentence in sentences]
 
 
 def _sentences(fit: FitRecord) -> list[str]:
     if len(fit.priors) == 1:
-        return _with_prior(fit, fit.priors[0]) or _tail_alone(fit.table)
+        return _with_prior(fit, fit.priors[0])
     checked = [each for each in fit.priors if each["conflict"]]
     sentences = []
     if len(checked) > MOST_PRIORS_NAMED:
@@ -81,7 +78,6 @@ def _with_prior(fit: FitRecord, own: OwnPriorNotes) -> list[str]:
         sentence = f"No clear conflict between prior and data: {each}."
     else:
         sentence = f"No conflict between prior and data: {each}."
-    # Older results hold a bound, which was often 1.
     if together and together["p"] < 1 and not (together["conflict"] or worst["conflict"]):
         which = "all the" if len(fit.priors) == 1 else "these"
         sentence += f" For {which} groups together it is {rough_chance(together['p'])}."
@@ -136,17 +132,3 @@ def _weights(found: WeightCheck, several: bool) -> str:
         for i in moved
     ]
     return f"{subject} take the weight {', and '.join(changes)}."
-
-
-def _tail_alone(table: pd.DataFrame) -> list[str]:
-    """All that release 0.1.0 saved about a mixture or a custom prior."""
-    if "prior_predictive_tail" not in table:
-        return []
-    tails = table["prior_predictive_tail"].dropna()
-    if tails.empty:
-        return []
-    where = f" at its least, in group {table['group'][tails.idxmin()]}" if len(tails) > 1 else ""
-    return [
-        f"The prior predictive tail probability is {chance(tails.min())}{where}. That alone does "
-        "not say whether the prior suits the data: fit them again for a verdict."
-    ]

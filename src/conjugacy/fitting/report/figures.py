@@ -10,19 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from conjugacy.fitting.batches import select
-from conjugacy.fitting.report.findings import named_groups
-from conjugacy.fitting.report.influence import flat_prior, influence
-from conjugacy.fitting.report.population import median_and_interval
-from conjugacy.fitting.report.record import FitRecord, worth_of
+from conjugacy.fitting.report.findings import median_and_interval, named_groups
+from conjugacy.fitting.report.record import FitRecord
 from conjugacy.pages import style
 from conjugacy.pages.chains import Draws
-from conjugacy.pages.grid import GivenAxes, add_legend, make_grid
-from conjugacy.pages.kinds import require_kind
-from conjugacy.pages.log_scale import use_log_scale
-from conjugacy.pages.names import short_names
+from conjugacy.pages.drawing import use_log_scale
+from conjugacy.pages.grid import GivenAxes, add_legend, make_grid, require_kind
 from conjugacy.pages.numbers import level, number
 from conjugacy.pages.panels import Line, panels, posterior_panel
+from conjugacy.pages.style import short_names
 from conjugacy_models.checks import Array
 
 MOST_ROWS = 40
@@ -233,7 +229,6 @@ def plot_densities(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figur
     ['new', 'old']
     """
     require_kind(result, "fit")
-    fit = FitRecord(result)
     curves = result["densities"].to_dataset()
     names = result["summary"].to_dataset()["group"].values[: curves.sizes["plotted"]]
     specs = []
@@ -242,24 +237,9 @@ def plot_densities(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Figur
         draws = None
         if "posterior" in result:
             draws = result["posterior"].to_dataset()["theta"].values[:, :, group]
-        others = _lines_beside_posterior(result, group) + _likelihood(fit, group, at["x"].values)
+        others = _lines_beside_posterior(result, group)
         specs.append(posterior_panel(name, at["x"].values, at["posterior"].values, draws, others))
     return panels(specs, columns=2 if len(specs) in (2, 4) else 3, ax=ax)
-
-
-def _likelihood(fit: FitRecord, group: int, x: Array) -> list[Line]:
-    """Scaled to an area of 1, it is the posterior under a flat prior."""
-    if fit.table["n"][group] < (2 if fit.likelihood.has_unknown_noise else 1e-12):
-        return []
-    flat = flat_prior(fit).update(select(fit.data, np.array([group])))
-    lower, upper = (float(end[0]) for end in flat.interval(0.95))
-    if not lower < upper:
-        return []
-    # It is followed to where it lies, but not so far that the posterior would become a spike.
-    reach = 4 * np.ptp(x)
-    first, last = np.clip([lower, upper], x[0] - reach, x[-1] + reach)
-    theta = np.union1d(x, np.linspace(first, last, x.size))
-    return [Line("likelihood, scaled", theta, flat.pdf(theta[:, None])[:, 0])]
 
 
 def _lines_beside_posterior(result: xr.DataTree, group: int) -> list[Line]:
@@ -271,6 +251,9 @@ def _lines_beside_posterior(result: xr.DataTree, group: int) -> list[Line]:
         lines.append(Line("widened for scatter", at["x"], at["posterior"]))
     if "prior" in at:
         lines.append(Line("prior", at["x"], at["prior"]))
+    likelihood = result["likelihoods"].to_dataset().isel(plotted=group)
+    if likelihood["x"].notnull().any():
+        lines.append(Line("likelihood, scaled", likelihood["x"], likelihood["scaled"]))
     return lines
 
 
@@ -303,7 +286,7 @@ def plot_sensitivity(result: xr.DataTree, *, ax: GivenAxes | None = None) -> Fig
         raise ValueError("a flat prior has no centre, so it has no stronger forms to compare")
     found = result["sensitivity"].to_dataset()
     strengths = found["strength"].values
-    moves = np.nan_to_num(influence(fit).move)
+    moves = np.nan_to_num(fit.influence.move)
     chosen = np.sort(np.argsort(-moves, kind="stable")[:3])
     titles = short_names(fit.table["group"][chosen], _TITLE_LENGTH)
     grid = make_grid(chosen.size, ax=ax, columns=3)
@@ -328,12 +311,12 @@ def _mark_this_fit(axes: Axes, fit: FitRecord, group: int, strengths: Array) -> 
     """The table's figures: at a given prior's worth, or across a learned prior's strengths."""
     row = fit.table.iloc[group]
     if fit.settings["learn_prior"]:
-        worth_range = fit.notes["prior"].get("worth_range", [0, np.inf])
+        worth_range = fit.notes["prior"]["worth_range"] or [0, np.inf]
         left, right = np.clip(worth_range, strengths[0], strengths[-1])
         axes.hlines([row["lower"], row["upper"]], left, right, color=_ACCENT, linestyle=":")
         line = axes.hlines(row["posterior_mean"], left, right, color=_ACCENT)
         return {"learned prior: estimate and interval": line}
-    worth = worth_of(fit.prior_of(group))
+    worth = fit.prior_of(group)["worth"]
     if not worth:
         return {}
     axes.vlines(worth, row["lower"], row["upper"], color=_ACCENT)

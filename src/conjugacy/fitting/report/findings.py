@@ -8,22 +8,85 @@ from conjugacy.fitting.notes import OwnPriorNotes
 from conjugacy.fitting.report import scatter, unknown_sd
 from conjugacy.fitting.report.comparisons import compared_groups, comparisons
 from conjugacy.fitting.report.conflict import MOST_PRIORS_NAMED, conflict, priors_named
-from conjugacy.fitting.report.flat_prior import prior_decides
-from conjugacy.fitting.report.influence import influence, most_moved, prior_matters
+from conjugacy.fitting.report.influence import most_moved, prior_decides, prior_matters
 from conjugacy.fitting.report.mcmc import mcmc_agreement
 from conjugacy.fitting.report.normality import normality
-from conjugacy.fitting.report.population import population
-from conjugacy.fitting.report.record import MOST_NAMED, FitRecord, worth_of
+from conjugacy.fitting.report.record import MOST_NAMED, FitRecord
 from conjugacy.pages.blocks import Block, Bullets
-from conjugacy.pages.checks import failed_checks, other_checks
+from conjugacy.pages.checks import Check, failed_checks, other_checks
 from conjugacy.pages.numbers import level, number, percent_range, plural, span, to_scale, with_error
 from conjugacy.pages.page import printed
 
+_LOPSIDED = 20
+_PLAINLY_SHOWN = 1e12
 _WORTH_METHODS: dict[str | None, str] = {
     "strength": "",
     "elir": " (by ELIR)",
     "moments": " (by moments)",
 }
+
+
+def findings(result: xr.DataTree) -> list[str]:
+    return list(printed(opening(FitRecord(result))))
+
+
+def opening(fit: FitRecord) -> list[Block]:
+    checks = [
+        *normality(fit),
+        *prior_decides(fit),
+        *scatter.excess_scatter(fit),
+        *conflict(fit),
+        *scatter.unproven_scatter(fit),
+        *scatter.scatter_of_counts(fit),
+        *scatter.noise(fit),
+        *mcmc_agreement(fit),
+        *(Check(**remark) for remark in fit.notes.get("remarks", [])),
+    ]
+    answers = [
+        *_population(fit),
+        *_estimates(fit),
+        *unknown_sd.noise_estimates(fit),
+        *unknown_sd.missing_moments(fit),
+        *comparisons(fit),
+        *_priors(fit),
+        *prior_matters(fit),
+    ]
+    used = " ".join([f"Used {plural(fit.result.attrs['rows'], 'row')}.", *fit.notes["reading"]])
+    return [
+        *failed_checks(checks),
+        Bullets(answers, answer=True),
+        *other_checks(checks),
+        Bullets([used], answer=True, look="plain"),
+    ]
+
+
+def _population(fit: FitRecord) -> list[str]:
+    if fit.population is None:
+        return []
+    mean, sd, new_group = (
+        median_and_interval(fit.population, quantity, fit.prob)
+        for quantity in ("mean", "sd", "new_group")
+    )
+    if fit.is_meta_analysis:
+        return [
+            f"The pooled effect is {mean}. The heterogeneity, τ, which is the sd of the studies' "
+            f"true effects, is {sd}. Both are posterior medians.",
+            f"A new study's true effect has the median {new_group}, which is the prediction "
+            "interval.",
+        ]
+    return [
+        f"In the population that the groups come from, θ has the mean {mean} and the sd {sd}. "
+        "These posterior medians are what a meta-analysis calls the pooled effect and the "
+        f"heterogeneity. A new group's θ is estimated at {new_group}."
+    ]
+
+
+def median_and_interval(table: pd.DataFrame, quantity: str, prob: float) -> str:
+    median, lower, upper = (table[column][quantity] for column in ("median", "lower", "upper"))
+    scale = min(median - lower, upper - median) / 2
+    if upper - lower > _LOPSIDED * scale or upper > _PLAINLY_SHOWN:  # no one rounding suits all
+        return f"{number(median)} ({level(prob)} interval {number(lower)} to {number(upper)})"
+    return f"{to_scale(median, scale)} ({level(prob)} interval {span(lower, upper, scale)})"
 
 
 def _estimate(fit: FitRecord, group: int) -> str:
@@ -90,7 +153,7 @@ def _given_prior(fit: FitRecord, own: OwnPriorNotes) -> str:
     whose = f" for {fit.names(own['groups'])}" if len(fit.priors) > 1 else ""
     of_theta = " of θ" if "noise_range" in prior else ""
     sentence = f"The prior{whose}, {prior['name']}, puts 95%{of_theta} {_between(*prior['range'])}"
-    if worth := worth_of(prior):
+    if worth := prior["worth"]:
         method = _WORTH_METHODS[prior["worth_by"]]
         sentence += f" and is worth {_observations(fit, worth)}{method}"
     sentence += "."
@@ -110,10 +173,10 @@ def _given_prior(fit: FitRecord, own: OwnPriorNotes) -> str:
 def _learned_prior(fit: FitRecord) -> str:
     prior = fit.notes["prior"]
     sentence = f"The prior is learned from the groups, with the hyperprior {prior['hyperprior']}. "
-    if "worth_range" in prior:
-        least, most = (float(f"{end:.2g}") for end in prior["worth_range"])
+    if (centre_range := prior["centre_range"]) and (worth_range := prior["worth_range"]):
+        least, most = (float(f"{end:.2g}") for end in worth_range)
         sentence += (
-            f"It stays uncertain: its mean is {_between(*prior['centre_range'])}, and its strength "
+            f"It stays uncertain: its mean is {_between(*centre_range)}, and its strength "
             f"between {number(least)} and {_observations(fit, most)} (95% intervals). "
         )
     sentence += (
@@ -132,44 +195,11 @@ def _learned_prior(fit: FitRecord) -> str:
     )
 
 
-def findings(result: xr.DataTree) -> list[str]:
-    return list(printed(opening(FitRecord(result))))
-
-
-def opening(fit: FitRecord) -> list[Block]:
-    checks = [
-        *normality(fit),
-        *prior_decides(fit),
-        *scatter.excess_scatter(fit),
-        *conflict(fit),
-        *scatter.unproven_scatter(fit),
-        *scatter.scatter_of_counts(fit),
-        *scatter.noise(fit),
-        *mcmc_agreement(fit),
-    ]
-    answers = [
-        *population(fit),
-        *_estimates(fit),
-        *unknown_sd.noise_estimates(fit),
-        *unknown_sd.missing_moments(fit),
-        *comparisons(fit),
-        *_priors(fit),
-        *prior_matters(fit),
-    ]
-    used = " ".join([f"Used {plural(fit.result.attrs['rows'], 'row')}.", *fit.notes["reading"]])
-    return [
-        *failed_checks(checks),
-        Bullets(answers, answer=True),
-        *other_checks(checks),
-        Bullets([used], answer=True, look="plain"),
-    ]
-
-
 def named_groups(fit: FitRecord) -> list[int]:
     """The groups that a finding may name, by their numbers, with the most telling first."""
     table = fit.table
     notes = fit.notes
-    groups = [*compared_groups(fit), most_moved(fit, influence(fit))]
+    groups = [*compared_groups(fit), most_moved(fit)]
     for column in table.columns.intersection(["posterior_mean", "noise_sd"]):
         groups += [int(table[column].argmin()), int(table[column].argmax())]
     if decided := notes.get("decided_by_prior"):

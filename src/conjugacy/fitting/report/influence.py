@@ -1,126 +1,42 @@
-"""How much the prior matters: the fit beside the same fit under a flat prior."""
-
-from typing import NamedTuple
+"""Sentences on how much the prior matters, and on what a flat prior decides or would change."""
 
 import numpy as np
 
-from conjugacy.fitting.analysis import GivenPrior, Part
-from conjugacy.fitting.comparing import difference_of_two
-from conjugacy.fitting.report.flat_prior import changes_the_best
+from conjugacy.fitting.notes import DecidedNotes, FlatDifferenceNotes
 from conjugacy.fitting.report.record import FitRecord
+from conjugacy.pages.checks import Check
 from conjugacy.pages.numbers import chance, number, percent, plural, span
 from conjugacy_models.checks import Array
-from conjugacy_models.distributions.base import Distribution
-from conjugacy_models.families.flat import NO_NOISE_PRIOR, FlatMeanAndSd
-from conjugacy_models.likelihood import Data
-from conjugacy_models.model import Model
 
 # Moves, in sd of the posterior under a flat prior.
 _NONE = 1e-6
 _LITTLE = 0.2
 _MUCH = 0.5
+
 _NOTABLE_WEIGHT = 0.2
-_DOMINANT_WIDTH = 0.5
-
-_NO_STRENGTH = 1e-30
-
-
-class Influence(NamedTuple):
-    """One value a group, and no move for a group without data."""
-
-    flat_lower: Array
-    flat_upper: Array
-    from_flat: Array
-    """The largest move of the mean or an end of the interval."""
-    from_mle: Array
-    dominated: Array
-    """Whether the interval is under half as wide as the flat prior's, or wholly outside it."""
-
-    @property
-    def move(self) -> Array:
-        return np.maximum(self.from_flat, self.from_mle)
-
-
-class _Comparison(NamedTuple):
-    """How far the prior moves the difference of two groups, and a sentence about that."""
-
-    move: float
-    sentence: str
-
-
-def flat_prior(fit: FitRecord) -> Model:
-    """As `fit`'s own, but as the limit of a proper prior, which also serves an empty group."""
-    if fit.likelihood.has_unknown_noise:
-        return FlatMeanAndSd(NO_NOISE_PRIOR)
-    has_lower, has_upper = fit.likelihood.domain.bounded
-    if has_upper:
-        return fit.family.from_strength(0.5, 2)
-    mean = 1 / _NO_STRENGTH if has_lower else float(fit.table["mle"].median())
-    return fit.family.from_strength(mean, _NO_STRENGTH, **vars(fit.likelihood))
-
-
-def _is_comparable(fit: FitRecord) -> Array:
-    """Whether each group's data could stand without the prior."""
-    flat = flat_prior(fit)
-    return flat.has_posterior(fit.data) if isinstance(flat, FlatMeanAndSd) else fit.data.n > 0
-
-
-def _data_for_flat_prior(fit: FitRecord) -> Data:
-    """NaN for a group that has no posterior under it."""
-    if not fit.likelihood.has_unknown_noise:
-        return fit.data
-    return fit.data._replace(n=np.where(_is_comparable(fit), fit.data.n, np.nan))
-
-
-def _sd(posterior: Distribution) -> Array:
-    """Half the central 68% stands in for an infinite sd."""
-    sd = posterior.std()
-    return np.where(np.isfinite(sd), sd, posterior.width(0.68) / 2)
-
-
-def _centre(fit: FitRecord, posterior: Distribution) -> Array:
-    """The mean, or the centre of a t distribution, which may have none."""
-    return posterior.median() if fit.likelihood.has_unknown_noise else posterior.mean()
-
-
-def influence(fit: FitRecord) -> Influence:
-    table = fit.table
-    flat = flat_prior(fit).update(_data_for_flat_prior(fit))
-    sd = np.where(_is_comparable(fit), _sd(flat), np.nan)
-    flat_lower, flat_upper = flat.interval(fit.prob)
-    mean, lower, upper = table[["posterior_mean", "lower", "upper"]].to_numpy().T
-    moves = np.abs([mean - _centre(fit, flat), lower - flat_lower, upper - flat_upper])
-    is_narrow = upper - lower < _DOMINANT_WIDTH * (flat_upper - flat_lower)
-    is_apart = (upper < flat_lower) | (lower > flat_upper)
-    return Influence(
-        flat_lower,
-        flat_upper,
-        from_flat=moves.max(axis=0) / sd,
-        from_mle=np.abs(mean - table["mle"].to_numpy()) / sd,
-        dominated=(is_narrow | is_apart) & _is_comparable(fit),
-    )
+_NOTABLE_CHANGE = 0.2  # in a probability, which is about what a move of half an sd makes
+_REMEDY = "State a prior that says which rates are plausible, or gather more data."
 
 
 def prior_matters(fit: FitRecord) -> list[str]:
     if fit.is_improper:
         return _added_event(fit)
-    has_data = _is_comparable(fit)
+    has_data = fit.influence.comparable
     sd_is_unknown = fit.likelihood.has_unknown_noise
     if not has_data.any() and sd_is_unknown:
         return ["The prior dominates: the data show no spread, so the sd comes from the prior."]
     if not has_data.any():
         return ["The prior dominates: there are no data."]
-    found = influence(fit)
-    comparison = _comparison_under_flat(fit)
-    verdict = _verdict(fit, found, comparison.move)
-    sentences = [f"The prior {verdict}: {_evidence(fit, found, verdict)}."]
+    difference = fit.notes.get("flat_difference")
+    verdict = _verdict(fit, difference["move"] if difference else 0.0)
+    sentences = [f"The prior {verdict}: {_evidence(fit, verdict)}."]
     empty = int(np.sum(~has_data))
     if empty and sd_is_unknown:
         sentences.append(f"It also supplies the sd of {plural(empty, 'group')} without any spread.")
     elif empty:
         sentences.append(f"It alone decides {plural(empty, 'group')} without data.")
-    if comparison.move > _NONE:
-        sentences.append(comparison.sentence)
+    if difference and difference["move"] > _NONE:
+        sentences.append(_flat_difference(fit, difference))
     return [" ".join(sentences)]
 
 
@@ -128,8 +44,8 @@ def _added_event(fit: FitRecord) -> list[str]:
     """A constant density leaves a mean at its MLE, but it adds one to a count."""
     if not fit.likelihood.step:
         return []
-    found = influence(fit)
-    group = most_moved(fit, found)
+    found = fit.influence
+    group = most_moved(fit)
     if found.move[group] < _MUCH:
         return []
     where = f" for group {fit.table['group'][group]}" if len(fit.table) > 1 else ""
@@ -141,35 +57,38 @@ def _added_event(fit: FitRecord) -> list[str]:
 
 def _weights(fit: FitRecord) -> Array:
     """The prior mean's weight in each group that has data, and 0 where it has no single one."""
-    return np.where(_is_comparable(fit), fit.table["shrinkage"].fillna(0), 0)
+    return np.where(fit.influence.comparable, fit.table["shrinkage"].fillna(0), 0)
 
 
-def _verdict(fit: FitRecord, found: Influence, comparison_move: float) -> str:
+def _verdict(fit: FitRecord, comparison_move: float) -> str:
+    found = fit.influence
     if found.dominated.all():
         return "dominates"
     if found.dominated.any():
         return f"dominates in {found.dominated.sum():,} of {len(fit.table):,} groups"
     move = max(np.nanmax(found.move), comparison_move)
-    if move >= _MUCH or changes_the_best(fit):
+    if move >= _MUCH or _changes_the_best(fit):
         return "matters"
     if move >= _LITTLE or _weights(fit).max() >= _NOTABLE_WEIGHT:
         return "matters a little"
     return "hardly matters"
 
 
-def most_moved(fit: FitRecord, found: Influence) -> int:
+def most_moved(fit: FitRecord) -> int:
     """The group that decides the verdict."""
+    found = fit.influence
     weights = _weights(fit)
-    candidates = found.dominated if found.dominated.any() else _is_comparable(fit)
+    candidates = found.dominated if found.dominated.any() else found.comparable
     worst = np.where(candidates, found.move, -1).argmax()
     if found.move[worst] < _LITTLE and weights.max() >= _NOTABLE_WEIGHT:
         worst = weights.argmax()
     return int(worst)
 
 
-def _evidence(fit: FitRecord, found: Influence, verdict: str) -> str:
+def _evidence(fit: FitRecord, verdict: str) -> str:
+    found = fit.influence
     weights = _weights(fit)
-    worst = most_moved(fit, found)
+    worst = most_moved(fit)
     row = fit.table.iloc[worst]
     where = f"for group {row['group']} " if len(fit.table) > 1 else ""
 
@@ -195,20 +114,85 @@ def _evidence(fit: FitRecord, found: Influence, verdict: str) -> str:
     return evidence
 
 
-def _comparison_under_flat(fit: FitRecord) -> _Comparison:
-    stated = fit.notes.get("difference")
-    if not stated or not _is_comparable(fit).all():
-        return _Comparison(move=0.0, sentence="")
-    model = flat_prior(fit)
-    posteriors = model.update(fit.data)
-    parts = [Part(GivenPrior(model), np.arange(2))]
-    flat = difference_of_two(parts, fit.data, _centre(fit, posteriors), fit.pair, fit.prob)
-    sd = np.hypot(*_sd(posteriors))
-    moves = [stated[figure] - flat[figure] for figure in ("mean", "lower", "upper")]
+def _flat_difference(fit: FitRecord, flat: FlatDifferenceNotes) -> str:
     first, second = map(fit.name, fit.pair)
-    sentence = (
+    return (
         f"With a flat prior, the probability that {second} exceeds {first} is "
         f"{chance(flat['prob_positive'])}, and the difference's interval is "
-        f"{span(flat['lower'], flat['upper'], sd)}."
+        f"{span(flat['lower'], flat['upper'], flat['sd'])}."
     )
-    return _Comparison(np.abs(moves).max() / sd, sentence)
+
+
+def prior_decides(fit: FitRecord) -> list[Check]:
+    if not (found := fit.notes.get("decided_by_prior")):
+        return []
+    group = found["group"]
+    opening = f"The {'flat' if _has_flat_prior(fit, group) else 'vague'} prior DECIDES"
+    if "rival" in found:
+        return [Check(f"{opening} {_decided_comparison(fit, found)} {_REMEDY}", passed=False)]
+    row = fit.table.iloc[group]
+    evidence = "there are no data"
+    if row["n"] > 0:
+        side = "an upper" if row["mle"] == 0 else "a lower"
+        evidence = (
+            f"with {_bare_data(fit, group)}, the data give only {side} limit for θ, and say "
+            "nothing of where it lies within that limit"
+        )
+    return [Check(f"{opening} this estimate: {evidence}. {_REMEDY}", passed=False)]
+
+
+def _has_flat_prior(fit: FitRecord, group: int) -> bool:
+    if fit.is_improper:
+        return True
+    prior = fit.prior_of(group)
+    is_uniform = np.allclose([prior["centre"], prior["worth"] or 0], [0.5, 2])
+    return is_uniform and all(fit.likelihood.domain.bounded)
+
+
+def _bare_data(fit: FitRecord, group: int) -> str:
+    row = fit.table.iloc[group]
+    if row["n"] == 0:
+        return "no data"
+    if not all(fit.likelihood.domain.bounded):
+        return f"no events in an exposure of {number(row['n'])}"
+    return f"no {'successes' if row['mle'] == 0 else 'failures'} in {plural(row['n'], 'trial')}"
+
+
+def _decided_comparison(fit: FitRecord, found: DecidedNotes) -> str:
+    name = fit.name(found["group"])
+    rival = fit.name(found["rival"])
+    evidence = f"{name} has {_bare_data(fit, found['group'])}"
+    if found["chance"] < 1:
+        evidence += f", which at the rate of {rival} has a chance of {chance(found['chance'])}"
+    elif fit.table["n"][found["group"]] > 0:
+        evidence += f", and {rival} has none either"
+    sentence = (
+        f"how {name} compares with {rival}, and the data say next to nothing: {evidence}. Do not "
+        "rely on the probabilities, differences, lifts or expected losses that involve it."
+    )
+    if found["groups"] > 1:
+        sentence += f" The same goes for {plural(found['groups'] - 1, 'other group')}."
+    return sentence
+
+
+def _changes_the_best(fit: FitRecord) -> bool:
+    """Whether a flat prior makes some group the likeliest best with a very different chance."""
+    if not (found := fit.notes.get("flat_best")):
+        return False
+    return abs(found["prob_best"] - fit.table["prob_best"][found["group"]]) >= _NOTABLE_CHANGE
+
+
+def best_under_flat_prior(fit: FitRecord) -> list[str]:
+    if not (fit.seeks_best and (found := fit.notes.get("flat_best"))):
+        return []
+    stated = fit.table["prob_best"]
+    group = found["group"]
+    is_leader = np.isclose(stated[group], stated.max())
+    if is_leader and not _changes_the_best(fit):
+        return []
+    among = " of the groups with enough data" if found["among"] < len(fit.table) else ""
+    which = "still" if is_leader else "instead"
+    return [
+        f"Under a flat prior, {fit.name(group)} is {which} the likeliest{among} to have the "
+        f"{fit.best_word} θ, with {chance(found['prob_best'])} in place of {chance(stated[group])}."
+    ]

@@ -6,8 +6,7 @@ from conjugacy.fitting.report import figures as figures
 from conjugacy.fitting.report.comparisons import comparison_table
 from conjugacy.fitting.report.figures import kept_draws
 from conjugacy.fitting.report.findings import group_table, opening
-from conjugacy.fitting.report.flat_prior import best_under_flat_prior
-from conjugacy.fitting.report.influence import prior_matters
+from conjugacy.fitting.report.influence import best_under_flat_prior, prior_matters
 from conjugacy.fitting.report.record import FitRecord
 from conjugacy.fitting.report.unknown_sd import noise_table
 from conjugacy.pages.blocks import Block, Heading, Picture, Table, Text

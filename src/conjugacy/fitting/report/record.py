@@ -10,23 +10,15 @@ import pandas as pd
 import xarray as xr
 
 from conjugacy import priors
-from conjugacy.fitting.comparing import Comparison
-from conjugacy.fitting.notes import ConflictNotes, FitNotes, FitSettings, OwnPriorNotes, PriorNotes
-from conjugacy.fitting.prior_checks import check_prior
+from conjugacy.fitting.comparisons import Comparison
+from conjugacy.fitting.influence import Influence
+from conjugacy.fitting.notes import FitNotes, FitSettings, OwnPriorNotes, PriorNotes
 from conjugacy.storage.results import settings_of, summary_table
-from conjugacy_models.checks import Array
-from conjugacy_models.distributions.base import interval_score
 from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.likelihood import Likelihood
 
 MOST_NAMED = 3
 _UNSEEN = 1e-3  # in posterior sd
-
-
-def worth_of(prior: PriorNotes) -> float | None:
-    """A given prior's worth. Format 1 could hold an ELIR below 0, which means nothing."""
-    worth = prior["worth"]
-    return worth if worth and worth > 0 else None
 
 
 @dataclass(frozen=True)
@@ -92,7 +84,8 @@ class FitRecord:
         if "own_priors" in self.notes:
             return self.notes["own_priors"]
         everyone = list(range(len(self.table)))
-        return [{"groups": everyone, "prior": self.notes["prior"], "conflict": self._conflict()}]
+        conflict = self.notes.get("conflict")
+        return [{"groups": everyone, "prior": self.notes["prior"], "conflict": conflict}]
 
     def prior_of(self, group: int) -> PriorNotes:
         return next(each["prior"] for each in self.priors if group in each["groups"])
@@ -107,8 +100,13 @@ class FitRecord:
         return Comparison(self.control, lower_is_better=False).pair
 
     @cached_property
+    def influence(self) -> Influence:
+        saved = self.result["influence"].to_dataset()
+        return Influence(**{name: saved[name].values for name in Influence._fields})
+
+    @cached_property
     def population(self) -> pd.DataFrame | None:
-        """A learned prior's figures, by quantity. Release 0.1.0 saved none."""
+        """A learned prior's figures, by quantity."""
         if "population" not in self.result:
             return None
         return self.result["population"].to_dataset().to_dataframe()
@@ -121,17 +119,6 @@ class FitRecord:
     def likelihood(self) -> Likelihood:
         return self.family.likelihood_type(**self.settings["likelihood"])
 
-    def _conflict(self) -> ConflictNotes | None:
-        """Release 0.1.0 saved no such check, but enough to make it for a conjugate prior."""
-        if "conflict" in self.notes:
-            return self.notes["conflict"]
-        prior = self.notes["prior"]
-        worth = worth_of(prior)
-        if prior.get("worth_by") != "strength" or not worth:
-            return None
-        model = self.family.from_strength(prior["centre"], worth, **vars(self.likelihood))
-        return check_prior(model, self.data, self.table["group"].tolist())
-
     def name(self, group: int) -> str:
         """A group's name for a sentence, where a bare numeral would read as a figure."""
         name = self.table["group"][group]
@@ -143,21 +130,3 @@ class FitRecord:
             return f"{self.name(groups[0])} and {len(groups) - 1:,} other groups"
         *others, last = map(self.name, groups)
         return f"{', '.join(others)} and {last}" if others else last
-
-    @cached_property
-    def data(self) -> Data:
-        if self.likelihood.has_unknown_noise:
-            n, mean, sd = self.table[["n", "mle", "sample_sd"]].fillna(0).to_numpy(dtype=float).T
-            return self.likelihood.from_keywords({"n": n, "mean": mean, "sd": sd})
-        if self.settings["noise_from_se"]:
-            n = self._n_from_standard_errors()
-        else:
-            n = (self.table["n"] / self.table["discount"]).to_numpy()
-        return self.likelihood.from_total(n, n * self.table["mle"].fillna(0).to_numpy())
-
-    def _n_from_standard_errors(self) -> Array:
-        """The summary's n counts rows there, but a Normal interval's width tells their worth."""
-        weakest = self.result["sensitivity"].to_dataset().isel(strength=0)
-        sd = (weakest["upper"] - weakest["lower"]).values / (2 * interval_score(self.prob))
-        n = self.likelihood.unit_variance(0.0) / sd**2 - float(weakest["strength"])
-        return np.maximum(n, 1e-12)

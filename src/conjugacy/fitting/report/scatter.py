@@ -43,8 +43,7 @@ def excess_scatter(fit: FitRecord) -> list[Check]:
 
 
 def _own_thetas(fit: FitRecord) -> str:
-    """Older results divided all the rows by one factor."""
-    if "between_sd" not in fit.table or not fit.table["between_sd"].any():
+    if not fit.table["between_sd"].any():
         return ""
     up_to = "up to " if len(fit.table) > 1 else ""
     sd = number(fit.table["between_sd"].max(), 2)
@@ -65,7 +64,7 @@ def unproven_scatter(fit: FitRecord) -> list[Check]:
     found = fit.notes.get("scatter")
     if fit.is_adjusted or not found:
         return []
-    inflation = found.get("inflation", 1)
+    inflation = found["inflation"]
     if inflation < _HIDDEN_INFLATION * max(found["dispersion"], 1):
         return []
     which = "an estimate's error is up to" if len(fit.table) > 1 else "the estimate's error is"
@@ -79,13 +78,6 @@ def unproven_scatter(fit: FitRecord) -> list[Check]:
 
 def scatter_of_counts(fit: FitRecord) -> list[Check]:
     if fit.is_adjusted or fit.likelihood.has_stated_noise:
-        return []
-    if "scatter" not in fit.notes:
-        pooled = fit.result.attrs["rows"] > len(fit.table)
-        outcomes = "column" in fit.settings["columns"] and all(fit.likelihood.domain.bounded)
-        if pooled and not outcomes:
-            caution = "The intervals assume that a group's rows share one θ, which was not checked."
-            return [Check(caution, passed=None)]
         return []
     if not (found := fit.notes["scatter"]):
         return []
@@ -107,7 +99,7 @@ def least_noisy(fit: FitRecord) -> pd.Series:
     if "noise_check_p" not in table:
         return pd.Series()
     is_judged = table["n"] >= FEWEST_FOR_TOO_LITTLE_NOISE
-    if "dispersion" in table:
+    if fit.notes["scatter"]:
         is_judged &= table["dispersion"] < 1 / MATERIAL
     return table["noise_check_p"][is_judged].dropna().nsmallest(1)
 
@@ -120,7 +112,7 @@ def noise(fit: FitRecord) -> list[Check]:
     ratio = (found["sample_sd"] / found["stated_sd"]) ** 2
     is_material = not 1 / MATERIAL <= ratio <= MATERIAL
     each = least_noisy(fit)
-    if "dispersion" in table:
+    if fit.notes["scatter"]:
         # Too much scatter has had its verdict, so only too little is judged here.
         is_material = ratio < 1 / MATERIAL
     overall = is_material and found["p"] < level

@@ -1,4 +1,4 @@
-"""DataFrames, Parquet, JSON and workbooks. A number in them stays a number."""
+"""DataFrames, and the files that become one: Parquet and JSON. A number stays a number."""
 
 import json
 import re
@@ -14,17 +14,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import python_calamine as calamine
 
-from conjugacy.reading.records import Records, find_header, make_table
-from conjugacy.reading.sheets import Sheet, read_sheets
 from conjugacy.reading.table import Column, Table, normal_form
-from conjugacy_models.options import option
 
 
 def _is_number(cell: object) -> bool:
     return isinstance(cell, Real | Decimal) and not isinstance(cell, bool | np.timedelta64)
 
 
-def _as_text(cell: object) -> str:
+def as_text(cell: object) -> str:
     """A workbook holds the group 7 as the number 7.0."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         return str(int(cell))
@@ -36,7 +33,7 @@ def _may_not_fit_python(kind: pa.DataType) -> bool:
     return pa.types.is_date(kind) or kind == pa.time64("ns") or pa.types.is_nested(kind)
 
 
-def _column(values: pd.Series) -> Column:
+def typed_column(values: pd.Series) -> Column:
     if isinstance(values.dtype, pd.ArrowDtype) and _may_not_fit_python(values.dtype.pyarrow_dtype):
         return Column(pa.chunked_array(pa.array(values)))
     if isinstance(values.dtype, pd.CategoricalDtype):
@@ -52,7 +49,7 @@ def _column(values: pd.Series) -> Column:
     if any(map(pd.api.types.is_list_like, cells)):
         return Column(pa.chunked_array([pa.nulls(len(cells), pa.list_(pa.null()))]))
     typed = [float(str(cell)) if _is_number(cell) else np.nan for cell in cells]
-    return Column(pa.chunked_array([map(_as_text, cells)], pa.string()), np.array(typed))
+    return Column(pa.chunked_array([map(as_text, cells)], pa.string()), np.array(typed))
 
 
 def read_frame(source: str, frame: pd.DataFrame) -> Table:
@@ -62,7 +59,7 @@ def read_frame(source: str, frame: pd.DataFrame) -> Table:
     for level, name in enumerate(frame.index.names):
         header.append("" if name is None or str(name) in header else str(name))
         columns.append(frame.index.get_level_values(level).to_series())
-    return Table(source, header, np.arange(1, len(frame) + 1), lambda i: _column(columns[i]))
+    return Table(source, header, np.arange(1, len(frame) + 1), lambda i: typed_column(columns[i]))
 
 
 def read_parquet(path: Path, content: bytes) -> Table:
@@ -118,37 +115,3 @@ def _stan_frame(path: Path, variables: dict[str, object], wanted: Sequence[str])
         if wanted or name in lengths
     }
     return pd.DataFrame(columns, dtype=object)
-
-
-def read_workbook(
-    path: Path, content: bytes, wanted: Sequence[str], groups: Sequence[str], sheet: str | None
-) -> Table:
-    tables = {
-        name: _read_sheet(f"{path} (sheet {name})", cells, wanted, groups)
-        for name, cells in read_sheets(path, content, sheet).items()
-    }
-    having = [name for name, table in tables.items() if all(map(table.matches, wanted))]
-    if len(having) > 1:
-        choice = f"choose one with {option('sheet', ...)}"
-        raise ValueError(f"the sheets {having} of {path} all have these columns: {choice}")
-    if having or len(tables) == 1:
-        return tables[(having or list(tables))[0]]
-    misses = [t.lacks(name) for t in tables.values() for name in wanted if not t.matches(name)]
-    raise ValueError("; ".join(misses) or f"{path} is empty")
-
-
-def _read_sheet(source: str, sheet: Sheet, wanted: Sequence[str], groups: Sequence[str]) -> Table:
-    """A name that is merged down belongs to each of its rows. A measurement counts once."""
-    grid, merges = sheet
-    named = grid.copy()
-    for (top, left), (bottom, _) in merges:
-        if top < grid.shape[0] and left < grid.shape[1]:
-            named[top : bottom + 1, left] = grid[top, left]
-            if isinstance(grid[top, left], str):
-                grid[top : bottom + 1, left] = grid[top, left]
-    text = {str(i): [_as_text(cell) for cell in column] for i, column in enumerate(named.T)}
-    records = Records(pa.table(text), np.arange(1, len(grid) + 1))
-    table = make_table(source, records, find_header(records.head(), wanted))
-    for name in groups:
-        grid[:, table.matches(name)] = named[:, table.matches(name)]
-    return table._replace(fetch=lambda i: _column(pd.Series(grid[table.rows - 1, i], dtype=object)))

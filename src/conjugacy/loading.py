@@ -1,0 +1,85 @@
+"""`load`: open a saved result, and bring one from an earlier release up to date."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from conjugacy.storage.results import FILE_NAMES, FORMAT_VERSION, RESULTS_FILE, read_netcdf
+
+_LABELLED_GROUPS = {
+    "summary": "cell",
+    "diagnostics": "cell",
+    "kept_fits": "cell",
+    "curves": "curve",
+}
+
+
+def load(path: str | os.PathLike[str]) -> xr.DataTree:
+    """Open a saved result. Nothing in the file is executed.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A folder that was given as `out`, or the `results.nc` in it.
+
+    Returns
+    -------
+    xarray.DataTree
+        The whole result, in memory, as the function that made it returned it. One that was saved
+        in an older format is brought up to date.
+
+    Raises
+    ------
+    ValueError
+        If the file is missing or damaged, is not a result, or is in a newer format.
+
+    Examples
+    --------
+    >>> from conjugacy import BetaBernoulli, load, sweep
+    >>> result = sweep(BetaBernoulli(alpha=2, beta=5), n=10, out="saved")  # doctest: +SKIP
+    >>> load("saved").identical(result)  # doctest: +SKIP
+    True
+    """
+    file = Path(path).expanduser()
+    if file.is_dir():
+        file /= RESULTS_FILE
+    if not file.exists():
+        raise ValueError(f"there is no saved result at {file}")
+    result = read_netcdf(file)
+    found = result.attrs.get("format_version")
+    if isinstance(found, int | np.integer) and found > FORMAT_VERSION:
+        raise ValueError(
+            f"{file} has format version {found}, which is newer than this release reads "
+            f"({FORMAT_VERSION}): upgrade conjugacy"
+        )
+    if found is None or result.attrs.get("kind") not in FILE_NAMES or "summary" not in result:
+        raise ValueError(f"{file} is not a conjugacy result")
+    _bring_up_to_date(result)
+    return result
+
+
+def _bring_up_to_date(result: xr.DataTree) -> None:
+    kind = result.attrs["kind"]
+    if result.attrs["format_version"] == 1:
+        result.attrs["format_version"] = 2
+        if kind == "sweep":
+            _label_rows(result)
+    if kind == "fit":
+        # This loads the models, which no other kind of result needs.
+        from conjugacy.fitting.migration import update_fit
+
+        update_fit(result)
+
+
+def _label_rows(sweep: xr.DataTree) -> None:
+    """Format 2 adds the labels `quantity` and `case` to a sweep's rows, and changes nothing."""
+    for name, dim in _LABELLED_GROUPS.items():
+        if name in sweep.children:
+            group = sweep[name].to_dataset()
+            rows = group.sizes[dim]
+            sweep[name] = group.assign_coords(
+                quantity=(dim, np.full(rows, "theta", dtype=object)),
+                case=(dim, np.full(rows, np.nan)),
+            )

@@ -11,8 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from conjugacy import BetaBernoulli, NormalNormal, fit, summary_table
-from conjugacy.cli.main import run
-from conjugacy.cli.parser import make_parser
+from conjugacy.cli.main import make_parser, run
 from fit_groups import groups_read
 
 FLAT = BetaBernoulli(alpha=1, beta=1)

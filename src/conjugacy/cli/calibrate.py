@@ -3,7 +3,7 @@
 import argparse
 
 from conjugacy import defaults
-from conjugacy.cli import flags, sweep_model, workers
+from conjugacy.cli import flags
 
 SUMMARY = "test a PyMC model and a sampler by simulation-based calibration"
 
@@ -40,21 +40,25 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     mcmc = parser.add_argument_group("MCMC")
     flags.add_text(mcmc, "sampler", f"{flags.SAMPLER_HELP} (default {defaults.SAMPLER})", "NAME")
     flags.add_run(mcmc, chains=defaults.CHAINS, draws=defaults.DRAWS)
-    workers.add_flags(parser)
+    flags.add_workers(parser)
     flags.add_output(parser, "write the report here. Run the same command again to carry on")
+
+
+def saves_work(options: flags.Options) -> bool:
+    return "out" in options
 
 
 def run(options: flags.Options) -> int:
     from conjugacy.calibration.calibrate import calibrate
     from conjugacy.calibration.report import quantity_table
-    from conjugacy.cli import outcome, terminal
-    from conjugacy.user_code import import_named
+    from conjugacy.cli import terminal
+    from conjugacy_models.user_code import import_named
 
     for role, path in flags.take(options, _IMPORTED).items():
         options[role] = import_named(role, path)
     if "grid" in options:
-        options["grid"] = sweep_model.assignments("grid", options["grid"])
-    with workers.take_executor(options) as executor, terminal.progress_bar() as progress:
+        options["grid"] = flags.assignments("grid", options["grid"])
+    with flags.take_executor(options) as executor, terminal.progress_bar() as progress:
         result = calibrate(executor=executor, progress=progress, **options)
     terminal.show(quantity_table(result, _MOST_ROWS_SHOWN))
-    return outcome.conclude(result, options.get("out"))
+    return terminal.conclude(result, options.get("out"))

@@ -44,8 +44,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_output(parser, "write the report and summary.csv here")
 
 
+def saves_work(options: flags.Options) -> bool:
+    return False
+
+
 def run(options: flags.Options) -> int:
-    from conjugacy.cli import outcome, terminal
+    from conjugacy.cli import terminal
     from conjugacy.fitting.fit import fit
     from conjugacy.fitting.report.comparisons import comparison_table
     from conjugacy.fitting.report.findings import findings, group_table
@@ -69,5 +73,5 @@ def run(options: flags.Options) -> int:
         table = comparison_table(record, _MOST_GROUPS_SHOWN)
         terminal.show(table.drop(columns=_ONLY_IN_THE_REPORT, errors="ignore"), title)
     terminal.say(findings(result), bullet="- ")
-    outcome.point_to_report(options.get("out"))
+    terminal.point_to_report(options.get("out"))
     return 0

@@ -4,12 +4,15 @@ A flag that is left out is absent from the options, so the API's own default app
 """
 
 import argparse
+import json
 from collections.abc import Collection, Iterable
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from conjugacy import defaults
-from conjugacy.cli.spelling import flag
 from conjugacy.sampling.samplers import SAMPLERS
+from conjugacy_models.options import Spelling, as_keyword, option
 
 type Options = dict[str, Any]
 """The parsed flags by name, to which argparse gives no type."""
@@ -17,6 +20,25 @@ type Section = argparse._ActionsContainer
 """A parser, or one group of its flags."""
 
 SAMPLER_HELP = f"{', '.join(SAMPLERS)} or module:function"
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(flags: Collection[str]) -> Spelling:
+    """Spell an option as a flag, if it is among these. Any other name stays as it is."""
+
+    def spell(name: str, value: object) -> str:
+        if flag(name) not in flags:
+            return as_keyword(name, value)
+        if value is None or value is ... or value is True:
+            return flag(name)
+        return f"{flag(name)} {value}"
+
+    return spell
 
 
 def take(options: Options, names: Collection[str]) -> Options:
@@ -35,6 +57,39 @@ def names(text: str) -> list[str]:
 
 def as_typed(values: Iterable[float]) -> str:
     return ",".join(map(str, values))
+
+
+def assignments(flag_name: str, texts: Iterable[str]) -> dict[str, list[object]]:
+    """From texts such as "scale=0.5,5". A repeat of a name adds to its values."""
+    assigned: dict[str, list[object]] = {}
+    for text in texts:
+        name, _, values = (part.strip() for part in text.partition("="))
+        if not name or not values or "=" in values:
+            raise ValueError(
+                f"{option(flag_name)} takes one NAME=VALUE, such as slope=0.8, and is repeated "
+                f"for each name; got {text!r}"
+            )
+        assigned.setdefault(name, []).extend(_values(flag_name, values))
+    return assigned
+
+
+def _values(flag_name: str, text: str) -> list[object]:
+    if "[" not in text and all(parts := names(text)):
+        return [_value(part) for part in parts]
+    try:
+        return json.loads(f"[{text}]")
+    except ValueError:
+        raise ValueError(
+            f"{option(flag_name)} takes values between commas, and a vector as [0.5,1]; "
+            f"got {text!r}"
+        ) from None
+
+
+def _value(text: str) -> object:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return _WORDS.get(text.lower(), text)
 
 
 def add_switch(section: Section, name: str, help: str) -> None:
@@ -93,3 +148,20 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add_text(section, "encoding", "such as cp1250", "TEXT")
     add_text(section, "decimal", "the decimal mark: . or ,", "TEXT")
     add_text(section, "sheet", "the workbook's sheet", "TEXT")
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_argument_group("where it runs").add_mutually_exclusive_group()
+    add_count(where, "workers", "local processes")
+    add_text(where, "scheduler", "a Dask scheduler", "ADDRESS")
+
+
+def take_executor(options: Options) -> AbstractContextManager[Executor | None]:
+    from conjugacy import tasks
+    from conjugacy.cli import terminal
+
+    if "workers" in options:
+        return tasks.local_workers(options.pop("workers"))
+    if "scheduler" in options:
+        return tasks.dask_cluster(options.pop("scheduler"), terminal.notify)
+    return nullcontext()

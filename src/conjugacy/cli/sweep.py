@@ -1,21 +1,57 @@
-"""`conjugacy sweep`."""
+"""`conjugacy sweep`, for the built-in families and for a user's PyMC model."""
 
 import argparse
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, NamedTuple
 
-from conjugacy import defaults
-from conjugacy.cli import flags, model_flags, sweep_model, workers
+from conjugacy import defaults, priors
+from conjugacy.cli import flags, model_flags
+from conjugacy.cli.model_flags import NOISE, PARAMETERS
+from conjugacy.pages.numbers import digits_to_tell_apart
 from conjugacy_models import FAMILIES
+from conjugacy_models.exact.power import DEFAULT_THRESHOLD
+from conjugacy_models.families.conjugate import Conjugate
+from conjugacy_models.model import Model
 from conjugacy_models.options import option, option_list
+from conjugacy_models.user_code import import_named
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from conjugacy.sweeping.for_families.grid import NamedModel
 
 SUMMARY = "compare the estimators over sample sizes, prior strengths and θ"
 
 _DEFAULT_FAMILIES = ("normal-normal", "beta-bernoulli")
 _DEFAULT_OUT = "conjugacy-report"
 _MOST_ROWS_SHOWN = 10
+_DEFAULT_STRENGTHS = [1.0, 4.0, 16.0, 64.0]
+# A stated prior's default values of θ are its quantiles at this strength, whatever its own is.
+_STRENGTH_FOR_THETAS = 4
+_FOR_PYMC = (
+    "grid",
+    "protocol",
+    "quantities",
+    "truth",
+    "simulate",
+    "estimators",
+    "null",
+    "threshold",
+    "alternative",
+)
+_FOR_FAMILIES = {*PARAMETERS, "robust_weight", "truth_mean", "truth_strength"} - {"strength"}
+_MOST_CASES = 10_000
+
+
+class _SweptPriors(NamedTuple):
+    models: list["NamedModel"]
+    strengths: list[float] | None
+    """None if each model has its strength already."""
+    default_thetas: dict[str, Sequence[float]]
+    truth: Model | None
+    noise_sd: float | None
+    """The true one, for a family that does not know it."""
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -46,10 +82,34 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "truth_strength", "and with this strength")
     flags.add_prob(parser)
     model_flags.add_prior(parser, listed=("strength", "robust_weight"))
-    sweep_model.add_flags(parser)
+    _add_pymc_flags(parser)
     flags.add_mcmc(parser)
-    workers.add_flags(parser)
+    flags.add_workers(parser)
     flags.add_output(parser, f"default {_DEFAULT_OUT}. Run the same command again to carry on")
+
+
+def _add_pymc_flags(parser: argparse.ArgumentParser) -> None:
+    section = parser.add_argument_group("for a PyMC model")
+
+    def add_repeated(name: str, metavar: str, help: str) -> None:
+        section.add_argument(flags.flag(name), action="append", metavar=metavar, help=help)
+
+    def add_names(name: str, help: str) -> None:
+        section.add_argument(
+            flags.flag(name), type=flags.names, action="extend", metavar="NAME,NAME", help=help
+        )
+
+    add_repeated("grid", "NAME=X,X", "values for an argument of the model's function")
+    add_names("protocol", "fixed (the default with --theta), prior (without) or posterior")
+    add_names("quantities", "free variables or Deterministics (default: all free variables)")
+    flags.add_text(section, "truth", "another model, which generates the data", "MODULE:NAME")
+    flags.add_text(section, "simulate", "a function that generates them", "MODULE:NAME")
+    add_names("estimators", "your own, each as module:function")
+    add_repeated("null", "NAME=X", "find the power against this value")
+    flags.add_number(
+        section, "threshold", f"the probability that rejects it (default {DEFAULT_THRESHOLD})", "P"
+    )
+    flags.add_text(section, "alternative", "greater (the default) or less", "SIDE")
 
 
 def _model_name(text: str) -> str:
@@ -60,32 +120,53 @@ def _model_name(text: str) -> str:
     return text
 
 
+def saves_work(options: flags.Options) -> bool:
+    return True
+
+
 def run(options: flags.Options) -> int:
-    from conjugacy.cli import outcome, terminal
+    from conjugacy.cli import terminal
     from conjugacy.sweeping.sweep import sweep
 
     options.setdefault("out", _DEFAULT_OUT)
     if ":" in options.get("model", ""):
-        sweep_model.make_arguments(options)
+        _make_pymc_arguments(options)
     else:
         _make_family_arguments(options)
-    with workers.take_executor(options) as executor, terminal.progress_bar() as progress:
+    with flags.take_executor(options) as executor, terminal.progress_bar() as progress:
         result = sweep(executor=executor, progress=progress, **options)
     _show(result)
-    outcome.point_to_report(options["out"])
+    terminal.point_to_report(options["out"])
     return 0
+
+
+def _show(result: "xr.DataTree") -> None:
+    from conjugacy.cli import terminal
+    from conjugacy.storage.results import is_model_sweep
+
+    if is_model_sweep(result):
+        from conjugacy.sweeping.report.model_findings import findings
+        from conjugacy.sweeping.report.model_tables import short_table, short_table_title
+
+        terminal.show(short_table(result, _MOST_ROWS_SHOWN))
+        terminal.say([short_table_title(result, _MOST_ROWS_SHOWN)])
+        terminal.say(findings(result), bullet="- ")
+    else:
+        from conjugacy.sweeping.report import family_findings
+
+        title = "Risk (MSE) of the posterior mean, beside the MLE's"
+        terminal.say(family_findings.findings(result), bullet="- ")
+        terminal.show(family_findings.risk_table(result, _MOST_ROWS_SHOWN), title)
 
 
 def _make_family_arguments(options: flags.Options) -> None:
     """Turn the flags into the keywords of `sweep`, in place."""
-    from conjugacy.cli.sweep_priors import take_priors
-
-    if foreign := flags.take(options, sweep_model.FLAGS):
+    if foreign := flags.take(options, _FOR_PYMC):
         raise ValueError(
             f"{option_list(foreign)} can be given only with {option('model', 'module:name')}"
         )
     family_names = [options.pop("model")] if "model" in options else _DEFAULT_FAMILIES
-    swept = take_priors(options, family_names)
+    swept = _take_priors(options, family_names)
     theta = _family_thetas(options["theta"]) if "theta" in options else swept.default_thetas
     options.update(
         model=swept.models,
@@ -106,20 +187,151 @@ def _family_thetas(texts: list[str]) -> list[float]:
         ) from None
 
 
-def _show(result: "xr.DataTree") -> None:
-    from conjugacy.cli import terminal
-    from conjugacy.storage.results import is_model_sweep
+def _take_priors(options: flags.Options, family_names: Sequence[str]) -> _SweptPriors:
+    """Remove the flags for the priors and the truth, and return what they state."""
+    from conjugacy.sweeping.for_families.grid import NamedModel, default_thetas
 
-    if is_model_sweep(result):
-        from conjugacy.sweeping.report.model_findings import findings
-        from conjugacy.sweeping.report.model_tables import short_table, short_table_title
+    strengths = options.pop("strength", None)
+    weights = options.pop("robust_weight", None)
+    families = [priors.family_named(name) for name in family_names]
+    noise_sd = None
+    if all(family.likelihood_type.has_unknown_noise for family in families):
+        noise_sd = options.pop("noise_sd", None)
+    given = flags.take(options, PARAMETERS)
+    truth = flags.take(options, ("truth_mean", "truth_strength"))
+    several_families = len(family_names) > 1
+    if several_families and (truth or _states_strength(given)):
+        raise ValueError(f"choose a --model to go with {option_list([*given, *truth])}")
+    if strengths is None and not _states_strength(given):
+        strengths = _DEFAULT_STRENGTHS
 
-        terminal.show(short_table(result, _MOST_ROWS_SHOWN))
-        terminal.say([short_table_title(result, _MOST_ROWS_SHOWN)])
-        terminal.say(findings(result), bullet="- ")
-    else:
-        from conjugacy.sweeping.report import family_findings, family_opening
+    models = []
+    thetas: dict[str, Sequence[float]] = {}
+    for family in families:
+        own = _without_others_noise(family, given) if several_families else given
+        model = _with_defaults(family, own)
+        if weights:
+            models.extend(_robust_priors(model, strengths, weights))
+        else:
+            models.append(NamedModel(model.label, model))
+        if given:
+            thetas[family.name] = default_thetas(model.with_strength(_STRENGTH_FOR_THETAS))
+        else:
+            thetas[family.name] = family.sweep_defaults.theta
+    swept_strengths = None if weights else strengths
+    return _SweptPriors(models, swept_strengths, thetas, _true_model(model, truth), noise_sd)
 
-        title = "Risk (MSE) of the posterior mean, beside the MLE's"
-        terminal.say(family_opening.findings(result), bullet="- ")
-        terminal.show(family_findings.risk_table(result, _MOST_ROWS_SHOWN), title)
+
+def _states_strength(given: flags.Options) -> bool:
+    """Whether the flags say more of the prior than its mean."""
+    return bool(set(given) - NOISE - {"prior_mean"})
+
+
+def _without_others_noise(family: type[Conjugate], given: flags.Options) -> flags.Options:
+    foreign = NOISE - set(priors.likelihood_parameters(family))
+    return {name: value for name, value in given.items() if name not in foreign}
+
+
+def _with_defaults(family: type[Conjugate], given: flags.Options) -> Conjugate:
+    parameters = dict(family.sweep_defaults.likelihood)
+    if not _states_strength(given):
+        parameters["prior_mean"] = family.sweep_defaults.prior_mean
+        parameters["strength"] = 1.0  # the sweep then sets each strength in turn
+    return priors.build_model(family, parameters | given)
+
+
+def _robust_priors(
+    model: Conjugate, strengths: list[float] | None, weights: list[float]
+) -> list["NamedModel"]:
+    from conjugacy.sweeping.for_families.grid import NamedModel
+
+    bases = [model]
+    if strengths:
+        bases = [model.with_strength(strength) for strength in dict.fromkeys(strengths)]
+    digits = max(
+        digits_to_tell_apart([base.strength for base in bases], 6), digits_to_tell_apart(weights, 6)
+    )
+    named = []
+    for base in bases:
+        for weight in dict.fromkeys(weights):
+            name = f"strength {base.strength:.{digits}g}, robust weight {weight:.{digits}g}"
+            prior: Model = base.robustify(weight) if weight else base
+            named.append(NamedModel(name, prior))
+    return named
+
+
+def _true_model(model: Conjugate, truth: flags.Options) -> Model | None:
+    if not truth:
+        return None
+    if len(truth) < 2:
+        raise ValueError("give both --truth-mean and --truth-strength")
+    noise = vars(model.likelihood)
+    return model.from_strength(truth["truth_mean"], truth["truth_strength"], **noise)
+
+
+def _make_pymc_arguments(options: flags.Options) -> None:
+    """Turn the flags into the keywords of `sweep`, in place."""
+    if foreign := flags.take(options, _FOR_FAMILIES):
+        raise ValueError(
+            f"{option_list(foreign)} can be given only for a built-in family. Pass values to "
+            f"your model's function with {option('grid', 'NAME=X,X')}"
+        )
+    for name in ("model", "truth", "simulate"):
+        if name in options:
+            options[name] = import_named(option(name), options[name])
+    if "estimators" in options:
+        options["estimators"] = _estimators(options["estimators"])
+    if "grid" in options:
+        options["grid"] = flags.assignments("grid", options["grid"])
+    if "null" in options:
+        options["null"] = _nulls(options["null"])
+    if "theta" in options:
+        options["theta"] = _cases(flags.assignments("theta", options["theta"]), options)
+
+
+def _nulls(texts: Iterable[str]) -> dict[str, object]:
+    nulls = flags.assignments("null", texts)
+    for name, values in nulls.items():
+        if len(values) > 1:
+            raise ValueError(
+                f"{option('null')} takes one value for {name!r}. Write a vector as [0,0.5]"
+            )
+    return {name: values[0] for name, values in nulls.items()}
+
+
+def _estimators(paths: Iterable[str]) -> dict[str, object]:
+    estimators = {}
+    for path in dict.fromkeys(paths):
+        name = path.rpartition(":")[2]
+        estimators[path if name in estimators else name] = import_named("the estimator", path)
+    return estimators
+
+
+def _cases(theta: dict[str, list[object]], options: flags.Options) -> list[dict[str, object]]:
+    """Every combination of the values."""
+    count = 1
+    for name, values in theta.items():
+        count *= len(values)
+        if len(values) > 1 and not isinstance(values[0], list):
+            _refuse_unbracketed_vector(name, values, options)
+    if count > _MOST_CASES:
+        raise ValueError(f"{option('theta')} makes {count:,} cases; the limit is {_MOST_CASES:,}")
+    return [dict(zip(theta, values, strict=True)) for values in product(*theta.values())]
+
+
+def _refuse_unbracketed_vector(name: str, values: list[object], options: flags.Options) -> None:
+    """Three numbers for a variable of three values could be one case, or three."""
+    from conjugacy.pymc_models.builders import ModelBuilder, checked_axes, points_of
+
+    builder = ModelBuilder.of("model", options.get("truth", options["model"]))
+    given = {"n": options.get("n"), "strength": options.get("strength"), **options.get("grid", {})}
+    own = {axis: each for axis, each in builder.function.taken(given).items() if each is not None}
+    first = next(points_of(checked_axes(None, None, own, [builder.function])))
+    user = builder.build(first.arguments)
+    user.require_unknown(name, option("theta"))
+    if user.variable(name).size == len(values):
+        typed = ",".join(map(str, values))
+        raise ValueError(
+            f"{name!r} holds {len(values)} values, so {name}={typed} could be one case or "
+            f"{len(values)}. Put each case in brackets, as in {name}=[{typed}]"
+        )

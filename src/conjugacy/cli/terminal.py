@@ -1,19 +1,25 @@
-"""Progress and short tables. Users' text is never read as Rich markup."""
+"""Progress, short tables and a command's verdict. Users' text is never read as Rich markup."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 
 import pandas as pd
+import xarray as xr
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from conjugacy.pages.blocks import Table
+from conjugacy.pages.page import HTML_FILE
 from conjugacy.pages.streams import as_printed
+from conjugacy.storage.results import summary_table
+from conjugacy.validation import report
 
+_EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 _SECONDS_TO_FIRST_ESTIMATE = 3
 _SECONDS_BETWEEN_ESTIMATES = 30
 
@@ -104,3 +110,24 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
 def status() -> Iterator[Callable[[str], None]]:
     with _console(stderr=True).status("") as spinner:
         yield lambda text: spinner.update(Text(_printable(text)))
+
+
+def point_to_report(out: str | None) -> None:
+    if out:
+        say([f"Report: {Path(out) / HTML_FILE}"])
+    else:
+        say(["Add --out DIR for a report with figures."])
+
+
+def give_verdict(result: xr.DataTree, out: str | None) -> int:
+    """Returns the exit status."""
+    for name, rows in summary_table(result).groupby("sampler", sort=False):
+        show(report.error_table(rows), str(name))
+    return conclude(result, out)
+
+
+def conclude(result: xr.DataTree, out: str | None) -> int:
+    """Say why a result has its verdict, and return the exit status."""
+    say([result.attrs["message"]])
+    point_to_report(out)
+    return _EXIT_STATUS[result.attrs["verdict"]]

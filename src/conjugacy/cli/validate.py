@@ -30,8 +30,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_output(parser, "write the report and validation.json here")
 
 
+def saves_work(options: flags.Options) -> bool:
+    return False
+
+
 def run(options: flags.Options) -> int:
-    from conjugacy.cli import outcome, terminal
+    from conjugacy.cli import terminal
     from conjugacy.validation.validate import validate
 
     samplers = options.pop("samplers")
@@ -39,4 +43,4 @@ def run(options: flags.Options) -> int:
         result = validate(samplers, progress=show_status, **options)
     if raised := result.encoding["raised"]:
         traceback.print_exception(raised)
-    return outcome.give_verdict(result, options.get("out"))
+    return terminal.give_verdict(result, options.get("out"))

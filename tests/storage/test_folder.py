@@ -8,7 +8,8 @@ import pytest
 import xarray as xr
 
 from conjugacy import BetaBernoulli, CustomPrior, load, sweep, write_report
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.pages.page import Page
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.storage.results import identity_of, settings_of
 from conjugacy.sweeping.for_families.grid import make_plan
 from conjugacy.sweeping.plan import Settings
@@ -16,7 +17,11 @@ from conjugacy.sweeping.plan import Settings
 MODEL = BetaBernoulli(alpha=2, beta=5)
 GRID = {"n": [5], "theta": [0.3], "replications": 50, "exact_only": True}
 
-pytestmark = pytest.mark.usefixtures("blank_report")
+
+@pytest.fixture(autouse=True)
+def blank_report(monkeypatch):
+    """Drawing the report takes longer than a small sweep, and has tests of its own."""
+    monkeypatch.setattr("conjugacy.sweeping.sweep.sweep_page", lambda result: Page("", []))
 
 
 def work_done(out, model=MODEL, **changes):

@@ -7,7 +7,7 @@ python benchmarks/sweep_false_alarms.py mcmc --seeds 5
 import argparse
 
 from conjugacy import BetaBernoulli, GammaPoisson, NormalNormal, sweep
-from conjugacy.sweeping.report.family_rules import judge_simulation, mcmc_disagreements
+from conjugacy.sweeping.report.rules import judge_simulation, mcmc_disagreements
 
 GRIDS = {
     "Normal": (NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1), [0, 2]),

@@ -16,8 +16,7 @@ from conjugacy.fitting.report.figures import (
     plot_sensitivity,
 )
 from conjugacy.pages import chains
-from conjugacy.pages.grid import GivenAxes
-from conjugacy.pages.kinds import require_kind
+from conjugacy.pages.grid import GivenAxes, require_kind
 from conjugacy.pages.panels import (
     Histogram,
     Layer,
@@ -29,11 +28,11 @@ from conjugacy.pages.panels import (
     posterior_panel,
 )
 from conjugacy.storage.results import kind_of
-from conjugacy.sweeping.report import kept_fits
-from conjugacy.sweeping.report.kept_fits import plot_posteriors
-from conjugacy.sweeping.report.plot_measures import (
+from conjugacy.sweeping.report import family_plots
+from conjugacy.sweeping.report.family_plots import (
     layers,
     plot_measure,
+    plot_posteriors,
     plot_priors,
     plot_shrinkage,
 )
@@ -126,5 +125,5 @@ def _shown_draws(result: xr.DataTree) -> chains.Draws:
     if "posterior" not in result:
         raise ValueError("this result has no MCMC draws: it was run with exact_only")
     if kind_of(result) == "sweep":
-        return kept_fits.kept_draws(result)
+        return family_plots.kept_draws(result)
     return chains.first_of(fit_figures.kept_draws(result))

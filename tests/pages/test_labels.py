@@ -15,9 +15,9 @@ from conjugacy import BetaBernoulli, NormalNormal, Study, load, plots, sweep
 from conjugacy.cli.main import run
 from conjugacy.pages.numbers import labels, with_error
 from conjugacy.pages.style import plain_names
-from conjugacy.sweeping.report.explorer import explorer
-from conjugacy.sweeping.report.family_findings import risk_table
-from conjugacy.sweeping.report.family_opening import findings
+from conjugacy.sweeping.report.family_explorer import explorer
+from conjugacy.sweeping.report.family_findings import findings, risk_table
+from conjugacy.sweeping.report.reader import SweepReader
 
 BETA = BetaBernoulli(alpha=2, beta=5)
 NEAR_250 = NormalNormal(prior_mean=250, prior_sd=0.5, noise_sd=0.5)
@@ -66,7 +66,7 @@ def test_close_strengths_and_sizes_differ_in_tables_legends_and_the_explorer():
     result = sweep(model, n=sizes, strength=[100.1, 100.2], theta=1e6, replications=0)
     assert not risk_table(result, 16)[["n", "m", "θ"]].duplicated().any()
     assert {"strength = 100.1", "strength = 100.2"} < set(legend(plots.plot_shrinkage(result)))
-    scripts = explorer(result).html
+    scripts = explorer(SweepReader(result)).html
     assert '["100.1", "100.2"]' in scripts
     (thetas,) = re.findall(r'"theta_labels": (\[.*?\])', scripts)
     assert len(set(json.loads(thetas))) == result["curves"].sizes["point"]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from conjugacy.sweeping.for_pymc.process import finite_variance
+from conjugacy.sweeping.for_pymc.adapter import finite_variance
 from conjugacy.sweeping.moments import is_dominated, merge, moments_of
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 from conjugacy import load, summary_table, sweep, write_report
 from conjugacy.storage.results import settings_of
 from conjugacy.sweeping.for_pymc import grid
-from conjugacy.sweeping.for_pymc.inference import ModelInference
+from conjugacy.sweeping.for_pymc.adapter import ModelInference
 from sweeping.plain_models import NOISE_SD, average, means, noisier
 
 N = 8

@@ -13,7 +13,7 @@ import pytest
 from scipy import stats
 
 from conjugacy import NormalNormal, load, summary_table
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.problem import Problem
 from conjugacy.storage.folder import digest, open_folder
 from conjugacy.storage.results import result_files

@@ -7,9 +7,9 @@ from scipy import stats
 
 from conjugacy import NormalInverseGamma, NormalNormal, sample_posterior, summary_table, sweep
 from conjugacy.cli.main import run
-from conjugacy.sampling import heavy_tails
+from conjugacy.sampling import agreement
 from conjugacy.sampling.diagnostics import summarise
-from conjugacy.sweeping.report.family_opening import findings
+from conjugacy.sweeping.report.family_findings import findings
 
 
 def model(noise_strength):
@@ -53,10 +53,10 @@ def test_heavy_tails_raise_no_false_alarm_and_hide_no_fault(noise_strength):
     draws = exact.mu[0] + exact.scale[0] * np.random.default_rng(0).standard_t(
         exact.df[0], (200, 4, 1000)
     )
-    _, right = heavy_tails.gaps(summarise(draws, 0.95), exact, 0.95)
+    _, right = agreement.gaps(summarise(draws, 0.95), exact, 0.95)
     np.testing.assert_allclose(np.sqrt(np.mean(right**2, axis=1)), 1, atol=4.5 / 400**0.5)
     narrow = exact.mu[0] + 0.6 * (draws - exact.mu[0])
-    _, wrong = heavy_tails.gaps(summarise(narrow, 0.95), exact, 0.95)
+    _, wrong = agreement.gaps(summarise(narrow, 0.95), exact, 0.95)
     assert wrong[1].mean() < -4
 
 

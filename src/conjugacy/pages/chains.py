@@ -12,10 +12,9 @@ from matplotlib.figure import Figure
 
 from conjugacy.pages.blocks import Block, Heading, Picture, Table, Text
 from conjugacy.pages.grid import GivenAxes, make_grid
-from conjugacy.pages.names import short_names
 from conjugacy.pages.numbers import some_of
-from conjugacy.pages.style import OTHER_COLOURS, label_axes
-from conjugacy.sampling.imports import load_jax
+from conjugacy.pages.style import OTHER_COLOURS, label_axes, short_names
+from conjugacy.sampling.runtime import load_jax
 from conjugacy_models.checks import Array
 
 type Draws = Mapping[str, Array]

@@ -8,12 +8,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import matplotlib
+import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 _PNG_DPI = 130
 _PNG_COLOURS = 96
+_MOST_VECTOR_MARKS = 3000
+
+
+class NotebookFigure(Figure):
+    """A figure of our own. It shows in a notebook without pyplot, whose state is left alone."""
+
+    def _repr_png_(self) -> bytes:
+        return as_png(self)
+
+    def _repr_svg_(self) -> str:
+        return as_svg(self, salt=str(id(self)))
 
 
 def as_png(figure: Figure) -> bytes:
@@ -33,6 +45,8 @@ def as_svg(figure: Figure, salt: str) -> str:
     settings = {"svg.fonttype": "none", "svg.hashsalt": hashlib.sha256(salt.encode()).hexdigest()}
     # Matplotlib would name every sans-serif font that it knows in each piece of text.
     settings["font.sans-serif"] = ["DejaVu Sans"]  # type: ignore[assignment]
+    if isinstance(figure, NotebookFigure):  # a user's own figure is kept as it is
+        _rasterise_crowds(figure)
     text = io.StringIO()
     with any_script(), matplotlib.rc_context(settings):  # type: ignore[arg-type]
         figure.savefig(text, format="svg", dpi=200, bbox_inches=None)
@@ -42,6 +56,20 @@ def as_svg(figure: Figure, salt: str) -> str:
     svg = re.sub(r'<g id="[^"]*"', "<g", svg)
     svg = re.sub(r'(?<= d=")[^"<>]*', _shorter_path, svg)
     return re.sub(r">\s+<(?!tspan)", "><", svg)
+
+
+def _rasterise_crowds(figure: Figure) -> None:
+    """Thousands of points and bars make a page large and slow."""
+    shown = [axes for axes in figure.axes if axes.get_visible()]
+    lines = [line for axes in shown for line in axes.lines]
+    collections = [collection for axes in shown for collection in axes.collections]
+    marks = sum(np.size(line.get_xdata()) for line in lines)
+    marks += sum(
+        max(np.shape(each.get_offsets())[0], len(each.get_paths())) for each in collections
+    )
+    if marks > _MOST_VECTOR_MARKS:
+        for artist in (*lines, *collections):
+            artist.set_rasterized(True)
 
 
 def _shorter_path(path: re.Match[str]) -> str:

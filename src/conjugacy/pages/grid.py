@@ -1,17 +1,20 @@
-"""Where a figure is drawn: in axes of its own, or in those that the user gives."""
+"""How every plot begins: with the right kind of result, and axes of its own or the user's."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from conjugacy.arguments import wrong_kind
+from conjugacy.pages.export import NotebookFigure
 from conjugacy.pages.style import ESTIMATOR_NAMES, plain_names, style_axes
+from conjugacy.storage.results import is_model_sweep, kind_of
 
 type GivenAxes = Axes | Sequence[Axes] | NDArray[np.object_]
 
@@ -20,19 +23,13 @@ PHONE_WIDTH = 3.95
 
 _WIDTHS = {1: 6.5, 2: 9, 3: 10}  # inches, by the number of columns
 
-
-class NotebookFigure(Figure):
-    """Shows in a notebook without pyplot, whose global state the package leaves alone."""
-
-    def _repr_png_(self) -> bytes:
-        from conjugacy.pages.export import as_png
-
-        return as_png(self)
-
-    def _repr_svg_(self) -> str:
-        from conjugacy.pages.export import as_svg
-
-        return as_svg(self, salt=str(id(self)))
+_MADE_BY = {
+    "sweep": "sweep",
+    "model sweep": "sweep on a PyMC model",
+    "fit": "fit",
+    "validation": "validate or check_draws",
+    "calibration": "calibrate",
+}
 
 
 class Grid(NamedTuple):
@@ -40,6 +37,18 @@ class Grid(NamedTuple):
     axes: list[Axes]
     is_borrowed: bool
     """Whether the figure is the user's, whose size and layout are then left alone."""
+
+
+def require_kind(result: xr.DataTree, *kinds: str) -> None:
+    found = "model sweep" if is_model_sweep(result) else kind_of(result)
+    if found == "model sweep" and found not in kinds:
+        raise ValueError(
+            "this figure is not for a sweep of a PyMC model, whose figures are plot_recovery, "
+            "plot_quantities and plot_trends. ArviZ can plot its kept draws"
+        )
+    if found not in kinds:
+        wanted = " or ".join(_MADE_BY[kind] for kind in kinds)
+        raise ValueError(f"this figure needs a result of {wanted}, got one of {_MADE_BY[found]}")
 
 
 def make_grid(

@@ -1,32 +1,37 @@
 """Figures that are described as panels of lines and points."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from conjugacy.arguments import wrong_kind
 from conjugacy.pages import style
+from conjugacy.pages.drawing import (
+    Dashes,
+    Handles,
+    Look,
+    draw_bars,
+    draw_level,
+    draw_line,
+    draw_points,
+    use_log_scale,
+)
 from conjugacy.pages.grid import ROW_HEIGHT, GivenAxes, add_legend, make_grid
-from conjugacy.pages.log_scale import use_log_scale
 from conjugacy_models import checks
-
-type _Dashes = Literal["-"] | tuple[float, tuple[float, ...]]
 
 MOST_LOOKS = 32
 """Of lines that differ in colour or in dashes."""
 
-_SOLID: _Dashes = "-"
+_SOLID: Dashes = "-"
 _DASHED = (0, (5, 1.5))
 _DOTTED = (0, (1.5, 1.2))
 _DASH_DOTTED = (0, (6, 1.5, 1.5, 1.5))
-_DASHES: tuple[_Dashes, ...] = (_SOLID, _DASHED, _DOTTED, _DASH_DOTTED)
-_ESTIMATOR_DASHES: dict[str, _Dashes] = {
+_DASHES: tuple[Dashes, ...] = (_SOLID, _DASHED, _DOTTED, _DASH_DOTTED)
+_ESTIMATOR_DASHES: dict[str, Dashes] = {
     "mle": _DASHED,
     "map": _DASH_DOTTED,
     "posterior_mean": _SOLID,
@@ -34,23 +39,16 @@ _ESTIMATOR_DASHES: dict[str, _Dashes] = {
 }
 
 
-class _Marker(NamedTuple):
+class _Method(NamedTuple):
     name: str
-    shape: str
-    size: float
-    face_colour: str
+    look: Look
 
 
 # The two often coincide, so the small one is drawn within the large one.
-_MARKERS = {
-    "simulated": _Marker("simulated ± 2 MCSE", shape="o", size=5.5, face_colour="white"),
-    "mcmc": _Marker("MCMC ± 2 MCSE", shape="D", size=2.8, face_colour="auto"),
+_METHODS = {
+    "simulated": _Method("simulated ± 2 MCSE", Look("black", marker="o", size=5.5, face="white")),
+    "mcmc": _Method("MCMC ± 2 MCSE", Look("black", marker="D", size=2.8)),
 }
-
-
-class Look(NamedTuple):
-    colour: str
-    dashes: _Dashes
 
 
 class Line(NamedTuple):
@@ -148,10 +146,7 @@ def panels(
     grid = make_grid(len(places), ax=ax, columns=columns, row_height=row_height)
 
     looks = looks_of([curve.label for spec in drawn for curve in _curves(spec)])
-    handles: dict[str, Artist] = {
-        label: Line2D([], [], color=look.colour, linestyle=look.dashes)
-        for label, look in looks.items()
-    }
+    handles: Handles = {label: look.key() for label, look in looks.items()}
     for axes, spec in zip(grid.axes, places, strict=True):
         if spec is None:
             axes.remove()
@@ -239,49 +234,34 @@ def _set_scales(axes: Axes, spec: Panel) -> None:
         use_log_scale(axes, "y", np.concatenate([np.ravel(curve.y) for curve in curves]))
 
 
-def _draw(axes: Axes, layer: Layer, looks: dict[str, Look]) -> dict[str, Artist]:
+def _draw(axes: Axes, layer: Layer, looks: dict[str, Look]) -> Handles:
     """Returns any legend entry that the layer needs besides its label's."""
     match layer:
         case Level():
-            axes.axhline(layer.y, color=style.GREY, linewidth=0.9, zorder=1.5)
+            draw_level(axes, layer.y)
         case Line():
-            _draw_line(axes, layer, looks[layer.label])
+            _draw_curve(axes, layer, looks[layer.label])
         case Histogram():
             counts, edges = np.histogram(np.asarray(layer.draws), 40, layer.span)
             density = counts / np.size(layer.draws) / np.diff(edges)
             return {layer.label: axes.stairs(density, edges, fill=True, color=style.PALE_BLUE)}
         case Points():
-            return _draw_points(axes, layer, looks[layer.label])
+            return _draw_estimates(axes, layer, looks[layer.label])
     return {}
 
 
-def _draw_line(axes: Axes, line: Line, look: Look) -> None:
-    drawn = axes.plot(line.x, line.y, linewidth=1.6, color=look.colour, linestyle=look.dashes)
+def _draw_curve(axes: Axes, line: Line, look: Look) -> None:
+    drawn = draw_line(axes, line.x, line.y, look, width=1.6)
     if np.size(line.x) == 1:  # a line through one point would not show
-        drawn[0].set(marker="_", markersize=26, markeredgewidth=1.6)
+        drawn.set(marker="_", markersize=26, markeredgewidth=1.6)
 
 
-def _draw_points(axes: Axes, points: Points, look: Look) -> dict[str, Artist]:
-    marker = _MARKERS[checks.choice("method", points.method, _MARKERS)]
-    axes.errorbar(
-        points.x,
-        points.y,
-        yerr=2 * np.asarray(points.mcse),
-        color=look.colour,
-        linewidth=0.9,
-        linestyle="",
-        zorder=9 - marker.size,
-        marker=marker.shape,
-        markersize=marker.size,
-        markerfacecolor=marker.face_colour,
-    )
-    key = Line2D(
-        [],
-        [],
-        color="black",
-        linestyle="",
-        marker=marker.shape,
-        markersize=marker.size,
-        markerfacecolor=marker.face_colour,
-    )
-    return {marker.name: key}
+def _draw_estimates(axes: Axes, points: Points, line_look: Look) -> Handles:
+    method = _METHODS[checks.choice("method", points.method, _METHODS)]
+    look = method.look._replace(colour=line_look.colour)
+    y = np.asarray(points.y)
+    reach = 2 * np.asarray(points.mcse)
+    depth = 9 - look.size
+    draw_bars(axes, points.x, y - reach, y + reach, look, width=0.9).set_zorder(depth)
+    draw_points(axes, points.x, y, look).set_zorder(depth + 0.1)
+    return {method.name: method.look.key()}

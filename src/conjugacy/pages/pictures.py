@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from conjugacy.pages.blocks import KeyEntry, PanelImage, Picture
-from conjugacy.pages.export import any_script, as_png, as_svg
-from conjugacy.pages.grid import PHONE_WIDTH, NotebookFigure
+from conjugacy.pages.export import NotebookFigure, any_script, as_png, as_svg
+from conjugacy.pages.grid import PHONE_WIDTH
 
 # A panel's width in inches, by the number of columns. At these widths 9-point text has at least
 # 11 px, both in a row on a desk and alone on a phone.
@@ -22,7 +22,6 @@ _PANEL_WIDTHS = {1: 7.0, 2: 3.95, 3: 3.4, 4: 2.65}
 _LEAST_FONT_SIZE = 9
 _LETTERS_AN_INCH = 12.5
 _PADDING = 0.06  # inches
-_MOST_VECTOR_POINTS = 3000
 
 
 class _Margins(NamedTuple):
@@ -88,7 +87,6 @@ def _panels(figure: Figure, width: float, data_height: float, salt: str) -> list
         for number, axes in enumerate(figure.axes):
             axes.set_position(place)
             axes.set_visible(True)
-            _rasterise_crowds(axes)
             drawn.append(as_svg(figure, f"{salt} {number} {width}"))
             axes.set_visible(False)
         return drawn
@@ -133,15 +131,6 @@ def _margins(axes: Axes) -> _Margins:
         right=max((whole.x1 - data.x1) / dpi, 0.1),  # the last tick may move when it is resized
         top=(whole.y1 - data.y1) / dpi,
     )
-
-
-def _rasterise_crowds(axes: Axes) -> None:
-    """Thousands of points make a page large and slow."""
-    points = sum(np.size(line.get_xdata()) for line in axes.lines)
-    points += sum(np.shape(collection.get_offsets())[0] for collection in axes.collections)
-    if points > _MOST_VECTOR_POINTS:
-        for artist in (*axes.lines, *axes.collections):
-            artist.set_rasterized(True)
 
 
 def _key(figure: Figure, salt: str) -> list[KeyEntry]:

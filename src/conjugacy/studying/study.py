@@ -35,10 +35,9 @@ from conjugacy.pages.streams import spell_out_missing_symbols
 from conjugacy.storage.folder import Folder, open_folder
 from conjugacy.storage.results import is_model_sweep, kind_of, library_versions
 from conjugacy.studying import claims
-from conjugacy.sweeping.report.agreement import about_mcmc
-from conjugacy.sweeping.report.cell_names import CellNames
+from conjugacy.sweeping.report.family_agreement import about_mcmc
 from conjugacy.sweeping.report.model_failures import about_failures
-from conjugacy.sweeping.report.view import SweepView
+from conjugacy.sweeping.report.reader import SweepReader
 from conjugacy.validation import report
 from conjugacy_models.model import Model
 
@@ -123,9 +122,9 @@ class Study:
         if (kind := kind_of(result)) != "sweep":
             raise ValueError(f"sweep_failures needs the result of a sweep, got that of a {kind}")
         if is_model_sweep(result):
-            sentences = about_failures(SweepView(result))
+            sentences = about_failures(SweepReader(result))
         else:
-            checks = about_mcmc(result, CellNames(result))
+            checks = about_mcmc(SweepReader(result))
             sentences = [check.sentence for check in checks if check.passed is False]
         for sentence in sentences:
             self.answer(sentence, failed=True)

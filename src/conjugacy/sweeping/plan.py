@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from conjugacy.pymc_models.axes import Label
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.pymc_models.builders import Label
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.storage.folder import digest
 from conjugacy.sweeping.protocols import BLOCK, Estimator, Inference, Part, Process
 from conjugacy.tasks import MOST_THREADS

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from conjugacy.sampling.convergence import Fits, Mcmc, fit_all
+from conjugacy.sampling.fits import Fits, Mcmc, fit_all
 from conjugacy.sampling.problem import Problem
 from conjugacy.sweeping.moments import SimulatedFigure
 from conjugacy_models.checks import Array
@@ -112,7 +112,7 @@ class Series(NamedTuple):
     method: str
     """Either "simulated", which needs no sampler, or "mcmc"."""
     kind: str
-    """A key of `series.MEASURES_OF`."""
+    """A key of `tally.MEASURES_OF`."""
 
 
 class Part(Protocol):

@@ -12,15 +12,15 @@ from conjugacy.arguments import FilePath
 from conjugacy.pages.delivery import deliver
 from conjugacy.pages.page import Page
 from conjugacy.pymc_models.recognising import is_pymc_model
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.samplers import SamplerFunction
 from conjugacy.storage.folder import Folder
 from conjugacy.storage.results import is_model_sweep
 from conjugacy.storage.work import SavedWork
 from conjugacy.sweeping.for_families.grid import Models, NamedModel, Thetas, make_plan
 from conjugacy.sweeping.plan import Settings
+from conjugacy.sweeping.result import FigureTable, ScalarTable
 from conjugacy.sweeping.run import run_sweep
-from conjugacy.sweeping.table import FigureTable, ScalarTable
 from conjugacy_models.exact.power import DEFAULT_THRESHOLD
 from conjugacy_models.model import Model
 from conjugacy_models.options import option, option_list
@@ -155,7 +155,7 @@ def sweep(
     table_type: type[FigureTable]
     if _is_users_model(model):
         from conjugacy.sweeping.for_pymc import grid as general_grid
-        from conjugacy.sweeping.for_pymc.table import ModelTable
+        from conjugacy.sweeping.for_pymc.result import ModelTable
 
         if noise_sd is not None:
             raise ValueError(

@@ -1,1 +1,5 @@
-"""A sweep of any PyMC model. Importing these modules loads PyMC."""
+"""Sweeps of a user's own PyMC model.
+
+`grid.py` makes the plan, `adapter.py` has the parts of its cells, and `result.py` adds to the
+result what only such a sweep has.
+"""

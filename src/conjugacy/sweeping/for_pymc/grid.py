@@ -6,26 +6,39 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conjugacy.arguments import wrong_kind
 from conjugacy.pymc_models import sources
-from conjugacy.pymc_models.axes import Axes, Label, Point, checked_axes, point_count, points_of
-from conjugacy.pymc_models.builders import ModelBuilder
-from conjugacy.pymc_models.choosing import choose_sampler
+from conjugacy.pymc_models.builders import (
+    Axes,
+    Label,
+    ModelBuilder,
+    Point,
+    checked_axes,
+    point_count,
+    points_of,
+)
 from conjugacy.pymc_models.fitting import Fitting
-from conjugacy.pymc_models.labelled import in_model_order
+from conjugacy.pymc_models.labels import in_model_order
 from conjugacy.pymc_models.model import Names, UserModel
+from conjugacy.pymc_models.sampler_choice import choose_sampler
 from conjugacy.pymc_models.support import require_limits_free_of_data
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.storage.folder import digest
-from conjugacy.sweeping.for_pymc.estimators import BAYESIAN, UserEstimator, checked_functions
-from conjugacy.sweeping.for_pymc.inference import ModelInference, NullTest
-from conjugacy.sweeping.for_pymc.process import ModelProcess
-from conjugacy.sweeping.for_pymc.scenarios import Scenario, checked_scenarios
-from conjugacy.sweeping.for_pymc.table import RESERVED_NAMES
+from conjugacy.sweeping.for_pymc.adapter import (
+    BAYESIAN,
+    ModelInference,
+    ModelProcess,
+    NullTest,
+    UserEstimator,
+    checked_functions,
+)
+from conjugacy.sweeping.for_pymc.result import RESERVED_NAMES
 from conjugacy.sweeping.plan import KEPT_FITS, MAX_CELLS, Cell, Plan, Settings, check_work
 from conjugacy.sweeping.protocols import DataSets
 from conjugacy.tasks import MOST_THREADS
-from conjugacy.user_code import UserFunction
+from conjugacy_models import checks
 from conjugacy_models.options import option
+from conjugacy_models.user_code import UserFunction
 
 _LARGE_MODEL = 256  # unknowns
 _THREADS_FOR_LARGE_MODEL = 3  # each holds about 400 MB of draws and their diagnostics
@@ -37,6 +50,8 @@ _TRIALS = 2
 _SCALE_TRIALS = 15
 _MOST_LISTED = 200
 _LISTED_VALUES = 2 * 10**6
+
+PROTOCOLS = ("fixed", "prior", "posterior")
 
 
 class Request(NamedTuple):
@@ -55,6 +70,20 @@ class Request(NamedTuple):
     null: object
     threshold: float
     alternative: str
+
+
+class Scenario(NamedTuple):
+    """One way in which true values arise at each point of the grid."""
+
+    protocol: str
+    theta: Mapping[str, object] | None = None
+    case: int | None = None
+    """The position of `theta` among those given."""
+
+    def source(self, user: UserModel, quantities: Names) -> sources.Source:
+        if self.protocol == "posterior":
+            return sources.FromPosterior(user, quantities)
+        return sources.FromPrior(user, quantities, self.theta)
 
 
 class _Planned(NamedTuple):
@@ -130,7 +159,7 @@ class _CellMaker:
                 f"a PyMC model has no exact posterior, so {option('exact_only', True)} can study "
                 f"only your own {option('estimators')}, with no {option('null')}"
             )
-        scenarios = checked_scenarios(request.theta, request.protocol, simulate is not None)
+        scenarios = _checked_scenarios(request.theta, request.protocol, simulate is not None)
         model = ModelBuilder.of("model", request.model)
         return cls(request, model, truth, simulate, estimators, scenarios, bool(settings.mcmc))
 
@@ -280,3 +309,49 @@ def _with_bounded_draws(cells: Sequence[Cell], mcmc: Mcmc) -> list[Cell]:
         has_room = count == 1 or count * most_fits * most_values <= _KEPT_VALUES
         bounded.append(replace(cell, kept_fits=fits if has_room else 0))
     return bounded
+
+
+def _checked_scenarios(theta: object, protocol: object, by_function: bool) -> list[Scenario]:
+    """`by_function` says that the user's own function draws the true values."""
+    cases = _cases(theta)
+    protocols = _protocols(protocol, default="fixed" if cases else "prior")
+    if by_function:
+        if cases or len(protocols) > 1:
+            raise ValueError(
+                f"{option('simulate')} gives the true values itself, so it takes no "
+                f"{option('theta')} and only one {option('protocol')}. To vary them, give it an "
+                f"argument in {option('grid')}"
+            )
+        return [Scenario(protocols[0])]
+    if "fixed" in protocols and not cases:
+        raise ValueError(f"{option('protocol', 'fixed')} needs true values in {option('theta')}")
+    if cases and "fixed" not in protocols:
+        raise ValueError(
+            f"{option('theta')} is used only by the protocol 'fixed': add that to "
+            f"{option('protocol')}, or leave {option('theta')} out"
+        )
+    scenarios = []
+    for name in protocols:
+        if name == "fixed":
+            scenarios += [Scenario(name, values, case) for case, values in enumerate(cases)]
+        else:
+            scenarios.append(Scenario(name))
+    return scenarios
+
+
+def _cases(theta: object) -> list[Mapping[str, object]]:
+    if theta is None:
+        return []
+    given = theta if isinstance(theta, Sequence) else [theta]
+    cases = [case for case in given if isinstance(case, Mapping) and case]
+    if not cases or len(cases) < len(given):
+        wanted = "a dict of true values by name, such as {'slope': 0.8}, or a list of such dicts"
+        raise wrong_kind(option("theta"), wanted, theta)
+    return cases
+
+
+def _protocols(protocol: object, default: str) -> list[str]:
+    if protocol is None:
+        return [default]
+    names = protocol if isinstance(protocol, list | tuple) and protocol else [protocol]
+    return list(dict.fromkeys(checks.choice(option("protocol"), name, PROTOCOLS) for name in names))

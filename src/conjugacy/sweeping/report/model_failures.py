@@ -7,9 +7,11 @@ import pandas as pd
 import scipy
 
 from conjugacy.pages.numbers import number, percent, plural
-from conjugacy.sweeping.report import model_rules
-from conjugacy.sweeping.report.model_wording import MOST_NAMED
-from conjugacy.sweeping.report.view import SweepView
+from conjugacy.sweeping.report import rules
+from conjugacy.sweeping.report.reader import (
+    MOST_NAMED,
+    SweepReader,
+)
 from conjugacy_models.checks import Array
 from conjugacy_models.options import listed
 
@@ -35,9 +37,9 @@ class Gathering(NamedTuple):
     converged: Array
 
 
-def gatherings(view: SweepView) -> list[Gathering]:
+def gatherings(sweep: SweepReader) -> list[Gathering]:
     """For each quantity whose true value varies in a cell with failures, the clearest first."""
-    by_quantity = _true_values(view)
+    by_quantity = _true_values(sweep)
     if not by_quantity:
         return []
     tests = 2 * len(by_quantity)
@@ -46,18 +48,18 @@ def gatherings(view: SweepView) -> list[Gathering]:
     return sorted(found, key=lambda each: -each.score)
 
 
-def _true_values(view: SweepView) -> dict[str, list[TrueValues]]:
-    if "failures" not in view.result:
+def _true_values(sweep: SweepReader) -> dict[str, list[TrueValues]]:
+    if "failures" not in sweep.result:
         return {}
-    failed = view.result["failures"].to_dataset()["truth"].values
-    estimates = view.result["estimates"].to_dataset()
+    failed = sweep.result["failures"].to_dataset()["truth"].values
+    estimates = sweep.result["estimates"].to_dataset()
     truth = estimates["truth"].values
     converged = estimates["converged"].values.astype(bool)
     by_quantity: dict[str, list[TrueValues]] = {}
     for row in np.flatnonzero(np.isfinite(failed).any(axis=1)):
         values = TrueValues(failed[row][np.isfinite(failed[row])], truth[row][converged[row]])
         if values.converged.size and np.ptp(np.concatenate(values)) > 0:
-            by_quantity.setdefault(view.summary["quantity"].values[row], []).append(values)
+            by_quantity.setdefault(sweep.summary["quantity"].values[row], []).append(values)
     return by_quantity
 
 
@@ -111,28 +113,28 @@ def gathering_table(found: list[Gathering]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def about_failures(view: SweepView) -> list[str]:
-    failed = view.failed_fits
+def about_failures(sweep: SweepReader) -> list[str]:
+    failed = sweep.failed_fits
     if not failed.any():
         return []
-    count = f"MCMC FAILED in {failed.sum():,} of {failed.size * view.replications:,} fits"
+    count = f"MCMC FAILED in {failed.sum():,} of {failed.size * sweep.replications:,} fits"
     scope = "The posterior's figures"
     if failed.size > 1:
-        worst = view.cell_name(failed.idxmax())
+        worst = sweep.cell_name(failed.idxmax())
         count += (
             f", in {(failed > 0).sum():,} of {failed.size:,} cells "
-            f"(at worst {failed.max():,} of {view.replications:,}, with {worst})"
+            f"(at worst {failed.max():,} of {sweep.replications:,}, with {worst})"
         )
         scope += " there"
     sentences = [
         f"{count}.",
         f"{scope} are over all fits as sampled (mcmc_unconverged), and may be wrong.",
     ]
-    if hopeless := (failed > model_rules.MOST_FAILED * view.replications).sum():
+    if hopeless := (failed > rules.MOST_FAILED * sweep.replications).sum():
         reason = ", as" if failed.size == 1 else f" in {plural(hopeless, 'cell')}, where"
-        most = percent(model_rules.MOST_FAILED)
+        most = percent(rules.MOST_FAILED)
         sentences.append(f"No finding rests on them{reason} over {most} failed.")
-    return [" ".join(sentences + _about_true_values(gatherings(view)))]
+    return [" ".join(sentences + _about_true_values(gatherings(sweep)))]
 
 
 def _about_true_values(found: list[Gathering]) -> list[str]:

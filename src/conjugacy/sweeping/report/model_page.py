@@ -11,17 +11,20 @@ from conjugacy.pages.page import Page
 from conjugacy.pages.pictures import unbroken_picture
 from conjugacy.pages.provenance import provenance
 from conjugacy.sweeping.report import (
-    marks,
-    model_choosing,
     model_failures,
+    model_highlights,
     model_tables,
     plot_quantities,
     plot_recovery,
     plot_trends,
+    plotting,
 )
-from conjugacy.sweeping.report.model_findings import answers
-from conjugacy.sweeping.report.model_wording import MEASURE_NAMES, MOST_NAMED
-from conjugacy.sweeping.report.view import SweepView
+from conjugacy.sweeping.report.model_findings import answers, model_name
+from conjugacy.sweeping.report.reader import (
+    MEASURE_NAMES,
+    MOST_NAMED,
+    SweepReader,
+)
 from conjugacy_models.options import listed
 
 _TABLE_ROWS = 24
@@ -43,19 +46,19 @@ _ALONG_EVERY_AXIS = ("bias", "mse", "coverage", "power")
 
 
 def make_page(result: xr.DataTree) -> Page:
-    view = SweepView(result)
-    checks = [Check(sentence, passed=False) for sentence in model_failures.about_failures(view)]
-    blocks: list[Block] = [*failed_checks(checks), Bullets(answers(view), answer=True)]
-    if view.failed_fits.any():
-        blocks += [Heading("Fits that failed"), *_failures(view), *_sampling(view)]
-    if not view.rows.empty:
-        blocks += [*_recovery(view), *_overview(view), *_trends(view), *_figures(view)]
-    if view.has_mcmc and not view.failed_fits.any():
-        blocks += [Heading("How the sampler did"), *_sampling(view)]
-    return Page(f"Bias, risk and coverage of {view.model}", blocks + provenance(result))
+    sweep = SweepReader(result)
+    checks = [Check(sentence, passed=False) for sentence in model_failures.about_failures(sweep)]
+    blocks: list[Block] = [*failed_checks(checks), Bullets(answers(sweep), answer=True)]
+    if sweep.failed_fits.any():
+        blocks += [Heading("Fits that failed"), *_failures(sweep), *_sampling(sweep)]
+    if not sweep.informed_rows.empty:
+        blocks += [*_recovery(sweep), *_overview(sweep), *_trends(sweep), *_figures(sweep)]
+    if sweep.has_mcmc and not sweep.failed_fits.any():
+        blocks += [Heading("How the sampler did"), *_sampling(sweep)]
+    return Page(f"Bias, risk and coverage of {model_name(sweep)}", blocks + provenance(result))
 
 
-def _failures(view: SweepView) -> list[Block]:
+def _failures(sweep: SweepReader) -> list[Block]:
     blocks: list[Block] = [
         Text(
             "No fit is dropped, since that would bias the figures. Where one failed, the cell's "
@@ -63,7 +66,7 @@ def _failures(view: SweepView) -> list[Block]:
             "summary.csv, a hollow marker in the plots and a † in the tables."
         )
     ]
-    if found := model_failures.gatherings(view):
+    if found := model_failures.gatherings(sweep):
         about = (
             "The middle half of the true values in the cells with failures, for the quantities "
             "that best tell the failed fits from the others."
@@ -73,27 +76,27 @@ def _failures(view: SweepView) -> list[Block]:
     return blocks
 
 
-def _sampling(view: SweepView) -> list[Block]:
+def _sampling(sweep: SweepReader) -> list[Block]:
     about = "The sampler's diagnostics, over all fits and quantities, with the hardest cells first."
-    about += some_of(_HARDEST_CELLS, len(view.cells), "cells", "diagnostics.csv")
-    return [Text(about), Table.of(model_tables.hardest_cells(view, _HARDEST_CELLS))]
+    about += some_of(_HARDEST_CELLS, len(sweep.cells), "cells", "diagnostics.csv")
+    return [Text(about), Table.of(model_tables.hardest_cells(sweep, _HARDEST_CELLS))]
 
 
-def _recovery(view: SweepView) -> list[Block]:
-    if not view.has_mcmc:
+def _recovery(sweep: SweepReader) -> list[Block]:
+    if not sweep.has_mcmc:
         return []
-    cells = plot_recovery.usual_cells(view)
-    variables = plot_recovery.notable_variables(view, len(cells))
+    cells = plot_recovery.usual_cells(sweep)
+    variables = plot_recovery.notable_variables(sweep, len(cells))
     alt = (
-        f"Posterior means and {level(view.settings['prob'])} intervals from the simulated data "
+        f"Posterior means and {level(sweep.prob)} intervals from the simulated data "
         f"sets, at most {plot_recovery.MOST_INTERVALS} in a panel. The black line is the truth."
     )
     alt += _drawn(
         "plot_recovery",
-        cells=_Share(len(cells), len(view.cells)),
-        variables=_Share(len(variables), view.rows["variable"].nunique()),
+        cells=_Share(len(cells), len(sweep.cells)),
+        variables=_Share(len(variables), sweep.informed_rows["variable"].nunique()),
     )
-    figure = plot_recovery.plot_recovery(view.result)
+    figure = plot_recovery.plot_recovery(sweep.result)
     return [Heading("Estimates against the truth"), Picture.of(figure, alt)]
 
 
@@ -114,89 +117,90 @@ def _drawn(function: str, **shares: _Share) -> str:
     return f" This shows {listed(parts)}, and plots.{function} can draw the others."
 
 
-def _overview(view: SweepView) -> list[Block]:
-    figures = view.figures("bias", view.estimators[0])
-    if figures["quantity"].nunique() < 2 and plot_trends.trend_axes(view):
+def _overview(sweep: SweepReader) -> list[Block]:
+    figures = sweep.figures("bias", sweep.estimators[0])
+    if figures["quantity"].nunique() < 2 and plot_trends.trend_axes(sweep):
         return []  # the trends show all that it would
-    cells = plot_quantities.usual_cells(view, view.rows)
+    cells = plot_quantities.usual_cells(sweep, sweep.informed_rows)
     if not figures["cell"].isin(cells).any():
         return []
     alt = (
         "Each quantity's figures ± 2 Monte Carlo standard errors (MCSE). The bias is divided by "
         "the root of the mean squared error, so ±1 means that the error is all bias."
     )
-    if view.rows.groupby("variable")["quantity"].nunique().max() > plot_quantities.MOST_BARS:
+    if (
+        sweep.informed_rows.groupby("variable")["quantity"].nunique().max()
+        > plot_quantities.MOST_BARS
+    ):
         alt += f" A variable with over {plot_quantities.MOST_BARS} elements has no error bars."
-    if view.has_mcmc and view.user_estimators:
+    if sweep.has_mcmc and sweep.user_estimators:
         alt += " A ratio of risks below 1 favours the posterior mean."
-    alt += _drawn("plot_quantities", cells=_Share(len(cells), len(view.cells)))
-    if missed := set(model_choosing.found_rows(view)["cell"]) - set(cells):
+    alt += _drawn("plot_quantities", cells=_Share(len(cells), len(sweep.cells)))
+    if missed := set(model_highlights.found_rows(sweep)["cell"]) - set(cells):
         alt += f" The findings also concern {len(missed):,} of those."
-    drawn_estimators = 1 + plot_quantities.MOST_RATIOS if view.has_mcmc else 1
-    alt += _estimators_left_out(view, drawn_estimators)
+    drawn_estimators = 1 + plot_quantities.MOST_RATIOS if sweep.has_mcmc else 1
+    alt += _estimators_left_out(sweep, drawn_estimators)
     # The panels share one column of names, so they cannot reflow, and a phone gets its own.
-    desk = plot_quantities.plot_quantities(view.result)
-    phone = plot_quantities.draw_for_a_phone(view)
+    desk = plot_quantities.plot_quantities(sweep.result)
+    phone = plot_quantities.draw_for_a_phone(sweep)
     return [Heading("Every quantity"), unbroken_picture(desk, phone, alt)]
 
 
-def _estimators_left_out(view: SweepView, shown: int) -> str:
-    rest = view.estimators[shown:]
+def _estimators_left_out(sweep: SweepReader, shown: int) -> str:
+    rest = sweep.estimators[shown:]
     if not rest:
         return ""
     names = listed(rest, MOST_NAMED)
     return f" This leaves out {plural(len(rest), 'estimator')} ({names}); see summary.csv."
 
 
-def _meaning(view: SweepView, measure: str) -> str:
-    settings = view.settings
-    return _MEANINGS[measure].format(
-        prob=level(settings["prob"]), threshold=level(settings["threshold"])
-    )
+def _meaning(sweep: SweepReader, measure: str) -> str:
+    threshold = level(sweep.settings["threshold"])
+    return _MEANINGS[measure].format(prob=level(sweep.prob), threshold=threshold)
 
 
-def _trends(view: SweepView) -> list[Block]:
+def _trends(sweep: SweepReader) -> list[Block]:
     blocks: list[Block] = []
-    axes = plot_trends.trend_axes(view)
+    axes = plot_trends.trend_axes(sweep)
     about = "Points are simulated figures ± 2 MCSE, and lines only join them."
-    about += _estimators_left_out(view, plot_trends.MOST_ESTIMATORS)
+    about += _estimators_left_out(sweep, plot_trends.MOST_ESTIMATORS)
     for position, x in enumerate(axes[:_MOST_AXES]):
         name = "the true values" if x == "case" else x
         blocks += [Heading(f"Against {name}"), Text(about)]
         for measure in _ALONG_EVERY_AXIS if position else _MEANINGS:
-            blocks += _trend(view, measure, x)
+            blocks += _trend(sweep, measure, x)
     if rest := axes[_MOST_AXES:]:
         blocks.append(Text(f"plots.plot_trends can also draw against {listed(rest, MOST_NAMED)}."))
     return blocks
 
 
-def _trend(view: SweepView, measure: str, x: str) -> list[Block]:
-    figures = plot_trends.trend_figures(view, measure, x)
+def _trend(sweep: SweepReader, measure: str, x: str) -> list[Block]:
+    figures = plot_trends.trend_figures(sweep, measure, x)
     if figures.empty:
         return []
-    notable = plot_trends.of_notable_quantities(view, figures, measure)
-    lines = notable["cell"].map(plot_trends.line_names(view, x)).nunique()
-    alt = _meaning(view, measure) + _drawn(
+    notable = plot_trends.of_notable_quantities(sweep, figures, measure)
+    lines = notable["cell"].map(plot_trends.line_names(sweep, x)).nunique()
+    alt = _meaning(sweep, measure) + _drawn(
         "plot_trends",
         quantities=_Share(notable["quantity"].nunique(), figures["quantity"].nunique()),
-        lines=_Share(len(marks.COLOURS), lines),
+        lines=_Share(len(plotting.COLOURS), lines),
     )
     if len(notable) < len(figures):
         alt += " The quantities are picked for standing out, which may be chance."
     name = MEASURE_NAMES[measure]
-    figure = plot_trends.draw_trends(view, notable, measure, x)
+    figure = plot_trends.draw_trends(sweep, notable, measure, x)
     return [Heading(name[0].upper() + name[1:], 3), Picture.of(figure, alt)]
 
 
-def _figures(view: SweepView) -> list[Block]:
+def _figures(sweep: SweepReader) -> list[Block]:
     blocks: list[Block] = [Heading("The figures")]
-    for estimator in view.estimators[: _MOST_ESTIMATORS + 1]:
-        rows = model_tables.shown_rows(view, _TABLE_ROWS, estimator)
+    for estimator in sweep.estimators[: _MOST_ESTIMATORS + 1]:
+        rows = model_tables.shown_rows(sweep, _TABLE_ROWS, estimator)
         if rows.empty:
             continue
-        about = model_tables.caption(view, rows, [estimator])
-        blocks += [Text(about), Table.of(model_tables.figure_table(view, rows, estimator))]
-    main = view.estimators[0]
-    present = [measure for measure in _MEANINGS if not view.figures(measure, main).empty]
-    meanings = " ".join(_meaning(view, measure) for measure in present)
-    return [*blocks, Text(meanings + _estimators_left_out(view, _MOST_ESTIMATORS + 1))]
+        about = model_tables.caption(sweep, rows, [estimator])
+        blocks += [Text(about), Table.of(model_tables.figure_table(sweep, rows, estimator))]
+    main = sweep.estimators[0]
+    present = [measure for measure in _MEANINGS if not sweep.figures(measure, main).empty]
+    meanings = " ".join(_meaning(sweep, measure) for measure in present)
+    return [*blocks, Text(meanings + _estimators_left_out(sweep, _MOST_ESTIMATORS + 1))]

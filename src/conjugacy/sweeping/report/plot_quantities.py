@@ -11,10 +11,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from conjugacy.pages import style
+from conjugacy.pages.drawing import (
+    Handles,
+    Look,
+    in_percent,
+    use_log_scale,
+)
 from conjugacy.pages.grid import PHONE_WIDTH, GivenAxes, add_legend, make_grid
-from conjugacy.pages.log_scale import use_log_scale
-from conjugacy.sweeping.report import marks, model_choosing
-from conjugacy.sweeping.report.view import POSTERIOR_MEAN, SweepView
+from conjugacy.sweeping.report import model_highlights, plotting
+from conjugacy.sweeping.report.reader import (
+    POSTERIOR_MEAN,
+    SweepReader,
+    evenly,
+)
 
 MOST_BARS = 150
 """A variable with more elements is drawn without error bars, which would hide its points."""
@@ -29,7 +38,6 @@ _MOST_LINES = 100
 _SHARED_LINES = 16
 _LEAST_LINES_TO_NAME = 8
 MOST_RATIOS = 2
-_MOST_VECTOR_POINTS = 500
 
 
 class _Column(NamedTuple):
@@ -83,27 +91,34 @@ def plot_quantities(
     >>> from conjugacy import plots, sweep
     >>> figure = plots.plot_quantities(sweep(eight_schools), "theta")  # doctest: +SKIP
     """
-    view = marks.view_of(result)
-    rows = view.rows if quantities is None else marks.rows_named(view, quantities)
-    cells = marks.cells_where(view, where) if where else usual_cells(view, rows)
+    sweep = plotting.read_for_plot(result)
+    rows = sweep.informed_rows if quantities is None else plotting.rows_named(sweep, quantities)
+    cells = plotting.cells_where(sweep, where) if where else usual_cells(sweep, rows)
     if len(cells) > len(_MARKERS):
         raise ValueError(
             f"this figure holds at most {len(_MARKERS)} cells, and where leaves {len(cells):,}"
         )
-    return _draw(view, rows, cells, ax, is_narrow=False)
+    return _draw(sweep, rows, cells, ax, is_narrow=False)
 
 
-def draw_for_a_phone(view: SweepView) -> Figure:
+def draw_for_a_phone(sweep: SweepReader) -> Figure:
     """What `plot_quantities` draws by default, with the panels one below another."""
-    return _draw(view, view.rows, usual_cells(view, view.rows), ax=None, is_narrow=True)
+    return _draw(
+        sweep, sweep.informed_rows, usual_cells(sweep, sweep.informed_rows), ax=None, is_narrow=True
+    )
 
 
 def _draw(
-    view: SweepView, rows: pd.DataFrame, cells: list[int], ax: GivenAxes | None, *, is_narrow: bool
+    sweep: SweepReader,
+    rows: pd.DataFrame,
+    cells: list[int],
+    ax: GivenAxes | None,
+    *,
+    is_narrow: bool,
 ) -> Figure:
     rows = rows[rows["cell"].isin(cells)]
     layout = _lay_out(rows)
-    columns = [column for column in _columns(view) if column.figures.index.isin(rows.index).any()]
+    columns = [column for column in _columns(sweep) if column.figures.index.isin(rows.index).any()]
     if not columns:
         raise ValueError("this sweep has no figures for those quantities in those cells")
 
@@ -117,16 +132,18 @@ def _draw(
     else:
         grid = make_grid(len(columns), ax=ax, columns=len(columns), row_height=height)
     looks = {
-        cell: marks.Look(colour, marker, dashes="", size=2.5 if is_crowded else 4.5)
-        for cell, colour, marker in zip(cells, cycle(marks.COLOURS), _MARKERS, strict=False)
+        cell: Look(colour, marker=marker)
+        for cell, colour, marker in zip(cells, cycle(plotting.COLOURS), _MARKERS, strict=False)
     }
-    handles: marks.Handles = {}
-    if len(view.cells) > 1:
-        handles = {view.cell_name(cell): look.key() for cell, look in looks.items()}
+    handles: Handles = {}
+    if len(sweep.cells) > 1:
+        handles = {sweep.cell_name(cell): look.key() for cell, look in looks.items()}
+    if is_crowded:
+        looks = {cell: look._replace(size=2.5) for cell, look in looks.items()}
     for axes, column in zip(grid.axes, columns, strict=True):
         figures = column.figures[column.figures.index.isin(rows.index)]
         _frame(axes, column._replace(figures=figures), layout)
-        figures = marks.with_bars(figures, column.label, is_linear=axes.get_xscale() == "linear")
+        figures = plotting.with_bars(figures, column.label, is_linear=axes.get_xscale() == "linear")
         elements = figures.groupby("variable")["quantity"].transform("nunique")
         figures["low"] = figures["low"].where(elements <= MOST_BARS)
         for index, (cell, look) in enumerate(looks.items()):
@@ -136,9 +153,7 @@ def _draw(
                 layout.positions[name] + aside * layout.heights[name] for name in own["quantity"]
             ]
             own = own.assign(position=np.array(positions))
-            handles |= marks.draw_figures(axes, own, look, value_on="x")
-        for artist in (*axes.lines, *axes.collections):  # so many marks make a vector file large
-            artist.set_rasterized(len(figures) > _MOST_VECTOR_POINTS)
+            handles |= plotting.draw_figures(axes, own, look, value_on="x")
     names = style.plain_names(layout.ticks.values(), 24 if is_narrow else 32, lines=1)
     for axes in grid.axes if is_narrow else grid.axes[:1]:
         axes.set_yticks(list(layout.ticks), [names[name] for name in layout.ticks.values()])
@@ -146,41 +161,41 @@ def _draw(
     return grid.figure
 
 
-def usual_cells(view: SweepView, rows: pd.DataFrame) -> list[int]:
+def usual_cells(sweep: SweepReader, rows: pd.DataFrame) -> list[int]:
     has_room = rows["quantity"].nunique() <= _FEW_QUANTITIES
     usual = _CELLS_FOR_FEW if has_room else _CELLS_FOR_MANY
-    found = model_choosing.found_rows(view)["cell"].unique()[: len(_MARKERS)].tolist()
-    others = [cell for cell in model_choosing.notable_cells(view, usual) if cell not in found]
+    found = model_highlights.found_rows(sweep)["cell"].unique()[: len(_MARKERS)].tolist()
+    others = [cell for cell in model_highlights.notable_cells(sweep, usual) if cell not in found]
     return sorted([*found, *others][: max(usual, len(found))])
 
 
-def _columns(view: SweepView) -> list[_Column]:
-    main = view.estimators[0]
-    risk = view.figures("mse", main)
-    bias = view.figures("bias", main)
+def _columns(sweep: SweepReader) -> list[_Column]:
+    main = sweep.estimators[0]
+    risk = sweep.figures("mse", main)
+    bias = sweep.figures("bias", main)
     root_mse = risk["value"] ** 0.5
     relative = bias.assign(value=bias["value"] / root_mse, mcse=bias["mcse"] / root_mse)
     whose = "" if main == POSTERIOR_MEAN else f" of {main}"
     columns = [
         _Column(f"bias ÷ root MSE{whose}", relative, reference=0),
-        _Column("coverage", view.figures("coverage"), view.settings["prob"], is_rate=True),
-        _Column("shrinkage", view.figures("shrinkage"), is_rate=True),
+        _Column("coverage", sweep.figures("coverage"), sweep.prob, is_rate=True),
+        _Column("shrinkage", sweep.figures("shrinkage"), is_rate=True),
     ]
-    for name in view.user_estimators[:MOST_RATIOS]:
+    for name in sweep.user_estimators[:MOST_RATIOS]:
         label = f"risk ÷ that of {name}"
-        columns.append(_Column(label, _risk_ratio(view, name), reference=1, is_log=True))
+        columns.append(_Column(label, _risk_ratio(sweep, name), reference=1, is_log=True))
     return columns
 
 
-def _risk_ratio(view: SweepView, name: str) -> pd.DataFrame:
+def _risk_ratio(sweep: SweepReader, name: str) -> pd.DataFrame:
     """Its error is that of the paired difference, which is the ratio's where the ratio is 1."""
-    ours = view.figures("mse")
-    theirs = view.figures("mse", name).reindex(ours.index)
+    ours = sweep.figures("mse")
+    theirs = sweep.figures("mse", name).reindex(ours.index)
     ratio = ours["value"] / theirs["value"]
     larger = np.maximum(ours["value"], theirs["value"])
     figures = ours.assign(
         value=ratio,
-        mcse=ratio * view.figures("excess_mse", name)["mcse"] / larger,
+        mcse=ratio * sweep.figures("excess_mse", name)["mcse"] / larger,
         dominated=ours["dominated"] | theirs["dominated"].eq(True),
     )
     return figures[np.isfinite(ratio)]
@@ -207,7 +222,7 @@ def _lay_out(rows: pd.DataFrame) -> _Layout:
             ticks.update(zip(own, names, strict=True))
         elif lines >= _LEAST_LINES_TO_NAME:
             # The first and last would crowd the names above and below.
-            some = model_choosing.evenly(range(len(names)), lines // 2 + 1)[1:-1]
+            some = evenly(range(len(names)), lines // 2 + 1)[1:-1]
             ticks.update(zip(own[some], names[some], strict=True))
         else:
             ticks[top + lines / 2] = f"{variable} ({len(names):,} elements)"
@@ -220,7 +235,7 @@ def _lay_out(rows: pd.DataFrame) -> _Layout:
     return _Layout(
         {name: squeeze * position for name, position in positions.items()},
         {name: squeeze * height for name, height in heights.items()},
-        {squeeze * tick: ticks[tick] for tick in model_choosing.evenly(list(ticks), _MOST_LINES)},
+        {squeeze * tick: ticks[tick] for tick in evenly(list(ticks), _MOST_LINES)},
         [squeeze * boundary for boundary in boundaries],
         min(top, _MOST_LINES),
     )
@@ -246,6 +261,6 @@ def _frame(axes: Axes, column: _Column, layout: _Layout) -> None:
     if column.is_log:
         use_log_scale(axes, "x", [1, *column.figures["value"]])
     if column.is_rate:
-        marks.in_percent(axes.xaxis)
+        in_percent(axes.xaxis)
     if column.reference is not None:
         axes.axvline(column.reference, color=style.GREY, linewidth=0.9, zorder=3)

@@ -10,11 +10,19 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from conjugacy.pages import style
+from conjugacy.pages.drawing import (
+    Handles,
+    Look,
+    draw_bars,
+    draw_points,
+    use_log_scale,
+)
 from conjugacy.pages.grid import GivenAxes, add_legend, make_grid
-from conjugacy.pages.log_scale import use_log_scale
 from conjugacy.pages.numbers import level
-from conjugacy.sweeping.report import marks, model_choosing
-from conjugacy.sweeping.report.view import SweepView
+from conjugacy.sweeping.report import model_highlights, plotting
+from conjugacy.sweeping.report.reader import (
+    SweepReader,
+)
 
 _SEEN_HERE = ("bias", "coverage")
 _MOST_CELLS = 3
@@ -59,34 +67,34 @@ def plot_recovery(
     >>> result = sweep(regression, n=[20, 50])  # doctest: +SKIP
     >>> figure = plots.plot_recovery(result, "slope", where={"n": 20})  # doctest: +SKIP
     """
-    view = marks.view_of(result)
+    sweep = plotting.read_for_plot(result)
     if "estimates" not in result:
         raise ValueError("this sweep has no posteriors: it was run with exact_only")
-    cells = marks.cells_where(view, where) if where else usual_cells(view)
+    cells = plotting.cells_where(sweep, where) if where else usual_cells(sweep)
     if quantities is None:
-        quantities = notable_variables(view, len(cells))
-    marks.rows_named(view, quantities)
+        quantities = notable_variables(sweep, len(cells))
+    plotting.rows_named(sweep, quantities)
     names = [quantities] if isinstance(quantities, str) else quantities
     count = len(names) * len(cells)
-    marks.require_few_panels(count)
+    plotting.require_few_panels(count)
 
     columns = min(len(cells), 4) if len(cells) > 1 else 3
     grid = make_grid(count, ax=ax, columns=columns, row_height=2.7)
     titles = style.plain_names(names, 34, lines=1)
     places = iter(grid.axes)
-    handles: marks.Handles = {}
+    handles: Handles = {}
     for name in names:
-        rows = marks.rows_named(view, name)
+        rows = plotting.rows_named(sweep, name)
         with_one_truth = []
         for cell in cells:
             axes = next(places)
             own = rows.index[rows["cell"] == cell]
-            fits = _replications(view, own)
-            handles |= _draw_panel(axes, fits, view.settings["prob"])
+            fits = _replications(sweep, own)
+            handles |= _draw_panel(axes, fits, sweep.prob)
             if fits["truth"].nunique() == 1:
                 with_one_truth.append(axes)
             elements = f" ({len(own):,} elements)" if len(own) > 1 else ""
-            title = f"{titles[name]}{elements}\n{style.plain(view.cell_name(cell), 44)}"
+            title = f"{titles[name]}{elements}\n{style.plain(sweep.cell_name(cell), 44)}"
             axes.set_title(title.strip(), size=9)
         limits = [limit for axes in with_one_truth for limit in axes.get_ylim()]
         for axes in with_one_truth:  # so that the eye can compare the cells
@@ -95,27 +103,27 @@ def plot_recovery(
     return grid.figure
 
 
-def usual_cells(view: SweepView) -> list[int]:
-    return model_choosing.notable_cells(view, _MOST_CELLS, _SEEN_HERE)
+def usual_cells(sweep: SweepReader) -> list[int]:
+    return model_highlights.notable_cells(sweep, _MOST_CELLS, _SEEN_HERE)
 
 
-def notable_variables(view: SweepView, cells: int) -> list[str]:
+def notable_variables(sweep: SweepReader, cells: int) -> list[str]:
     most = _MOST_NAMES if cells > 1 else _MOST_NAMES_FOR_ONE_CELL
-    notable = view.rows["quantity"].isin(
-        model_choosing.notable_quantities(view, most, measures=_SEEN_HERE)
+    notable = sweep.informed_rows["quantity"].isin(
+        model_highlights.notable_quantities(sweep, most, measures=_SEEN_HERE)
     )
-    return view.rows.loc[notable, "variable"].unique().tolist()
+    return sweep.informed_rows.loc[notable, "variable"].unique().tolist()
 
 
-def _replications(view: SweepView, rows: pd.Index) -> pd.DataFrame:
+def _replications(sweep: SweepReader, rows: pd.Index) -> pd.DataFrame:
     """A fair sample over these rows and their replications, and the same one at every call."""
-    estimates = view.result["estimates"].to_dataset()
+    estimates = sweep.result["estimates"].to_dataset()
     names = ("truth", "estimate", "lower", "upper", "converged")
     fits = pd.DataFrame({name: estimates[name].values[rows].ravel() for name in names})
     return fits.sample(min(len(fits), MOST_INTERVALS), random_state=0)
 
 
-def _draw_panel(axes: Axes, fits: pd.DataFrame, prob: float) -> marks.Handles:
+def _draw_panel(axes: Axes, fits: pd.DataFrame, prob: float) -> Handles:
     fits = fits[np.isfinite(fits["estimate"])]
     if fits.empty:
         axes.set_axis_off()
@@ -131,22 +139,20 @@ def _draw_panel(axes: Axes, fits: pd.DataFrame, prob: float) -> marks.Handles:
         axes.plot(ends, ends, color="black", linewidth=0.9, zorder=4)
     style.label_axes(axes, "", xlabel, "estimate")
 
-    handles: marks.Handles = {"true value": Line2D([], [], color="black", linewidth=0.9)}
+    handles: Handles = {"true value": Line2D([], [], color="black", linewidth=0.9)}
     holds = (fits["lower"] <= fits["truth"]) & (fits["truth"] <= fits["upper"])
     converged = fits["converged"].astype(bool)
     kinds = {
-        f"{level(prob)} interval holds it": (converged & holds, marks.Look(marks.BLUE)),
-        f"{level(prob)} interval misses it": (converged & ~holds, marks.Look(_MISS, "s")),
-        "fit did not converge": (~converged, marks.Look("#444444", "^")),
+        f"{level(prob)} interval holds it": (converged & holds, Look(plotting.BLUE, "-", "o")),
+        f"{level(prob)} interval misses it": (converged & ~holds, Look(_MISS, "-", "s")),
+        "fit did not converge": (~converged, Look("#444444", "-", "^")),
     }
     for label, (chosen, look) in kinds.items():
         if not chosen.any():
             continue
         some = fits[chosen]
-        axes.vlines(
-            x[chosen], some["lower"], some["upper"], color=look.colour, linewidth=0.7, alpha=0.35
-        )
-        axes.plot(x[chosen], some["estimate"], look.marker, color=look.colour, markersize=2.2)
+        draw_bars(axes, x[chosen], some["lower"], some["upper"], look, width=0.7).set_alpha(0.35)
+        draw_points(axes, x[chosen], some["estimate"], look._replace(size=2.2))
         handles[label] = look.key()
     return handles
 

@@ -10,11 +10,24 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 from conjugacy.pages import style
+from conjugacy.pages.drawing import (
+    Dashes,
+    Handles,
+    Look,
+    draw_level,
+    draw_line,
+    in_percent,
+    use_log_scale,
+)
 from conjugacy.pages.grid import GivenAxes, add_legend, make_grid
-from conjugacy.pages.log_scale import use_log_scale
-from conjugacy.sweeping.report import marks, model_choosing
-from conjugacy.sweeping.report.model_wording import MEASURE_NAMES, RATES
-from conjugacy.sweeping.report.view import POSTERIOR_MEAN, SweepView
+from conjugacy.sweeping.report import model_highlights, plotting
+from conjugacy.sweeping.report.reader import (
+    MEASURE_NAMES,
+    POSTERIOR_MEAN,
+    RATES,
+    SweepReader,
+    evenly,
+)
 from conjugacy_models import checks
 
 _USUAL_QUANTITIES = 3
@@ -25,7 +38,7 @@ _MOST_POINTS_APART = 12
 # The posterior mean's come first.
 _MARKERS = ("o", "s", "^", "D")
 MOST_ESTIMATORS = len(_MARKERS)
-_DASHES: tuple[marks.Dashes, ...] = ("-", "--", ":", "-.")
+_DASHES: tuple[Dashes, ...] = ("-", "--", ":", "-.")
 
 
 def plot_trends(
@@ -69,62 +82,62 @@ def plot_trends(
     >>> result = sweep(regression, n=[20, 50], grid={"scale": [0.5, 5]})  # doctest: +SKIP
     >>> figure = plots.plot_trends(result, "bias", x="scale", quantities="slope")  # doctest: +SKIP
     """
-    view = marks.view_of(result)
+    sweep = plotting.read_for_plot(result)
     checks.choice("measure", measure, MEASURE_NAMES)
-    options = trend_axes(view)
+    options = trend_axes(sweep)
     if not options:
         raise ValueError("this sweep has no axis that varies; see plot_quantities")
     x = options[0] if x is None else checks.choice("x", x, options)
-    figures = trend_figures(view, measure, x)
-    figures = figures[figures["cell"].isin(marks.cells_where(view, where))]
+    figures = trend_figures(sweep, measure, x)
+    figures = figures[figures["cell"].isin(plotting.cells_where(sweep, where))]
     if quantities is not None:
-        figures = figures[figures.index.isin(marks.rows_named(view, quantities).index)]
+        figures = figures[figures.index.isin(plotting.rows_named(sweep, quantities).index)]
     if figures.empty:
         raise ValueError(f"this sweep has no {measure} for those quantities and cells")
     if quantities is None:
-        figures = of_notable_quantities(view, figures, measure)
-    return draw_trends(view, figures, measure, x, ax)
+        figures = of_notable_quantities(sweep, figures, measure)
+    return draw_trends(sweep, figures, measure, x, ax)
 
 
-def trend_axes(view: SweepView) -> list[str]:
-    return [name for name in view.varying if name != "protocol"]
+def trend_axes(sweep: SweepReader) -> list[str]:
+    return [name for name in sweep.varying if name != "protocol"]
 
 
-def trend_figures(view: SweepView, measure: str, x: str) -> pd.DataFrame:
+def trend_figures(sweep: SweepReader, measure: str, x: str) -> pd.DataFrame:
     """Of each estimator that is drawn, in the cells that have a place along `x`."""
     figures = pd.concat(
-        view.figures(measure, estimator).assign(estimator=estimator)
-        for estimator in view.estimators[:MOST_ESTIMATORS]
+        sweep.figures(measure, estimator).assign(estimator=estimator)
+        for estimator in sweep.estimators[:MOST_ESTIMATORS]
     )
-    return figures[figures["cell"].map(view.axes[x].values).notna()]
+    return figures[figures["cell"].map(sweep.axes[x].values).notna()]
 
 
-def of_notable_quantities(view: SweepView, figures: pd.DataFrame, measure: str) -> pd.DataFrame:
+def of_notable_quantities(sweep: SweepReader, figures: pd.DataFrame, measure: str) -> pd.DataFrame:
     among = figures.index.unique()
-    notable = model_choosing.notable_quantities(view, _USUAL_QUANTITIES, among, [measure])
+    notable = model_highlights.notable_quantities(sweep, _USUAL_QUANTITIES, among, [measure])
     return figures[figures["quantity"].isin(notable)]
 
 
-def line_names(view: SweepView, x: str) -> dict[int, str]:
+def line_names(sweep: SweepReader, x: str) -> dict[int, str]:
     """By cell. The cells of one line differ only along `x`."""
-    return {cell: view.cell_name(cell, without=[x, "protocol"]) for cell in view.cells}
+    return {cell: sweep.cell_name(cell, without=[x, "protocol"]) for cell in sweep.cells}
 
 
 def draw_trends(
-    view: SweepView, figures: pd.DataFrame, measure: str, x: str, ax: GivenAxes | None = None
+    sweep: SweepReader, figures: pd.DataFrame, measure: str, x: str, ax: GivenAxes | None = None
 ) -> Figure:
-    figures = figures.assign(line=figures["cell"].map(line_names(view, x)))
-    colours = dict(zip(_chosen_lines(view, figures, measure), marks.COLOURS, strict=False))
+    figures = figures.assign(line=figures["cell"].map(line_names(sweep, x)))
+    colours = dict(zip(_chosen_lines(sweep, figures, measure), plotting.COLOURS, strict=False))
     figures = figures[figures["line"].isin(colours)]
     quantities = figures["quantity"].unique().tolist()
     protocols = figures["protocol"].unique().tolist()
     count = len(protocols) * len(quantities)
-    marks.require_few_panels(count)
+    plotting.require_few_panels(count)
 
     columns = len(protocols) if len(quantities) == 1 else min(len(quantities), 3)
     grid = make_grid(count, ax=ax, columns=columns, row_height=2.6)
     titles = style.plain_names(quantities, 34, lines=1)
-    handles = _legend(view, colours, figures["estimator"].unique().tolist())
+    handles = _legend(sweep, colours, figures["estimator"].unique().tolist())
     places = iter(grid.axes)
     for protocol in protocols:
         for quantity in quantities:
@@ -133,52 +146,50 @@ def draw_trends(
             if own.empty:
                 axes.set_axis_off()
                 continue
-            placed = _frame(axes, view, own, measure, x)
-            handles |= _draw_lines(axes, view, placed, colours)
+            placed = _frame(axes, sweep, own, measure, x)
+            handles |= _draw_lines(axes, sweep, placed, colours)
             title = titles[quantity]
-            if len(view.protocols) > 1:
-                title += f"\n{style.plain(view.source_of_truth(protocol), 44)}"
+            if len(sweep.protocols) > 1:
+                title += f"\n{style.plain(sweep.source_of_truth(protocol), 44)}"
             axes.set_title(title, size=9)
     add_legend(grid, handles)
     return grid.figure
 
 
-def _chosen_lines(view: SweepView, figures: pd.DataFrame, measure: str) -> list[str]:
+def _chosen_lines(sweep: SweepReader, figures: pd.DataFrame, measure: str) -> list[str]:
     """Those that the findings name, and a spread over the grid with a share for each protocol."""
     lines = figures["line"].unique().tolist()
-    if len(lines) <= len(marks.COLOURS):
+    if len(lines) <= len(plotting.COLOURS):
         return lines
     by_protocol = figures.groupby("protocol", sort=False)["line"].unique()
-    share = len(marks.COLOURS) // len(by_protocol)
-    spread = [line for own in by_protocol for line in model_choosing.evenly(own, share)]
-    found = model_choosing.found_rows(view, [measure])
+    share = len(plotting.COLOURS) // len(by_protocol)
+    spread = [line for own in by_protocol for line in evenly(own, share)]
+    found = model_highlights.found_rows(sweep, [measure])
     named = figures.loc[figures.index.isin(found.index[found["named"]]), "line"]
-    chosen = list(dict.fromkeys([*named, *spread, *lines]))[: len(marks.COLOURS)]
+    chosen = list(dict.fromkeys([*named, *spread, *lines]))[: len(plotting.COLOURS)]
     return [line for line in lines if line in chosen]
 
 
-def _look(view: SweepView, estimator: str, colour: str) -> marks.Look:
-    index = view.estimators.index(estimator)
-    return marks.Look(colour, _MARKERS[index], _DASHES[index])
+def _look(sweep: SweepReader, estimator: str, colour: str) -> Look:
+    index = sweep.estimators.index(estimator)
+    return Look(colour, _DASHES[index], _MARKERS[index])
 
 
-def _legend(view: SweepView, colours: dict[str, str], estimators: list[str]) -> marks.Handles:
-    handles: marks.Handles = {
-        line: marks.Look(colour, marker="").key() for line, colour in colours.items() if line
-    }
+def _legend(sweep: SweepReader, colours: dict[str, str], estimators: list[str]) -> Handles:
+    handles: Handles = {line: Look(colour, "-").key() for line, colour in colours.items() if line}
     if estimators != [POSTERIOR_MEAN]:
-        colour = "black" if handles else marks.BLUE
-        handles |= {estimator: _look(view, estimator, colour).key() for estimator in estimators}
+        colour = "black" if handles else plotting.BLUE
+        handles |= {estimator: _look(sweep, estimator, colour).key() for estimator in estimators}
     return handles
 
 
 def _frame(
-    axes: Axes, view: SweepView, figures: pd.DataFrame, measure: str, x: str
+    axes: Axes, sweep: SweepReader, figures: pd.DataFrame, measure: str, x: str
 ) -> pd.DataFrame:
     """Set the scales and labels, and return the figures with their `position` along `x`."""
-    axis = view.axes[x]
+    axis = sweep.axes[x]
     positions = figures["cell"].map(axis.values)
-    xlabel = "sample size n" if x == "n" else x
+    xlabel = plotting.AXIS_NAMES[x] if x == "n" else x
     if x == "case" and figures["theta"].nunique(dropna=False) == positions.nunique() > 1:
         positions, xlabel = figures["theta"], "true value"
     if x == "case" and (xlabel == x or positions.isna().any()):
@@ -192,12 +203,11 @@ def _frame(
     if measure in ("variance", "mse", "width"):
         use_log_scale(axes, "y", figures["value"])
     if measure in RATES:
-        marks.in_percent(axes.yaxis)
-    reference = {"bias": 0, "coverage": view.settings["prob"]}.get(measure)
-    if reference is not None:
-        axes.axhline(reference, color=style.GREY, linewidth=0.9, zorder=1.5)
+        in_percent(axes.yaxis)
+    if (ideal := plotting.ideal_value(measure, sweep.prob)) is not None:
+        draw_level(axes, ideal)
     placed = figures.assign(position=positions.to_numpy()).reset_index(drop=True)
-    return marks.with_bars(placed, measure, is_linear=axes.get_yscale() == "linear")
+    return plotting.with_bars(placed, measure, is_linear=axes.get_yscale() == "linear")
 
 
 def _in_order(axes: Axes, names: pd.Series) -> pd.Series:
@@ -213,17 +223,17 @@ def _in_order(axes: Axes, names: pd.Series) -> pd.Series:
 
 
 def _draw_lines(
-    axes: Axes, view: SweepView, figures: pd.DataFrame, colours: dict[str, str]
-) -> marks.Handles:
-    handles: marks.Handles = {}
+    axes: Axes, sweep: SweepReader, figures: pd.DataFrame, colours: dict[str, str]
+) -> Handles:
+    handles: Handles = {}
     series = figures.sort_values("position").groupby(["line", "estimator"], sort=False)
     step = min(_POINTS_APART, _MOST_POINTS_APART / len(series))
     for index, ((line, estimator), own) in enumerate(series):
         earlier = set(axes.get_children())
-        look = _look(view, estimator, colours[line])
+        look = _look(sweep, estimator, colours[line])
         joined = own["value"].mask(own["dominated"])
-        axes.plot(own["position"], joined, color=look.colour, linestyle=look.dashes, linewidth=1.2)
-        handles |= marks.draw_figures(axes, own, look, value_on="y")
+        draw_line(axes, own["position"], joined, look, width=1.2)
+        handles |= plotting.draw_figures(axes, own, look, value_on="y")
         points_aside = step * (index - (len(series) - 1) / 2)
         aside = ScaledTranslation(points_aside / 72, 0, axes.figure.dpi_scale_trans)
         for artist in set(axes.get_children()) - earlier:

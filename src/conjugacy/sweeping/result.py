@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from conjugacy.pymc_models.axes import Label
-from conjugacy.sampling.convergence import Mcmc
+from conjugacy.pymc_models.builders import Label
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.storage.results import METHODS
-from conjugacy.sweeping.fit_checks import DENSITY_POINTS, KeptFits
 from conjugacy.sweeping.plan import Cell, Curve, Plan, estimator_names
 from conjugacy.sweeping.protocols import FigureName
-from conjugacy.sweeping.tally import MethodFigure, Tally
+from conjugacy.sweeping.tally import DENSITY_POINTS, KeptFits, MethodFigure, Tally
 from conjugacy_models.checks import Array
 
 MEASURES = (

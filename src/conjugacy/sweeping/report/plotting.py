@@ -1,66 +1,53 @@
-"""How a simulated figure is drawn, so that an unreliable one never looks like the others."""
+"""What a sweep's plots share: choosing rows and cells, and drawing figures with their errors.
+
+An unreliable figure never looks like the others.
+"""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
 import pandas as pd
 import xarray as xr
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.lines import Line2D
 
 from conjugacy.arguments import wrong_kind
 from conjugacy.pages import style
-from conjugacy.pages.kinds import require_kind
-from conjugacy.sweeping.report.view import SweepView
+from conjugacy.pages.drawing import (
+    Direction,
+    Handles,
+    Look,
+    draw_bars,
+    draw_points,
+)
+from conjugacy.pages.grid import require_kind
+from conjugacy.sweeping.report.reader import (
+    SweepReader,
+)
 from conjugacy_models.options import listed
-
-type Dashes = Literal["-", "--", ":", "-.", ""]
-type Handles = dict[str, Artist]
-"""Entries for the legend."""
 
 BLUE = style.ESTIMATOR_COLOURS["posterior_mean"]
 COLOURS = (BLUE, "#CC6677", "#44AA99", "#999933", "#AA4499", "#332288")
 MOST_PANELS = 24
+AXIS_NAMES = {"n": "sample size n", "strength": "prior strength m", "theta": "true θ"}
 
 _UNCONVERGED = "includes unconverged fits"
 _DOMINATED = "dominated by a few replications"
 _OFF_SCALE = "dominated, and off the scale"
 
 
-class Look(NamedTuple):
-    colour: str
-    marker: str = "o"
-    dashes: Dashes = "-"
-    size: float = 4.5
-
-    def key(self, face: str = "auto") -> Line2D:
-        return Line2D(
-            [],
-            [],
-            color=self.colour,
-            marker=self.marker,
-            linestyle=self.dashes,
-            markersize=4.5,
-            markerfacecolor=face,
-        )
-
-
-def view_of(result: xr.DataTree) -> SweepView:
+def read_for_plot(result: xr.DataTree) -> SweepReader:
     require_kind(result, "model sweep")
-    view = SweepView(result)
-    if view.rows.empty:
+    sweep = SweepReader(result)
+    if sweep.informed_rows.empty:
         raise ValueError("this sweep has no quantity that the data inform, so nothing to draw")
-    return view
+    return sweep
 
 
-def rows_named(view: SweepView, names: str | Sequence[str]) -> pd.DataFrame:
+def rows_named(sweep: SweepReader, names: str | Sequence[str]) -> pd.DataFrame:
     """A variable's name stands for all its elements."""
     chosen = [names] if isinstance(names, str) else names
     if not isinstance(chosen, Sequence) or not chosen:
         raise wrong_kind("quantities", "a name or a list of names", names)
-    rows = view.rows
+    rows = sweep.informed_rows
     known = {*rows["quantity"], *rows["variable"]}
     if unknown := [name for name in chosen if name not in known]:
         quantities = listed(rows["quantity"].unique(), 12)
@@ -68,12 +55,12 @@ def rows_named(view: SweepView, names: str | Sequence[str]) -> pd.DataFrame:
     return rows[rows["quantity"].isin(chosen) | rows["variable"].isin(chosen)]
 
 
-def cells_where(view: SweepView, where: dict[str, float | str] | None) -> list[int]:
-    cells = pd.Index(view.cells)
+def cells_where(sweep: SweepReader, where: dict[str, float | str] | None) -> list[int]:
+    cells = pd.Index(sweep.cells)
     for name, value in (where or {}).items():
-        if name not in view.axes:
-            raise ValueError(f"where can name {listed(view.axes, 12)}; got {name!r}")
-        values = view.axes[name].values
+        if name not in sweep.axes:
+            raise ValueError(f"where can name {listed(sweep.axes, 12)}; got {name!r}")
+        values = sweep.axes[name].values
         cells = cells[values[cells] == value]
         if cells.empty:
             raise ValueError(
@@ -91,8 +78,9 @@ def require_few_panels(count: int) -> None:
         )
 
 
-def in_percent(axis: Axis) -> None:
-    axis.set_major_formatter(lambda share, _: f"{100 * share:.6g}%".replace("-", "−"))
+def ideal_value(measure: str, prob: float) -> float | None:
+    """Where a panel has a line for reference, if the measure has one."""
+    return {"bias": 0, "coverage": prob}.get(measure)
 
 
 def with_bars(figures: pd.DataFrame, measure: str, is_linear: bool) -> pd.DataFrame:
@@ -115,44 +103,26 @@ def with_bars(figures: pd.DataFrame, measure: str, is_linear: bool) -> pd.DataFr
     return figures.assign(value=shown, low=low, high=high, off_scale=shown != figures["value"])
 
 
-def draw_figures(
-    axes: Axes, figures: pd.DataFrame, look: Look, value_on: Literal["x", "y"]
-) -> Handles:
+def draw_figures(axes: Axes, figures: pd.DataFrame, look: Look, value_on: Direction) -> Handles:
     """Figures from `with_bars`, each at its `position` along the other axis."""
     handles: Handles = {}
+    x, y = ("position", "value") if value_on == "y" else ("value", "position")
     dominated = figures["dominated"]
-    draw_bars = axes.vlines if value_on == "y" else axes.hlines
-
-    def draw_points(some: pd.DataFrame, marker: str, face: str, size: float = look.size) -> None:
-        x, y = ("position", "value") if value_on == "y" else ("value", "position")
-        axes.plot(
-            some[x],
-            some[y],
-            color=look.colour,
-            linestyle="",
-            marker=marker,
-            markersize=size,
-            markerfacecolor=face,
-        )
-
     sound = figures[~dominated]
-    draw_bars(
-        sound["position"],
-        sound["low"],
-        sound["high"],
-        color=look.colour,
-        linewidth=look.size**2 / 22,
-    )
-    draw_points(sound[~sound["unconverged"]], look.marker, "auto")
-    if sound["unconverged"].any():
-        draw_points(sound[sound["unconverged"]], look.marker, "white")
-        handles[_UNCONVERGED] = Look("black", dashes="").key("white")
+    width = look.size**2 / 22
+    draw_bars(axes, sound["position"], sound["low"], sound["high"], look, width, along=value_on)
+    converged = sound[~sound["unconverged"]]
+    draw_points(axes, converged[x], converged[y], look)
+    unconverged = sound[sound["unconverged"]]
+    if not unconverged.empty:
+        draw_points(axes, unconverged[x], unconverged[y], look._replace(face="white"))
+        handles[_UNCONVERGED] = Look("black", marker="o", face="white").key()
     off_scale = figures["off_scale"]
-    for label, chosen, marker in (
-        (_DOMINATED, dominated & ~off_scale, "x"),
-        (_OFF_SCALE, off_scale, "*"),
+    for label, some, marker in (
+        (_DOMINATED, figures[dominated & ~off_scale], "x"),
+        (_OFF_SCALE, figures[off_scale], "*"),
     ):
-        if chosen.any():
-            draw_points(figures[chosen], marker, "auto", size=6)
-            handles[label] = Look("black", marker, dashes="").key()
+        if not some.empty:
+            draw_points(axes, some[x], some[y], Look(look.colour, marker=marker, size=6))
+            handles[label] = Look("black", marker=marker).key()
     return handles

@@ -4,7 +4,6 @@ import base64
 from typing import NamedTuple, TypedDict
 
 import numpy as np
-import xarray as xr
 from bokeh.embed import components
 from bokeh.models import ColumnDataSource, CustomJSHover, HoverTool, Span
 from bokeh.plotting import figure
@@ -13,14 +12,18 @@ from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 
 from conjugacy.pages.blocks import KeyEntry, Widget
+from conjugacy.pages.drawing import Look
 from conjugacy.pages.numbers import labels
 from conjugacy.pages.page import template
-from conjugacy.pages.panels import Look, looks_of
+from conjugacy.pages.panels import looks_of
 from conjugacy.pages.pictures import swatch
 from conjugacy.pages.style import ESTIMATOR_NAMES, GREY, spaced
-from conjugacy.sweeping.report.cell_names import CellNames, prior_title
-from conjugacy.sweeping.report.curves import curves_of, prior_names
-from conjugacy.sweeping.report.plot_measures import MEASURE_NAMES
+from conjugacy.sweeping.report.plotting import AXIS_NAMES
+from conjugacy.sweeping.report.reader import (
+    MEASURE_NAMES,
+    SweepReader,
+    prior_title,
+)
 
 
 class _Prior(TypedDict):
@@ -47,8 +50,8 @@ class _View(NamedTuple):
     ticks: list[int]
 
 
-def explorer(result: xr.DataTree) -> Widget:
-    saved = result["curves"].to_dataset()
+def explorer(sweep: SweepReader) -> Widget:
+    saved = sweep.result["curves"].to_dataset()
     estimators = saved["estimator"].values.tolist()
     measures = saved["measure"].values.tolist()
     sizes = np.unique(saved["n"]).tolist()
@@ -62,10 +65,10 @@ def explorer(result: xr.DataTree) -> Widget:
         mark = Span(dimension="height", line_color=GREY, name=f"{name}_mark")
         return _View(source, mark, label, scale, ticks)
 
-    views = [view("theta", "true θ", "linear", ticks=[])]
+    views = [view("theta", AXIS_NAMES["theta"], "linear", ticks=[])]
     if len(sizes) > 1:
         scale = "log" if sizes[0] > 0 else "linear"
-        views.append(view("n", "sample size n", scale, ticks=spaced(sizes, 4).tolist()))
+        views.append(view("n", AXIS_NAMES["n"], scale, ticks=spaced(sizes, 4).tolist()))
     plots = []
     for along in views:
         for place, measure in enumerate(measures):
@@ -83,7 +86,7 @@ def explorer(result: xr.DataTree) -> Widget:
         key.append(KeyEntry(ESTIMATOR_NAMES.get(estimator, estimator), swatch(line, estimator)))
     return Widget(
         template("explorer.html").render(
-            data={"priors": _priors(result), "sizes": sizes},
+            data={"priors": _priors(sweep), "sizes": sizes},
             key=key,
             measures=[MEASURE_NAMES[measure] for measure in measures],
             divs=divs,
@@ -93,19 +96,18 @@ def explorer(result: xr.DataTree) -> Widget:
     )
 
 
-def _priors(result: xr.DataTree) -> list[_Prior]:
-    cells = result["summary"].to_dataset()
-    cell_names = CellNames(result)
+def _priors(sweep: SweepReader) -> list[_Prior]:
+    cells = sweep.rows
     priors = []
-    for (model, prior), names in prior_names(result).items():
-        curves = curves_of(result, model, prior)
+    for (model, prior), names in sweep.prior_names.items():
+        curves = sweep.curves(model, prior)
         thetas = curves["theta"].values
         theta_labels = labels(thetas)
-        swept = np.unique(cells["theta"][cells["model"] == model].dropna("cell"))
+        swept = np.unique(cells.loc[cells["model"] == model, "theta"].dropna())
         entry = _Prior(
             title=prior_title(model, prior),
             names=names,
-            strengths=[cell_names.value("strength", m) for m in curves["strength"].values],
+            strengths=[sweep.label("strength", m) for m in curves["strength"].values],
             thetas=thetas.tolist(),
             theta_labels=[theta_labels[theta] for theta in thetas],
             start=int(np.abs(thetas - swept[swept.size // 2]).argmin()),
@@ -129,14 +131,14 @@ def _plot(view: _View, measure: str, drawn: dict[str, str], looks: dict[str, Loo
     tooltips = [(view.label, "@x{custom}")]
     for column, estimator in drawn.items():
         look = looks[estimator]
-        dashes = [] if look.dashes == "-" else [round(2 * length) for length in look.dashes[1]]
+        lengths = () if isinstance(look.dashes, str) else look.dashes[1]
         line = plot.line(
             "x",
             column,
             source=view.source,
             color=to_hex(look.colour),
             line_width=2,
-            line_dash=dashes,
+            line_dash=[round(2 * length) for length in lengths],
         )
         tooltips.append((ESTIMATOR_NAMES.get(estimator, estimator), f"@{column}{{custom}}"))
     formatters = {f"@{column}": CustomJSHover(code="return readable(value)") for column in drawn}

@@ -1,8 +1,14 @@
-"""The rules behind a sweep's verdicts. docs/sweep-findings.md states them for readers."""
+"""The statistical rules behind a sweep's findings.
 
+First those that set simulation and MCMC against exact values, and then those that find a bias or a
+wrong coverage where there are no exact values.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy
 import xarray as xr
 
@@ -11,7 +17,7 @@ from conjugacy.sampling.agreement import QUANTITIES
 from conjugacy_models.checks import Array
 
 FALSE_ALARM = 0.001
-"""For each of the two verdicts, over a whole sweep. Each verdict's tests share it equally."""
+"""For each verdict or finding, over a whole sweep. Its tests share it equally."""
 
 ROUNDING = 1e-9
 """Figures whose relative difference is less than this are equal."""
@@ -22,6 +28,11 @@ _NOTHING_SEEN = 1e6  # a shortfall in variance at which every replication gave t
 _USUAL_MISSES = 0.1  # of figures beyond their 95% limits, with room for approximate limits
 _MCSE_SLACK = 1.5  # an MCSE is itself an estimate, from an estimated ESS
 _NEGLIGIBLE_SD = 0.001
+
+MOST_FAILED = 0.1
+"""The share of a cell's fits that may fail before its figures say more of MCMC than of a model."""
+
+_COVERAGE_SLACK = 0.1  # of the stated rate of misses: interval ends from draws are not exact
 
 
 class Contest(NamedTuple):
@@ -167,3 +178,62 @@ def mcmc_disagreements(diagnostics: xr.Dataset, replications: int) -> xr.DataArr
 def rms_limit(fits: int | Array, chance: float) -> Array:
     """The root mean square gap, in MCSE, that so many fits exceed with at most this chance."""
     return _MCSE_SLACK * np.sqrt(scipy.special.chdtri(fits, chance) / fits)
+
+
+class Sides(NamedTuple):
+    """By figure: whether it is shown to be below its reference, or above it."""
+
+    below: pd.Series
+    above: pd.Series
+
+
+def usable(figures: pd.DataFrame, replications: int) -> pd.DataFrame:
+    """The figures on which a finding may rest."""
+    too_many_failed = figures["unconverged"] & (figures["failed_fits"] > MOST_FAILED * replications)
+    is_finite = np.isfinite(figures["value"]) & np.isfinite(figures["mcse"])
+    return figures[is_finite & ~figures["dominated"] & ~too_many_failed]
+
+
+def _each_tail(figures: int) -> float:
+    """Bonferroni's share, which holds however the figures depend on each other."""
+    return FALSE_ALARM / 2 / figures
+
+
+def limit_in_mcse(figures: int, replications: int) -> float:
+    return float(-scipy.special.stdtrit(replications - 1, _each_tail(figures)))
+
+
+def against_zero(figures: pd.DataFrame, scale: pd.Series, replications: int) -> Sides:
+    """For means over replications. A figure that is tiny beside `scale` is only rounding."""
+    margin = limit_in_mcse(len(figures), replications) * figures["mcse"] + ROUNDING * scale
+    return Sides(below=figures["value"] < -margin, above=figures["value"] > margin)
+
+
+def largest_possible(figures: pd.DataFrame, scale: pd.Series, replications: int) -> pd.Series:
+    """How far from zero each figure may truly be, as a share of `scale`, for all at once."""
+    margin = limit_in_mcse(len(figures), replications) * figures["mcse"]
+    return ((figures["value"].abs() + margin) / scale).fillna(0)
+
+
+def against_stated_rate(coverage: pd.Series, prob: float, replications: int) -> Sides:
+    covered = (coverage * replications).round()
+    count = scipy.stats.binom(replications, prob)
+    tail = _each_tail(len(coverage))
+    matters = (coverage - prob).abs() > _COVERAGE_SLACK * (1 - prob)
+    return Sides(
+        below=matters & (count.cdf(covered) < tail), above=matters & (count.sf(covered - 1) < tail)
+    )
+
+
+def replications_to_show_excess(figures: int, prob: float) -> int:
+    """With fewer, not even intervals that always cover are shown to cover too often."""
+    return math.floor(math.log(_each_tail(figures)) / math.log(prob)) + 1
+
+
+def least_coverage_possible(coverage: pd.Series, replications: int) -> float:
+    """Clopper and Pearson's lower limit, over all the figures at once."""
+    covered = round(coverage.min() * replications)
+    if not covered:
+        return 0
+    missed = replications - covered
+    return float(scipy.special.betaincinv(covered, missed + 1, _each_tail(len(coverage))))

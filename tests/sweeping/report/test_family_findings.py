@@ -8,9 +8,8 @@ import pytest
 from scipy import stats
 
 from conjugacy import BetaBernoulli, GammaPoisson, NormalInverseGamma, NormalNormal, sweep
-from conjugacy.sweeping.report.family_findings import risk_table
-from conjugacy.sweeping.report.family_opening import findings
-from conjugacy.sweeping.report.family_rules import judge_simulation
+from conjugacy.sweeping.report.family_findings import findings, risk_table
+from conjugacy.sweeping.report.rules import judge_simulation
 
 NORMAL = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1)
 BETA = BetaBernoulli(alpha=2, beta=5)

@@ -1,17 +1,86 @@
-"""Log scales whose ticks are plain numbers."""
+"""What every plot draws with: points, bars and lines in a `Look`, and scales with plain ticks."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib import ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from conjugacy.pages.numbers import digits_to_tell_apart, labels
-from conjugacy.pages.style import spaced
+from conjugacy.pages.style import GREY, spaced
 from conjugacy_models.checks import Array
 
 type Direction = Literal["x", "y"]
+type Dashes = Literal["-", "--", ":", "-.", ""] | tuple[float, tuple[float, ...]]
+type Handles = dict[str, Artist]
+"""Entries for a legend."""
+
+
+class Look(NamedTuple):
+    """How one series is told from the others."""
+
+    colour: str
+    dashes: Dashes = ""
+    marker: str = ""
+    size: float = 4.5
+    face: str = "auto"
+    """The colour within the marker."""
+
+    def key(self) -> Line2D:
+        """Its entry in a legend."""
+        return Line2D(
+            [],
+            [],
+            color=self.colour,
+            linestyle=self.dashes,
+            marker=self.marker,
+            markersize=self.size,
+            markerfacecolor=self.face,
+        )
+
+
+def draw_line(axes: Axes, x: ArrayLike, y: ArrayLike, look: Look, width: float) -> Line2D:
+    (line,) = axes.plot(x, y, color=look.colour, linestyle=look.dashes, linewidth=width)
+    return line
+
+
+def draw_points(axes: Axes, x: ArrayLike, y: ArrayLike, look: Look) -> Line2D:
+    (points,) = axes.plot(
+        x,
+        y,
+        color=look.colour,
+        linestyle="",
+        marker=look.marker,
+        markersize=look.size,
+        markerfacecolor=look.face,
+    )
+    return points
+
+
+def draw_bars(
+    axes: Axes,
+    positions: ArrayLike,
+    low: ArrayLike,
+    high: ArrayLike,
+    look: Look,
+    width: float,
+    along: Direction = "y",
+) -> Artist:
+    draw = axes.vlines if along == "y" else axes.hlines
+    return draw(positions, low, high, color=look.colour, linewidth=width)
+
+
+def draw_level(axes: Axes, y: float) -> None:
+    """A horizontal line for reference."""
+    axes.axhline(y, color=GREY, linewidth=0.9, zorder=1.5)
+
+
+def in_percent(axis: Axis) -> None:
+    axis.set_major_formatter(lambda share, _: f"{100 * share:.6g}%".replace("-", "−"))
 
 
 class _PlainTicks(ticker.Formatter):

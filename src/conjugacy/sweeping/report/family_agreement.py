@@ -1,24 +1,24 @@
 """Sentences on whether a sweep's simulation and MCMC agree with its exact values."""
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from conjugacy.pages.checks import Check
 from conjugacy.pages.numbers import number, percent, plural, with_error
-from conjugacy.storage.results import CELL_COLUMNS, settings_of
-from conjugacy.sweeping.report import family_rules
-from conjugacy.sweeping.report.cell_names import CellNames, prior_title
+from conjugacy.sweeping.report import rules
+from conjugacy.sweeping.report.reader import (
+    SweepReader,
+    prior_title,
+)
 from conjugacy_models.model import ESTIMATORS
 
 _MEASURES = {"bias": "bias", "variance": "variance", "mse": "risk", "coverage": "coverage"}
 _COMPARED = {"mean": "mean", "sd": "sd", "lower": "lower end", "upper": "upper end"}
 
 
-def _locate(cells: xr.Dataset, cell: int, names: CellNames) -> str:
-    at = cells.sel(cell=cell)
-    row = pd.Series({column: at[column].item() for column in CELL_COLUMNS})
-    return f"{prior_title(row['model'], row['prior'])}: {names.where(row)}"
+def _locate(sweep: SweepReader, cell: int) -> str:
+    row = sweep.rows.loc[cell]
+    return f"{prior_title(row['model'], row['prior'])}: {sweep.where(row)}"
 
 
 def _estimator_name(estimator: str) -> str:
@@ -28,12 +28,12 @@ def _estimator_name(estimator: str) -> str:
     return estimator.replace("_", " ") if "_" in estimator else estimator.upper()
 
 
-def about_simulation(result: xr.DataTree, names: CellNames) -> list[Check]:
-    replications = settings_of(result)["replications"]
+def about_simulation(sweep: SweepReader) -> list[Check]:
+    replications = sweep.replications
     if not replications:
         return []
-    summary = result["summary"].to_dataset()
-    verdict = family_rules.judge_simulation(summary, replications)
+    summary = sweep.summary
+    verdict = rules.judge_simulation(summary, replications)
     sentence = f"Simulation {'agrees' if verdict.agrees else 'DISAGREES'} with the exact values"
     if verdict.figures:
         sentence += (
@@ -46,7 +46,7 @@ def about_simulation(result: xr.DataTree, names: CellNames) -> list[Check]:
             sentence += ". A cell's figures share its data and miss together, so that can be chance"
         risks = summary.sel(measure="mse")
         shares = (risks["simulated_mcse"] / risks["exact"]).values
-        if (varying := shares[shares > family_rules.ROUNDING]).size:
+        if (varying := shares[shares > rules.ROUNDING]).size:
             typical = number(100 * np.median(varying), 2)
             sentence += (
                 f". A risk's MCSE is typically {typical}% of it, and a smaller error could hide"
@@ -58,19 +58,9 @@ def about_simulation(result: xr.DataTree, names: CellNames) -> list[Check]:
     sentence = (
         f"{sentence}. Furthest out is the {estimator}'s {_MEASURES[verdict.worst.measure]}, "
         f"{simulated} against {number(worst['exact'], 6)} "
-        f"({_locate(summary, verdict.worst.cell, names)}). Rely on neither figure."
+        f"({_locate(sweep, verdict.worst.cell)}). Rely on neither figure."
     )
     return [Check(sentence, passed=False)]
-
-
-def _by_quadrature(result: xr.DataTree, cells: xr.Dataset) -> xr.DataArray:
-    custom = {
-        (entry["family"], entry["prior"])
-        for entry in settings_of(result)["models"]
-        if entry["reference"] == "quadrature"
-    }
-    priors = zip(cells["model"].values, cells["prior"].values, strict=True)
-    return xr.DataArray([prior in custom for prior in priors], dims="cell")
 
 
 def _about_failures(failed: xr.Dataset, fits: int) -> str:
@@ -91,8 +81,8 @@ def _convergence(sound: xr.Dataset, replications: int) -> str:
 
 
 def _gaps(sound: xr.Dataset) -> str:
-    rms_in_mcse = family_rules.gap_columns(sound, "rms_{}_gap_in_mcse")
-    max_in_sd = family_rules.gap_columns(sound, "max_{}_gap_in_sd")
+    rms_in_mcse = rules.gap_columns(sound, "rms_{}_gap_in_mcse")
+    max_in_sd = rules.gap_columns(sound, "max_{}_gap_in_sd")
 
     def typical(*compared: str) -> str:
         mean_square = (rms_in_mcse.sel(compared=list(compared)) ** 2).mean()
@@ -108,42 +98,42 @@ def _gaps(sound: xr.Dataset) -> str:
     )
 
 
-def _disagreement(cells: xr.Dataset, off: xr.DataArray, names: CellNames) -> str:
+def _disagreement(cells: xr.Dataset, off: xr.DataArray, sweep: SweepReader) -> str:
     """Where `off` is true, and the largest of those gaps."""
-    in_sd = family_rules.gap_columns(cells, "max_{}_gap_in_sd").where(off, 0)
+    in_sd = rules.gap_columns(cells, "max_{}_gap_in_sd").where(off, 0)
     worst = in_sd.isel(in_sd.argmax(...))
     off_anywhere = off["compared"].values[off.any("cell").values]
     which = ", ".join(_COMPARED[name] for name in off_anywhere)
     return (
         f"in {plural(int(off.any('compared').sum()), 'cell')}, on the posterior's {which}. "
         f"At worst, the two differ by {number(worst, 2)} posterior sd on the "
-        f"{_COMPARED[worst['compared'].item()]} ({_locate(cells, worst['cell'].item(), names)})."
+        f"{_COMPARED[worst['compared'].item()]} ({_locate(sweep, worst['cell'].item())})."
     )
 
 
-def about_mcmc(result: xr.DataTree, names: CellNames) -> list[Check]:
-    if "diagnostics" not in result:
+def about_mcmc(sweep: SweepReader) -> list[Check]:
+    if not sweep.has_mcmc:
         return []
-    replications = settings_of(result)["replications"]
-    cells = result["diagnostics"].to_dataset()
+    replications = sweep.replications
+    cells = sweep.result["diagnostics"].to_dataset()
     failed = cells["failed_fits"] > 0
-    quadrature = _by_quadrature(result, cells)
+    quadrature = xr.DataArray(sweep.by_quadrature, dims="cell")
     # Being far from the reference can itself fail a fit, and quadrature may be what is wrong.
     judged = ~failed | quadrature
-    off = family_rules.mcmc_disagreements(cells.where(judged), replications)
+    off = rules.mcmc_disagreements(cells.where(judged), replications)
 
     sentences = []
     if failed.any():
         sentences.append(_about_failures(cells.sel(cell=failed), failed.size * replications))
     if (off_closed_form := off & ~quadrature).any():
-        where = _disagreement(cells, off_closed_form, names)
+        where = _disagreement(cells, off_closed_form, sweep)
         sentences.append(
             f"MCMC DISAGREES with the exact posteriors {where} "
             "Do not rely on the MCMC figures there."
         )
     if (off_quadrature := off & quadrature).any():
         sentences.append(
-            f"MCMC and quadrature DISAGREE {_disagreement(cells, off_quadrature, names)} "
+            f"MCMC and quadrature DISAGREE {_disagreement(cells, off_quadrature, sweep)} "
             "Either may be wrong, so rely on neither the exact nor the MCMC figures there."
         )
     checks = [Check(sentence, passed=False) for sentence in sentences]

@@ -7,7 +7,7 @@ from scipy import stats
 from conjugacy.sweeping.report.model_failures import gatherings
 from conjugacy.sweeping.report.model_findings import findings
 from conjugacy.sweeping.report.model_tables import short_table, short_table_title
-from conjugacy.sweeping.report.view import SweepView
+from conjugacy.sweeping.report.reader import SweepReader
 from synthetic_sweeps import put, synthetic
 
 FIXED = [{"slope": 0.8}]
@@ -261,7 +261,7 @@ def test_a_sweep_with_nothing_wrong_in_it_rarely_raises_an_alarm():
     for seed in range(runs):
         result = synthetic(elements(40), seed=seed, fails=lambda truth, rng: rng.random(500) < 0.05)
         alarms += "calibrate" in " ".join(findings(result))
-        leads += any(each.where for each in gatherings(SweepView(result)))
+        leads += any(each.where for each in gatherings(SweepReader(result)))
     assert alarms <= stats.binom(runs, 0.002).isf(0.001)
     assert leads <= stats.binom(runs, 0.01).isf(0.001)
 

@@ -1,19 +1,18 @@
 """The result of a sweep of a user's model: the usual figures, with marks, examples and draws."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
 
+from conjugacy.pymc_models.layout import Layout
 from conjugacy.pymc_models.sources import FromFunction
 from conjugacy.storage.results import MODEL_METHODS
-from conjugacy.sweeping.for_pymc.draws import KeptDraws
-from conjugacy.sweeping.for_pymc.process import ModelProcess
-from conjugacy.sweeping.listing import Listing
+from conjugacy.sweeping.for_pymc.adapter import ModelProcess
 from conjugacy.sweeping.plan import Cell, Plan
 from conjugacy.sweeping.protocols import FigureName
-from conjugacy.sweeping.table import FIGURE_DIMS, MEASURES, FigureTable
-from conjugacy.sweeping.tally import MethodFigure, Tally
+from conjugacy.sweeping.result import FIGURE_DIMS, MEASURES, FigureTable
+from conjugacy.sweeping.tally import KeptFits, Listing, MethodFigure, Tally
 from conjugacy_models.checks import Array
 from conjugacy_models.options import listed
 
@@ -28,6 +27,8 @@ RESERVED_NAMES = {
     *("has_mcmc", "first_row", "variable", "cut_off", "replication", "failure"),
 }
 """What the result calls its own columns and variables, and so no axis can be called."""
+
+_DRAW_DIMS = ("chain", "draw", "cell", "fit")
 
 
 class ModelTable(FigureTable):
@@ -44,7 +45,7 @@ class ModelTable(FigureTable):
         self._without_shrinkage: list[str] = []
         self._never_varied: dict[int, float] = {}
         self._listings: list[Listing] = []
-        self._draws = KeptDraws()
+        self._draws = _KeptDraws()
 
     def begin_cell(self, cell: Cell, exact: Mapping[FigureName, Array]) -> None:
         assert isinstance(cell.process, ModelProcess)
@@ -139,3 +140,55 @@ def _by_row(by_cell: Iterable[Array]) -> Array:
 
 def _padded(values: Array, length: int) -> Array:
     return np.pad(values, [(0, length - len(values)), (0, 0)], constant_values=np.nan)
+
+
+class _KeptDraws:
+    """Laid out as ArviZ expects. A cell is known by the number of its first row in the summary."""
+
+    def __init__(self) -> None:
+        self._posteriors: list[xr.Dataset] = []
+        self._stats: list[xr.Dataset] = []
+
+    def add(self, first_row: int, kept: KeptFits, layout: Layout) -> None:
+        diverging = _in_order(kept.diverging)
+        numbers = {
+            dim: np.arange(size) for dim, size in zip(_DRAW_DIMS, diverging.shape, strict=True)
+        }
+        numbers["cell"] = np.array([first_row])
+        self._stats.append(xr.Dataset({"diverging": (_DRAW_DIMS, diverging)}, numbers))
+
+        draws = layout.split(_in_order(kept.draws))
+        contents = {}
+        for variable in layout.variables:
+            dims = [_savable_name(dim) for dim in variable.dims]
+            contents[_savable_name(variable.name)] = ((*_DRAW_DIMS, *dims), draws[variable.name])
+            numbers |= dict(zip(dims, map(_savable_labels, variable.coords), strict=True))
+        self._posteriors.append(xr.Dataset(contents, numbers))
+
+    def groups(self) -> dict[str, xr.Dataset]:
+        """Where cells differ in their variables or shapes, the draws are padded with NaN."""
+        if not self._posteriors:
+            return {}
+        return {
+            "posterior": xr.concat(self._posteriors, "cell", data_vars="all", join="outer"),
+            "sample_stats": xr.concat(self._stats, "cell", join="outer", fill_value=False),
+        }
+
+
+def _in_order(by_fit: Array) -> Array:
+    """From the axes (fit, chain, draw, ...) to (chain, draw, cell, fit, ...)."""
+    return np.moveaxis(by_fit, 0, 2)[:, :, None]
+
+
+def _savable_name(name: str) -> str:
+    return f"{name}_" if name in _DRAW_DIMS else name
+
+
+def _savable_labels(labels: Sequence[Hashable]) -> Array:
+    """Distinct numbers or text, as NetCDF and the joining of cells need."""
+    words = [str(label) for label in labels]
+    if len(set(words)) < len(words):
+        return np.arange(len(words))
+    if all(isinstance(label, int | float | np.number) for label in labels):
+        return np.array(labels)
+    return np.array(words, dtype=object)

@@ -1,6 +1,7 @@
-"""Figures of a sweep's measures: exact values as lines, and estimates as points."""
+"""The plots of a sweep of built-in families: exact values as lines, and estimates as points."""
 
 from collections.abc import Iterable, Sequence
+from textwrap import shorten
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,31 +9,35 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from conjugacy.pages.grid import GivenAxes
-from conjugacy.pages.kinds import require_kind
+from conjugacy.pages.chains import Draws
+from conjugacy.pages.grid import GivenAxes, require_kind
 from conjugacy.pages.numbers import labels
-from conjugacy.pages.panels import MOST_LOOKS, Layer, Level, Line, Panel, Points, panels
+from conjugacy.pages.panels import (
+    MOST_LOOKS,
+    Layer,
+    Level,
+    Line,
+    Panel,
+    Points,
+    panels,
+    posterior_panel,
+)
 from conjugacy.pages.style import spaced
-from conjugacy.storage.results import settings_of, summary_table
-from conjugacy.sweeping.report.cell_names import CellNames, prior_title
-from conjugacy.sweeping.report.family_rules import without_rounding
+from conjugacy.sweeping.report.plotting import AXIS_NAMES, ideal_value
+from conjugacy.sweeping.report.reader import (
+    MEASURE_NAMES,
+    MIDDLING,
+    SweepReader,
+    prior_title,
+)
 from conjugacy_models import checks
 
-MEASURE_NAMES = {
-    "bias": "bias",
-    "variance": "variance",
-    "mse": "risk (MSE)",
-    "coverage": "coverage",
-    "width": "interval width",
-}
 MOST_THETAS = 3
 MOST_POINTS = 12
 MOST_SHRINKAGE_LINES = 4
 
-_AXIS_NAMES = {"n": "sample size n", "strength": "prior strength m", "theta": "true θ"}
 _SYMBOLS = {"theta": "θ", "n": "n", "strength": "m"}
-# Where an axis is held while another varies, from its least value (0) to its greatest (1).
-_HELD_AT = {"theta": 0.5, "n": 0.4, "strength": 0.6}
+_MEASURES = ("bias", "variance", "mse", "coverage", "width")
 
 
 class _Prior(NamedTuple):
@@ -85,25 +90,26 @@ def plot_measure(
     'n = 20, m = 7'
     """
     require_kind(result, "sweep")
-    checks.choice("measure", measure, MEASURE_NAMES)
+    sweep = SweepReader(result)
+    checks.choice("measure", measure, _MEASURES)
     held = {"theta": theta, "n": n, "strength": strength}
     if x is not None:
-        checks.choice("x", x, _AXIS_NAMES)
+        checks.choice("x", x, AXIS_NAMES)
     for axis, value in held.items():
         if value is not None and x in (None, axis):
             others = " or ".join(f"x={other!r}" for other in held if other != axis)
             raise ValueError(f"{axis} can be held at one value only with {others}")
 
     figure_rows = []
-    for each in _priors(result, model, prior):
+    for each in _priors(sweep, model, prior):
         rows = each.rows[each.rows["estimator"].isin(distinct_estimators(each.rows))]
         rows = rows[rows["measure"] == measure]
         if measure in ("coverage", "width") and rows["estimator"].nunique() > 1:
             rows = rows.replace({"estimator": {"posterior_mean": "equal-tailed interval"}})
         if x is None:
-            own_rows = _overview(result, rows, measure)
+            own_rows = _overview(sweep, rows, measure)
         else:
-            own_rows = [[_slice(result, rows, measure, x, held)]]
+            own_rows = [[_slice(sweep, rows, measure, x, held)]]
         figure_rows += [[spec._replace(heading=each.heading) for spec in row] for row in own_rows]
     if x is None:
         return _in_rows(figure_rows, ax)
@@ -144,10 +150,11 @@ def plot_shrinkage(
     ['sample size n', 'prior strength m']
     """
     require_kind(result, "sweep")
+    sweep = SweepReader(result)
     if x is not None:
         checks.choice("x", x, ("n", "strength"))
     figure_rows = []
-    for each in _priors(result, model, prior):
+    for each in _priors(sweep, model, prior):
         rows = each.rows.query("measure == 'shrinkage' and protocol == 'prior'")
         if rows.empty:
             continue
@@ -195,21 +202,61 @@ def plot_priors(
     ['bias', 'risk (MSE)', 'coverage']
     """
     require_kind(result, "sweep")
-    names = CellNames(result)
-    rows = _chosen(result, model, priors)
+    sweep = SweepReader(result)
+    rows = _chosen(sweep, model, priors)
     rows = rows.query("protocol == 'fixed' and estimator == 'posterior_mean'")
-    rows = _at_greatest_strength(rows, names)
-    settings = settings_of(result)
-    several_families = len({entry["family"] for entry in settings["models"]}) > 1
+    rows = _at_greatest_strength(rows, sweep)
+    several_families = len({family for family, _ in sweep.priors}) > 1
     specs = []
     for family, own in rows.groupby("model", sort=False):
         for n in spaced(own["n"], 2):
-            title = _equation(names, "n", n)
+            title = _equation(sweep, "n", n)
             for measure in ("bias", "mse", "coverage"):
                 shown = own[(own["n"] == n) & (own["measure"] == measure)]
-                spec = _panel(shown, measure, title, settings["prob"], x="theta", by="prior")
+                spec = _panel(shown, measure, title, sweep.prob, x="theta", by="prior")
                 specs.append(spec._replace(heading=family if several_families else ""))
     return panels(specs, columns=3, ax=ax)
+
+
+def plot_posteriors(
+    result: xr.DataTree, cells: Sequence[int] | None = None, *, ax: GivenAxes | None = None
+) -> Figure:
+    """Draw the first kept fit of some of a sweep's cells, under the exact density.
+
+    Parameters
+    ----------
+    result : DataTree
+        What `sweep` returned, with MCMC.
+    cells : sequence of int, optional
+        The cells' numbers. By default each family shows a middle cell and its worst R-hat.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: one Axes for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from conjugacy import BetaBernoulli, plots, sweep
+    >>> result = sweep(BetaBernoulli(alpha=2, beta=5), n=10, theta=0.3, replications=2)
+    >>> len(plots.plot_posteriors(result, cells=[0]).axes)
+    1
+    """
+    require_kind(result, "sweep")
+    sweep = SweepReader(result)
+    kept = _kept_fits(sweep)
+    draws = result["posterior"].to_dataset()["theta"].values
+    if cells is None or not np.size(cells):
+        cells = _shown_cells(sweep)
+    count = kept.sizes["cell"]
+    numbers = checks.counts("cells", cells, least=-count, most=count - 1)
+    specs = []
+    for cell in numbers.astype(int).ravel().tolist():
+        x = kept["x"].values[cell]
+        density = kept["density"].values[cell]
+        specs.append(posterior_panel(_describe_cell(sweep, cell), x, density, draws[:, :, cell, 0]))
+    return panels(specs, ax=ax)
 
 
 def layers(rows: pd.DataFrame, x: str, by: str) -> list[Layer]:
@@ -263,10 +310,15 @@ def distinct_estimators(rows: pd.DataFrame) -> list[str]:
     return [name for name in rows["estimator"].unique() if name not in repeated]
 
 
-def _chosen(result: xr.DataTree, model: str | None, priors: Iterable[str] | None) -> pd.DataFrame:
-    tidied = result.copy()  # or a panel of zeros would be scaled to their rounding
-    tidied["summary/exact"] = without_rounding(result["summary"].to_dataset()["exact"])
-    rows = summary_table(tidied)
+def kept_draws(result: xr.DataTree) -> Draws:
+    """Of the first fit of each cell that is shown."""
+    sweep = SweepReader(result)
+    theta = result["posterior"].to_dataset()["theta"].values
+    return {_describe_cell(sweep, cell): theta[:, :, cell, 0] for cell in _shown_cells(sweep)}
+
+
+def _chosen(sweep: SweepReader, model: str | None, priors: Iterable[str] | None) -> pd.DataFrame:
+    rows = sweep.table
     if model is not None:
         rows = rows[rows["model"] == checks.choice("model", model, rows["model"].unique().tolist())]
     if priors is not None:
@@ -280,9 +332,9 @@ def _chosen(result: xr.DataTree, model: str | None, priors: Iterable[str] | None
     return rows
 
 
-def _priors(result: xr.DataTree, model: str | None, prior: str | None) -> list[_Prior]:
-    rows = _chosen(result, model, None if prior is None else [prior])
-    several = len(settings_of(result)["models"]) > 1
+def _priors(sweep: SweepReader, model: str | None, prior: str | None) -> list[_Prior]:
+    rows = _chosen(sweep, model, None if prior is None else [prior])
+    several = len(sweep.priors) > 1
     return [
         _Prior(prior_title(*name) if several else "", own)
         for name, own in rows.groupby(["model", "prior"], sort=False)
@@ -301,33 +353,30 @@ def _in_rows(rows: Sequence[Sequence[Panel]], ax: GivenAxes | None) -> Figure:
 def _middle(rows: pd.DataFrame, axis: str) -> float:
     """NaN if the axis has no values, as a mixture has no strength."""
     distinct = np.unique(rows[axis])
-    return float(distinct[round(_HELD_AT[axis] * (distinct.size - 1))])
+    return float(distinct[round(MIDDLING[axis] * (distinct.size - 1))])
 
 
-def _equation(names: CellNames, axis: str, value: float) -> str:
-    return f"{_SYMBOLS[axis]} = {names.value(axis, value)}"
+def _equation(sweep: SweepReader, axis: str, value: float) -> str:
+    return f"{_SYMBOLS[axis]} = {sweep.label(axis, value)}"
 
 
 def _panel(
     rows: pd.DataFrame, measure: str, title: str, prob: float, x: str, by: str = "estimator"
 ) -> Panel:
     drawn: list[Layer] = []
-    if measure == "bias":
-        drawn.append(Level(0))
-    if measure == "coverage":
-        drawn.append(Level(prob))
+    if (ideal := ideal_value(measure, prob)) is not None:
+        drawn.append(Level(ideal))
     drawn.extend(layers(rows, x, by))
     log = "" if x == "theta" else "x"
     if measure in ("variance", "mse"):
         log += "y"
-    return Panel(title, _AXIS_NAMES[x], MEASURE_NAMES[measure], drawn, log)
+    return Panel(title, AXIS_NAMES[x], MEASURE_NAMES[measure], drawn, log)
 
 
 def _slice(
-    result: xr.DataTree, rows: pd.DataFrame, measure: str, x: str, held: dict[str, float | None]
+    sweep: SweepReader, rows: pd.DataFrame, measure: str, x: str, held: dict[str, float | None]
 ) -> Panel:
     """One prior's measure along `x`, with the other two axes held."""
-    names = CellNames(result)
     rows = rows[rows["protocol"] == "fixed"]
     equations = []
     for axis, asked in held.items():
@@ -337,8 +386,8 @@ def _slice(
         elif axis != x:
             value = _middle(rows, axis) if asked is None else _swept_value(rows, axis, asked)
             rows = rows[rows[axis] == value]
-            equations.append(_equation(names, axis, value))
-    return _panel(rows, measure, ", ".join(equations), settings_of(result)["prob"], x)
+            equations.append(_equation(sweep, axis, value))
+    return _panel(rows, measure, ", ".join(equations), sweep.prob, x)
 
 
 def _swept_value(rows: pd.DataFrame, axis: str, asked: float) -> float:
@@ -346,20 +395,18 @@ def _swept_value(rows: pd.DataFrame, axis: str, asked: float) -> float:
     swept = np.unique(rows[axis])
     gaps = np.abs(swept - checks.number(axis, asked))
     if gaps.min() > 1e-12 * np.abs(swept).max():
-        listed = ", ".join(labels(swept).values())
-        raise ValueError(f"{axis} must be one of the sweep's values, {listed}; got {asked}")
+        known = ", ".join(labels(swept).values())
+        raise ValueError(f"{axis} must be one of the sweep's values, {known}; got {asked}")
     return float(swept[gaps.argmin()])
 
 
-def _overview(result: xr.DataTree, rows: pd.DataFrame, measure: str) -> list[list[Panel]]:
+def _overview(sweep: SweepReader, rows: pd.DataFrame, measure: str) -> list[list[Panel]]:
     """One prior's rows of panels, with a column for each way of choosing θ."""
-    settings = settings_of(result)
-    names = CellNames(result)
-    prob = settings["prob"]
+    prob = sweep.prob
     is_fixed = rows["protocol"] == "fixed"
-    drawn_title = "θ from the truth" if settings["truth"] else "θ from the prior"
+    drawn_title = "θ from the truth" if sweep.settings["truth"] else "θ from the prior"
     cases = {
-        _equation(names, "theta", theta): rows["theta"] == theta
+        _equation(sweep, "theta", theta): rows["theta"] == theta
         for theta in spaced(rows["theta"].dropna(), MOST_THETAS)
     }
     cases[drawn_title] = ~is_fixed
@@ -371,7 +418,7 @@ def _overview(result: xr.DataTree, rows: pd.DataFrame, measure: str) -> list[lis
         ]
 
     n = _middle(rows, "n")
-    n_title = _equation(names, "n", n)
+    n_title = _equation(sweep, "n", n)
     several_n = rows["n"].nunique() > 1
     several_strengths = rows["strength"].nunique() > 1
     if not several_n and not several_strengths and len(cases) > 2:
@@ -381,7 +428,7 @@ def _overview(result: xr.DataTree, rows: pd.DataFrame, measure: str) -> list[lis
     figure_rows = []
     if several_n or not several_strengths:
         strength = _middle(rows, "strength")
-        held = "" if np.isnan(strength) else f", {_equation(names, 'strength', strength)}"
+        held = "" if np.isnan(strength) else f", {_equation(sweep, 'strength', strength)}"
         at_strength = rows["strength"].isna() | (rows["strength"] == strength)
         figure_rows.append(along("n", at_strength, held))
     if several_strengths:
@@ -394,14 +441,44 @@ def _shrinkage_panel(rows: pd.DataFrame, x: str, heading: str) -> Panel:
     some = rows[rows[by].isin(spaced(rows[by], MOST_SHRINKAGE_LINES))]
     lines = layers(some.sort_values(by), x, by)
     return Panel(
-        "", _AXIS_NAMES[x], "shrinkage λ", lines, log="x", ylim=(-0.02, 1.02), heading=heading
+        "", AXIS_NAMES[x], "shrinkage λ", lines, log="x", ylim=(-0.02, 1.02), heading=heading
     )
 
 
-def _at_greatest_strength(rows: pd.DataFrame, names: CellNames) -> pd.DataFrame:
+def _at_greatest_strength(rows: pd.DataFrame, sweep: SweepReader) -> pd.DataFrame:
     """A prior that has several strengths gets the greatest in its name."""
     strengths = rows.groupby(["model", "prior"])["strength"]
     has_several = strengths.transform("nunique") > 1
-    with_strength = rows["prior"] + ", m = " + pd.Series(names.column(rows, "strength"), rows.index)
+    with_strength = (
+        rows["prior"] + ", m = " + pd.Series(sweep.label_column(rows, "strength"), rows.index)
+    )
     renamed = rows.assign(prior=rows["prior"].mask(has_several, with_strength))
     return renamed[rows["strength"].isna() | (rows["strength"] == strengths.transform("max"))]
+
+
+def _kept_fits(sweep: SweepReader) -> xr.Dataset:
+    if "kept_fits" not in sweep.result:
+        raise ValueError("this sweep has no MCMC draws: it was run with exact_only")
+    return sweep.result["kept_fits"].to_dataset()
+
+
+def _shown_cells(sweep: SweepReader) -> list[int]:
+    """For each family, a middle cell, and the cell whose first kept fit has the worst R-hat."""
+    kept = _kept_fits(sweep)
+    families = kept["model"].values
+    r_hats = np.nan_to_num(kept["rhat"].values[:, 0], nan=np.inf)
+    cells = []
+    for family in dict.fromkeys(families):
+        own = np.flatnonzero(families == family)
+        cells.append(int(own[own.size // 2]))
+        cells.append(int(own[r_hats[own].argmax()]))
+    return list(dict.fromkeys(cells))
+
+
+def _describe_cell(sweep: SweepReader, cell: int) -> str:
+    at = _kept_fits(sweep).isel(cell=cell)
+    title = shorten(prior_title(at["model"].item(), at["prior"].item()), 45, placeholder="…")
+    description = f"cell {cell}: {title}, n = {sweep.label('n', float(at['n']))}"
+    if np.isnan(at["strength"]):
+        return description
+    return f"{description}, m = {sweep.label('strength', float(at['strength']))}"

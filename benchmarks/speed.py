@@ -15,8 +15,8 @@ import cloudpickle
 import numpy as np
 
 from conjugacy import BetaBernoulli, CustomPrior, NormalNormal
-from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.diagnostics import summarise
+from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.problem import Problem, Run
 from conjugacy.tasks import available_cores
 from conjugacy_models.likelihood import Data

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import interpolate, optimize, special, stats
 
-from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
+from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.problem import Problem
 from conjugacy_models.families.beta_bernoulli import BernoulliLikelihood, BetaPopulation
 from conjugacy_models.families.gamma_poisson import GammaPopulation, PoissonLikelihood

@@ -18,7 +18,7 @@ from conjugacy import (
 from conjugacy.fitting.analysis import GivenPrior, Sampled
 from conjugacy.fitting.report.findings import findings
 from conjugacy.sampling import agreement
-from conjugacy.sampling.diagnostics import rank_rhat, summarise
+from conjugacy.sampling.diagnostics import moments_converged, rank_rhat, summarise
 
 NORMAL = NormalNormal(prior_mean=0, prior_sd=1, noise_sd=1)
 SPIKES = Mixture(
@@ -31,7 +31,7 @@ BETA = BetaBernoulli(alpha=2, beta=5)
 def failures(draws, exact):
     found = summarise(draws, 0.95)
     scores = agreement.gaps(found, exact, 0.95)[1]
-    return agreement.failed(found, scores, unimodal=False) & found.converged
+    return agreement.missed_a_mode(scores) & moments_converged(found)
 
 
 def test_a_missed_mode_fails_though_the_mean_is_close():
@@ -53,8 +53,15 @@ def said_of(monkeypatch, model, distort):
         posterior = self.posterior(data)
         z = distort(rng.standard_normal((1, 4, 1000)))
         draws = posterior.quantile_at(z)
+        found = summarise(draws, prob)
         return Sampled(
-            summarise(draws, prob), rank_rhat(draws), 0, draws, np.zeros((4, 1000), bool), {}
+            found,
+            moments_converged(found),
+            rank_rhat(draws),
+            0,
+            draws,
+            np.zeros((4, 1000), bool),
+            {},
         )
 
     monkeypatch.setattr(GivenPrior, "sample", sample)

@@ -10,8 +10,7 @@ from scipy import stats
 import model_zoo
 from conjugacy import sample_posterior
 from conjugacy.pymc_models import Fitting, UserModel
-from conjugacy.sampling.hmc.centring import centred
-from conjugacy.sampling.hmc.offsets import find_offsets
+from conjugacy.sampling.hmc.centring import centred, find_offsets
 from conjugacy.sampling.jax_density import jax_density
 
 GROUP = np.arange(12) % 3

@@ -9,12 +9,12 @@ from scipy import stats
 
 import model_zoo
 from conjugacy.pymc_models import Fitting, UserModel
-from conjugacy.sampling.convergence import Mcmc, fast_generator, fit_all
-from conjugacy.sampling.hmc.chains import Runner
-from conjugacy.sampling.hmc.effort import steps_needed
+from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
+from conjugacy.sampling.hmc.chains import Runner, steps_needed
 from conjugacy.sampling.hmc.kernel import hmc_kernel
 from conjugacy.sampling.hmc.warm_up import warm_up
 from conjugacy.sampling.jax_density import jax_density, why_not_jax
+from conjugacy.sampling.policies import CAUTIOUS
 from conjugacy.sampling.problem import Draws, Problem, Run
 from conjugacy.sampling.samplers import Sampler
 
@@ -29,7 +29,7 @@ def test_the_density_is_pymcs_also_where_a_parameter_is_out_of_range():
             pm.Bernoulli("z", rate, observed=1)
         return model
 
-    density = jax_density(Problem(build, variables=("weights", "rate"), general=True))
+    density = jax_density(Problem(build, variables=("weights", "rate"), policy=CAUTIOUS))
     point = np.array([-0.3, 0.8, -1.1, 0.2, 0.6])
     logits = np.array([-1.4, 1.0])
     expected = (
@@ -50,7 +50,7 @@ def test_a_mixture_survives_one_component_out_of_range_as_in_pymc():
             pm.Mixture("y", [0.5, 0.5], parts, observed=0.3)
         return model
 
-    density = jax_density(Problem(build, general=True))
+    density = jax_density(Problem(build, policy=CAUTIOUS))
     expected = stats.norm.logpdf([-1, 0.3]).sum() + np.log(0.5)
     assert float(density.log_density(np.array([-1.0]), ())) == pytest.approx(expected)
 
@@ -61,7 +61,7 @@ def test_a_density_that_overflows_traps_no_chain():
             pm.Potential("rounded", -pm.math.log(1 - pm.math.tanh(pm.Normal("theta")) ** 2))
         return model
 
-    density = jax_density(Problem(build, general=True))
+    density = jax_density(Problem(build, policy=CAUTIOUS))
     assert density.log_density(np.array([40.0]), ()) == -np.inf
 
 
@@ -71,7 +71,7 @@ def test_a_discrete_unknown_is_named():
             pm.Poisson("theta", 3)
         return model
 
-    assert why_not_jax(Problem(build, general=True)) == "theta is discrete"
+    assert why_not_jax(Problem(build, policy=CAUTIOUS)) == "theta is discrete"
 
 
 def fit_with(monkeypatch, fits, draw):
@@ -84,7 +84,7 @@ def fit_with(monkeypatch, fits, draw):
         return Draws.stack([draw(row["number"], run, rng, shape) for row in problem.rows()])
 
     monkeypatch.setattr(Sampler, "sample", sample)
-    problem = Problem(pm.Model, inputs={"number": np.arange(fits)}, fits=fits, general=True)
+    problem = Problem(pm.Model, inputs={"number": np.arange(fits)}, fits=fits, policy=CAUTIOUS)
     found = fit_all(
         problem,
         Mcmc.checked(),

@@ -14,8 +14,8 @@ import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
 from conjugacy import BetaBernoulli, NormalNormal, sweep, validate
-from conjugacy.sampling.jax_setup import set_up_jax
 from conjugacy.sampling.problem import Problem, Run
+from conjugacy.sampling.runtime import set_up_jax
 from conjugacy.sampling.samplers import Sampler
 from conjugacy_models.likelihood import Data
 
@@ -155,7 +155,7 @@ def jax_cache(tmp_path):
 
 
 @pytest.mark.parametrize("kept", [0, 0.5])
-def test_a_cut_off_cache_entry_is_replaced(jax_cache, kept):
+def test_a_cut_off_cache_entry_is_compiled_afresh(jax_cache, kept):
     def compile_and_run():
         assert jax.jit(lambda x: 3 * x + 1)(2.0) == 7
 
@@ -164,11 +164,8 @@ def test_a_cut_off_cache_entry_is_replaced(jax_cache, kept):
     (entry,) = jax_cache.glob("*lambda*-cache")
     cut = entry.read_bytes()[: int(kept * entry.stat().st_size)]
     entry.write_bytes(cut)
-    compile_and_run()
-    mended = entry.stat()
-    assert mended.st_size > len(cut)
-    compile_and_run()
-    assert entry.stat().st_mtime_ns == mended.st_mtime_ns
+    with pytest.warns(UserWarning, match="Error reading persistent compilation cache"):
+        compile_and_run()
 
 
 def test_smc_says_that_it_needs_a_prior_to_draw_from():

@@ -4,7 +4,12 @@ import pytest
 from scipy import stats
 
 from conjugacy import BetaBernoulli, Mixture, NormalNormal, sample_posterior, suite, validate
-from conjugacy.sampling.diagnostics import rank_normalised, rhat_and_ess, summarise
+from conjugacy.sampling.diagnostics import (
+    moments_converged,
+    rank_normalised,
+    rhat_and_ess,
+    summarise,
+)
 from toy_samplers import autoregressive
 
 AXES = {"chain_axis": 1, "draw_axis": 2}
@@ -29,7 +34,7 @@ def test_drift_constant_draws_and_nan_do_not_converge():
     draws = np.random.default_rng(0).standard_normal((4, 4, 1000))
     draws[1] += np.linspace(0, 1, 1000)
     draws[2], draws[3, 0, 0] = 1, np.nan
-    assert summarise(draws, 0.95).converged.tolist() == [True, False, False, False]
+    assert moments_converged(summarise(draws, 0.95)).tolist() == [True, False, False, False]
 
 
 def test_the_batched_sampler_passes_the_default_suite():

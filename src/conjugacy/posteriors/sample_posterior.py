@@ -8,10 +8,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from conjugacy import arguments, defaults, pymc_models
-from conjugacy.sampling.convergence import Mcmc
-from conjugacy.sampling.posterior import sample_data
+from conjugacy.posteriors.families import FamilyCase
+from conjugacy.posteriors.tree import Case, posterior_tree
+from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.samplers import SamplerFunction
-from conjugacy.tasks import available_cores
 from conjugacy_models import checks
 from conjugacy_models.model import Model
 
@@ -92,10 +92,22 @@ def sample_posterior(
     mcmc = Mcmc.checked(sampler, chains, tune, draws)
     seed = checks.seed(seed)
     summary = arguments.stated(n=n, mean=mean, sd=sd, successes=successes, events=events)
+    return posterior_tree(_case(model, x, summary, data, quantities), mcmc, seed)
+
+
+def _case(
+    model: "Model | pm.Model",
+    x: ArrayLike | None,
+    summary: Mapping[str, ArrayLike],
+    data: Mapping[str, ArrayLike] | None,
+    quantities: str | Sequence[str] | None,
+) -> Case:
     if pymc_models.is_pymc_model(model):
         if x is not None or summary:
             raise ValueError('a PyMC model takes its data by name, as in data={"y": values}')
-        return pymc_models.sample_user_model(model, data, quantities, mcmc, seed, available_cores())
+        from conjugacy.posteriors.user_models import UserCase  # it loads PyMC
+
+        return UserCase(model, data, quantities)
     arguments.require_model("model", model)
     if data is not None or quantities is not None:
         raise ValueError(
@@ -104,4 +116,4 @@ def sample_posterior(
         )
     given = model.likelihood.read(x, summary)
     observations = None if x is None else np.atleast_1d(checks.finite("x", x))
-    return sample_data(model, given, observations, mcmc, seed)
+    return FamilyCase(model, given, observations)

@@ -1,9 +1,10 @@
-"""Split R-hat, ESS and summaries for many fits at once (Vehtari et al. 2021).
+"""Split R-hat and ESS for many fits at once (Vehtari et al. 2021), and the verdict on each fit.
 
 ArviZ takes milliseconds a fit, which is many times the cost of the sampling. These give its
 "split" R-hat and "mean" ESS, of θ, of its squared deviation and of both tail indicators.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ import numpy as np
 import scipy
 
 from conjugacy_models.checks import Array
+from conjugacy_models.numerics.arrays import batch_slices, items_at_once
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
+MAX_DIVERGING = 0.0025
 
 _DIRECT_LAGS = 24  # beyond these, an FFT is cheaper
 _CACHED_VALUES = 65_536
@@ -33,18 +36,13 @@ class Summary(NamedTuple):
     ess_upper: Array
     mcse_sd: Array
     rhat: Array
-    """The worst of four split R-hats, which decides convergence. See also `rank_rhat`."""
+    """The worst of four split R-hats, which the verdict uses. See also `rank_rhat`."""
 
     @property
     def ess(self) -> Array:
         return np.fmin(
             np.minimum(self.ess_mean, self.ess_sd), np.fmin(self.ess_lower, self.ess_upper)
         )
-
-    @property
-    def converged(self) -> Array:
-        # R-hat and ESS look fine when one draw dwarfs the rest, but the sd is then unknown.
-        return (self.rhat <= MAX_RHAT) & (self.ess >= MIN_ESS) & (self.mcse_sd <= self.sd / 5)
 
 
 def rhat_and_ess(series: Array) -> tuple[Array, Array]:
@@ -120,9 +118,8 @@ def rank_scores(draws: Array) -> Array:
 
 def rank_rhat(draws: Array) -> Array:
     """What ArviZ calls `r_hat`, for draws of shape (fit, chain, draw), with one sort a fit."""
-    step = max(1, _CACHED_VALUES // draws[0].size)
-    firsts = range(0, len(draws), step)
-    return np.concatenate([_rank_rhat(draws[first : first + step]) for first in firsts])
+    at_once = items_at_once(draws[0].size, _CACHED_VALUES)
+    return np.concatenate([_rank_rhat(draws[some]) for some in batch_slices(len(draws), at_once)])
 
 
 def _rank_rhat(draws: Array) -> Array:
@@ -170,8 +167,8 @@ def _rhat_of_ranks(ordered: Array, half_chain: Array, length: int) -> Array:
 
 def summarise(draws: Array, prob: float) -> Summary:
     """For draws of shape (fit, chain, draw), with the equal-tailed `prob` interval."""
-    step = max(1, 2 * _CACHED_VALUES // draws[0].size)
-    parts = [_summarise(draws[first : first + step], prob) for first in range(0, len(draws), step)]
+    at_once = items_at_once(draws[0].size, 2 * _CACHED_VALUES)
+    parts = [_summarise(draws[some], prob) for some in batch_slices(len(draws), at_once)]
     return Summary(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -198,3 +195,60 @@ def _summarise(draws: Array, prob: float) -> Summary:
     # Draws that round to an end of θ's range can make a tail indicator constant.
     worst = np.maximum(rhat[0], np.fmax.reduce(rhat))
     return Summary(mean, sd, lower, median, upper, ess[0], ess[1], ess[2], ess[3], mcse_sd, worst)
+
+
+# The verdict
+
+
+class Verdict(NamedTuple):
+    """Whether each fit has converged, and the figures that decided it."""
+
+    converged: Array
+    max_rhat: Array
+    min_ess: Array
+    rhat: Array
+    """With shape (fit, value), as is `ess`. The fields above have one value a fit."""
+    ess: Array
+
+    def by_fit(self) -> dict[str, Array]:
+        return {"converged": self.converged, "max_rhat": self.max_rhat, "min_ess": self.min_ess}
+
+
+type Rule = Callable[[Summary, Array, Array], Verdict]
+"""From a summary (fit, value), the draws (fit, value, chain, draw), and which of them diverged."""
+
+
+def moments_converged(summary: Summary) -> Array:
+    # R-hat and ESS look fine when one draw dwarfs the rest, but the sd is then unknown.
+    is_sd_known = summary.mcse_sd <= summary.sd / 5
+    return (summary.rhat <= MAX_RHAT) & (summary.ess >= MIN_ESS) & is_sd_known
+
+
+def by_moments(summary: Summary, series: Array, diverging: Array) -> Verdict:
+    """The `Rule` for posteriors that have all their moments."""
+    converged = moments_converged(summary).all(axis=1)
+    ess = summary.ess
+    return Verdict(converged, summary.rhat.max(axis=1), ess.min(axis=1), summary.rhat, ess)
+
+
+def by_moments_or_ranks(summary: Summary, series: Array, diverging: Array) -> Verdict:
+    """The `Rule` for any posterior.
+
+    A value whose moments do not settle, as in a heavy tail, is judged by ranks, as in ArviZ.
+    A value that is the same in every draw, such as a correlation matrix's diagonal, is left out.
+    """
+    rhat = summary.rhat.copy()
+    ess = summary.ess
+    constant = summary.sd <= 1e-12 * np.abs(summary.mean)
+    doubtful = ~moments_converged(summary) & ~constant & np.isfinite(summary.mean)
+    if doubtful.any():
+        ranked = summarise(rank_scores(series[doubtful]), prob=0.9)
+        rhat[doubtful] = rank_rhat(series[doubtful])
+        ess[doubtful] = np.fmin(ranked.ess_mean, np.fmin(ranked.ess_lower, ranked.ess_upper))
+    stuck = constant.all(axis=1)
+    max_rhat = np.where(stuck, np.nan, rhat.max(axis=1, where=~constant, initial=0))
+    min_ess = np.where(stuck, np.nan, ess.min(axis=1, where=~constant, initial=np.inf))
+    # Chains that keep diverging are missing part of the posterior, however well they agree.
+    explored = diverging.mean(axis=(1, 2)) <= MAX_DIVERGING
+    converged = (max_rhat <= MAX_RHAT) & (min_ess >= MIN_ESS) & explored
+    return Verdict(converged, max_rhat, min_ess, rhat, ess)

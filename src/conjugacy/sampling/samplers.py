@@ -1,26 +1,21 @@
 """Samplers by name, shared by `sweep`, `fit` and `validate`."""
 
-import hashlib
-import inspect
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import NamedTuple, Protocol, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugacy.sampling.imports import load_jax
-from conjugacy.sampling.interrupts import stopping_at_ctrl_c
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
-from conjugacy.user_code import import_named
+from conjugacy.sampling.runtime import load_jax, stopping_at_ctrl_c
 from conjugacy_models.checks import Array
 from conjugacy_models.targets.base import Target
+from conjugacy_models.user_code import UserFunction, import_named, name_of
 
 
 class Entry(NamedTuple):
@@ -39,24 +34,24 @@ class Entry(NamedTuple):
 
 SAMPLERS = {
     "batched": Entry("hmc.sampler", "sample", batch=512, threads=True, needs_jax=True),
-    "pymc-nuts": Entry("backends.pymc_samplers", "nuts"),
+    "pymc-nuts": Entry("backends.pymc", "nuts"),
     "nutpie": Entry("backends.nutpie", "sample", batch=32, extra="nutpie"),
     "numpyro": Entry(
         "backends.jax_nuts", "numpyro_nuts", batch=32, extra="numpyro", needs_jax=True
     ),
     "blackjax": Entry("backends.jax_nuts", "blackjax_nuts", batch=32, needs_jax=True),
-    "pymc-hmc": Entry("backends.pymc_samplers", "hmc"),
-    "pymc-metropolis": Entry("backends.pymc_samplers", "metropolis"),
-    "pymc-slice": Entry("backends.pymc_samplers", "slice_sampler"),
-    "pymc-demetropolisz": Entry("backends.pymc_samplers", "de_metropolis_z"),
-    "pymc-smc": Entry("backends.pymc_samplers", "smc"),
-    "pymc-advi": Entry("backends.pymc_samplers", "advi"),
+    "pymc-hmc": Entry("backends.pymc", "hmc"),
+    "pymc-metropolis": Entry("backends.pymc", "metropolis"),
+    "pymc-slice": Entry("backends.pymc", "slice_sampler"),
+    "pymc-demetropolisz": Entry("backends.pymc", "de_metropolis_z"),
+    "pymc-smc": Entry("backends.pymc", "smc"),
+    "pymc-advi": Entry("backends.pymc", "advi"),
     "emcee": Entry("backends.emcee", "sample", extra="emcee", takes_target=True),
 }
 
 _UNLISTED = {
     "last-resort": Entry("backends.jax_nuts", "careful_nuts", threads=True, needs_jax=True),
-    "pymc": Entry("backends.pymc_samplers", "nuts"),
+    "pymc": Entry("backends.pymc", "nuts"),
 }
 
 _ONE_AT_A_TIME = threading.RLock()
@@ -81,8 +76,7 @@ class Sampler:
     def resolve(cls, sampler: object) -> "Sampler":
         """From a name, a "module:function" path or a callable."""
         if callable(sampler):
-            named = sampler.func if isinstance(sampler, partial) else sampler
-            return cls(getattr(named, "__name__", type(named).__name__), sampler)
+            return cls(name_of(sampler), sampler)
         if isinstance(sampler, str) and ":" in sampler:
             return cls(sampler, _import_function(sampler))
         if not isinstance(sampler, str) or sampler not in SAMPLERS:
@@ -101,15 +95,9 @@ class Sampler:
         return (SAMPLERS | _UNLISTED)[self.name]
 
     def fingerprint(self) -> str:
-        """Changes when a user's function, its bound values or its file are edited."""
         if self.function is None:
             return self.name
-        import cloudpickle
-
-        inner = self.function.func if isinstance(self.function, partial) else self.function
-        file = Path(getattr(inspect.getmodule(inner), "__file__", None) or "")
-        source = file.read_bytes() if file.is_file() else b""
-        return hashlib.sha256(cloudpickle.dumps(self.function) + source).hexdigest()
+        return UserFunction("the sampler", self.function).fingerprint
 
     def sample(self, problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
         turn = nullcontext() if self.entry.threads else _ONE_AT_A_TIME
@@ -126,7 +114,7 @@ class Sampler:
                 drawn = self.function(target, chains=run.chains, draws=run.draws, seed=seed)
                 fits.append((_checked_draws(drawn, target, run), None))
             draws = Draws.stack(fits)
-        if problem.general and draws.values.shape[-1] < problem.size:
+        if draws.values.shape[-1] < problem.size:
             # A sampler that sees only a target draws only the free variables.
             targets = cast("list[NamedTarget]", problem.targets())
             whole = [each.complete(own) for each, own in zip(targets, draws.values, strict=True)]

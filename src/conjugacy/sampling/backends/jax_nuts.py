@@ -10,10 +10,9 @@ import numpy as np
 from blackjax.mcmc.hmc import HMCState
 from jax import Array
 
-from conjugacy.sampling.compiled import once_per_structure
 from conjugacy.sampling.jax_density import jax_density
-from conjugacy.sampling.jax_setup import set_up_jax
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
+from conjugacy.sampling.runtime import once_per_structure, set_up_jax
 
 type LogDensity = Callable[[Array], Array]
 

@@ -6,11 +6,11 @@ import numpy as np
 import nutpie
 import pymc as pm
 
-from conjugacy.sampling.backends.pymc_reused import failed_fit, set_inputs
-from conjugacy.sampling.backends.pymc_samplers import read_trace
-from conjugacy.sampling.compiled import once_per_structure, using_pytensor
+from conjugacy.sampling.backends.pymc import failed_fit, read_trace, set_inputs
 from conjugacy.sampling.problem import Draws, Problem, Run, new_seed
+from conjugacy.sampling.runtime import once_per_structure
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs.lock import using_pytensor
 
 
 class _Compiled(NamedTuple):
@@ -47,7 +47,8 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
                 progress_bar=False,
             )
         except RuntimeError as error:
-            if not (problem.general and "initialization points failed" in str(error)):
+            could_not_start = "initialization points failed" in str(error)
+            if not (could_not_start and problem.policy.allows_failed_starts):
                 raise
             fits.append(failed_fit(problem, run))
         else:

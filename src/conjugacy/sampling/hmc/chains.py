@@ -1,4 +1,4 @@
-"""The chains of a batch of fits, as NumPy holds them between compiled stretches."""
+"""The chains of a batch of fits, as NumPy holds them, and how far and how hard they are run."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +10,9 @@ from conjugacy.sampling.hmc.kernel import Kernel, Noise, Progress, Steps, Trace
 from conjugacy.sampling.hmc.whitened import Posteriors
 from conjugacy.sampling.problem import Draws
 from conjugacy_models.checks import Array
+from conjugacy_models.numerics.arrays import batch_slices
+
+FEWEST_STEPS = 2
 
 _STRETCH = 50  # iterations a compiled call, few enough that their noise stays in the cache
 _JUMPS = 2  # random-walk proposals an iteration, for a posterior that may have several modes
@@ -38,6 +41,43 @@ class Window(NamedTuple):
     positions: Array
     forces: Array
     log_density: Array  # (fit, chain), at the end
+
+
+class Effort(NamedTuple):
+    """How hard one attempt at a fit tries."""
+
+    target_accept: float
+    duration: float
+    """In multiples of what warm-up finds to be enough."""
+    jitter: float
+    most_steps: int
+    most_warm_up_steps: int
+
+
+# A skewed posterior needs many small steps: its wall sets their size, and its long tail the
+# distance to cover. Long trajectories vary more, so that they do not resonate.
+_BY_ATTEMPT = (
+    Effort(target_accept=0.9, duration=1.0, jitter=0.3, most_steps=16, most_warm_up_steps=4),
+    Effort(target_accept=0.95, duration=2.0, jitter=1.0, most_steps=32, most_warm_up_steps=12),
+    Effort(target_accept=0.98, duration=2.5, jitter=1.0, most_steps=64, most_warm_up_steps=36),
+    Effort(target_accept=0.99, duration=3.0, jitter=1.0, most_steps=128, most_warm_up_steps=90),
+    Effort(target_accept=0.99, duration=4.0, jitter=1.0, most_steps=300, most_warm_up_steps=300),
+)
+
+
+def effort_of(attempt: int) -> Effort:
+    return _BY_ATTEMPT[min(attempt, len(_BY_ATTEMPT) - 1)]
+
+
+def steps_needed(chains: Chains) -> Array:
+    """For each fit, how many steps of its tuned size make up its trajectory."""
+    turn_a_step = 2 * np.arctan(chains.step_size / 2)
+    return chains.duration / np.maximum(turn_a_step, 1e-12)
+
+
+def size_to_turn(angle: Array) -> Array:
+    """The step that turns a standard Normal's orbit by this angle, up to a quarter turn."""
+    return 2 * np.tan(np.minimum(angle, np.pi / 2) / 2)
 
 
 class _Stretch(NamedTuple):
@@ -95,8 +135,8 @@ class Runner:
         posteriors, steps = self.kernel.to_device((_posteriors(chains), steps))
         positions = _fits_last(chains.positions)
         progress = self.kernel.start(positions, posteriors, chains.step_size, precise)
-        for done in range(0, length, _STRETCH):
-            iterations = min(_STRETCH, length - done)
+        for stretch in batch_slices(length, _STRETCH):
+            iterations = stretch.stop - stretch.start
             noise = self._noise(iterations, *progress.state.position.shape)
             progress, trace = self.kernel.advance(
                 progress, posteriors, steps, noise, iterations, precise

@@ -18,12 +18,11 @@ from blackjax.mcmc.integrators import IntegratorState
 from jax import Array
 from jax.typing import ArrayLike
 
-from conjugacy.sampling.compiled import once_per_structure
-from conjugacy.sampling.hmc.centring import centred
-from conjugacy.sampling.hmc.offsets import Offsets, find_offsets
+from conjugacy.sampling.hmc.centring import Offsets, centred, find_offsets
 from conjugacy.sampling.hmc.whitened import Posteriors, Whitened
 from conjugacy.sampling.jax_density import JaxDensity, jax_density
 from conjugacy.sampling.problem import Problem
+from conjugacy.sampling.runtime import once_per_structure
 
 _LONGEST_JUMP = 30
 _CPU_OPTIONS = {

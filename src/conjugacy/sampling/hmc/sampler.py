@@ -3,14 +3,21 @@
 import jax
 import numpy as np
 
-from conjugacy.sampling.hmc.chains import Chains, Runner
-from conjugacy.sampling.hmc.effort import FEWEST_STEPS, effort_of, size_to_turn, steps_needed
+from conjugacy.sampling.hmc.chains import (
+    FEWEST_STEPS,
+    Chains,
+    Runner,
+    effort_of,
+    size_to_turn,
+    steps_needed,
+)
 from conjugacy.sampling.hmc.kernel import Steps, hmc_kernel
 from conjugacy.sampling.hmc.warm_up import warm_up
 from conjugacy.sampling.jax_density import JaxDensity
-from conjugacy.sampling.jax_setup import set_up_jax
-from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once, in_pieces
+from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once
+from conjugacy.sampling.runtime import set_up_jax
 from conjugacy_models.checks import Array
+from conjugacy_models.numerics.arrays import batch_slices, items_at_once
 
 _SMALL_MODEL = 64  # values in its largest array
 _LARGE_MODEL = 2000
@@ -28,9 +35,10 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     def padded(rows: Array) -> Array:
         return np.resize(rows, width)
 
+    in_order = np.arange(problem.fits)
     batches = [
-        warm_up(runner, problem.take(padded(rows)), run)
-        for rows in in_pieces(np.arange(problem.fits), width)
+        warm_up(runner, problem.take(padded(in_order[some])), run)
+        for some in batch_slices(problem.fits, width)
     ]
     chains = jax.tree.map(lambda *parts: np.concatenate(parts)[: problem.fits], *batches)
 
@@ -38,7 +46,9 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     values = np.empty((problem.fits, kernel.density.outputs, run.chains, run.draws))
     diverging = np.empty((problem.fits, run.chains, run.draws), dtype=bool)
     draws = Draws(np.moveaxis(values, 1, -1), diverging)
-    for rows in in_pieces(np.argsort(steps_needed(chains), kind="stable"), width):
+    easiest_first = np.argsort(steps_needed(chains), kind="stable")
+    for some in batch_slices(problem.fits, width):
+        rows = easiest_first[some]
         batch = chains.take(padded(rows))
         steps = _steps(batch, run)
         # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.
@@ -72,5 +82,5 @@ def _width(problem: Problem, density: JaxDensity, run: Run) -> int:
         efficient = 32
     else:
         efficient = 16
-    affordable = max(1, _MOST_VALUES_A_STEP // (run.chains * density.largest_array))
+    affordable = items_at_once(run.chains * density.largest_array, _MOST_VALUES_A_STEP)
     return min(efficient, affordable, fits_at_once(density.outputs, run))

@@ -12,7 +12,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import optimization_barrier as barrier
 
-from conjugacy.sampling.hmc.lanes import Function, in_single_precision, narrowed, over_last_axis
+from conjugacy.sampling.hmc.jax_transforms import (
+    Function,
+    in_single_precision,
+    narrowed,
+    over_last_axis,
+)
 from conjugacy.sampling.jax_density import JaxDensity
 
 _MOST_UNROLLED = 48  # beyond this many unknowns, XLA's batched product is the faster

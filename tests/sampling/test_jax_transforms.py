@@ -8,11 +8,12 @@ import pytest
 
 import model_zoo
 from conjugacy.pymc_models import Fitting, UserModel
-from conjugacy.sampling.hmc.lanes import in_single_precision, narrowed, over_last_axis
+from conjugacy.sampling.hmc.jax_transforms import in_single_precision, narrowed, over_last_axis
 from conjugacy.sampling.hmc.whitened import Posteriors, Whitened
 from conjugacy.sampling.jax_density import jax_density
-from conjugacy.sampling.jax_setup import set_up_jax
+from conjugacy.sampling.policies import CAUTIOUS
 from conjugacy.sampling.problem import Problem
+from conjugacy.sampling.runtime import set_up_jax
 
 MATRIX = np.random.default_rng(0).normal(size=(12, 6))
 GROUPS = np.arange(12) % 3
@@ -76,7 +77,7 @@ def test_a_whitened_force_follows_the_chain_rule(dim):
             pm.Normal("theta", shape=dim)
         return model
 
-    density = jax_density(Problem(build, general=True))
+    density = jax_density(Problem(build, policy=CAUTIOUS))
     rng = np.random.default_rng(dim)
     centre = rng.normal(size=(dim, 2))
     scale = rng.normal(size=(dim, dim, 2))

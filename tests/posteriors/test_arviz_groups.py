@@ -17,9 +17,10 @@ from conjugacy import (
     NormalNormal,
     sample_posterior,
 )
-from conjugacy.pymc_models import checking_groups as users
+from conjugacy.posteriors.families import FamilyChecks
+from conjugacy.posteriors.tree import checking_groups
+from conjugacy.posteriors.user_models import UserChecks
 from conjugacy.pymc_models.model import UserModel
-from conjugacy.sampling.checking_groups import checking_groups
 
 RNG = np.random.default_rng(0)
 OUTCOMES = RNG.binomial(1, 0.3, 30)
@@ -74,7 +75,7 @@ def with_exact_draws(model, x):
     theta = model.posterior(x).rvs((4, 1000), rng)
     coords = {"chain": range(4), "draw": range(1000)}
     posterior = xr.Dataset({"theta": (("chain", "draw"), theta)}, coords)
-    groups = checking_groups(model, x.astype(float), posterior, rng)
+    groups = checking_groups(FamilyChecks(model, x.astype(float)), posterior, rng)
     return xr.DataTree.from_dict({"posterior": posterior, **groups})
 
 
@@ -134,9 +135,14 @@ def test_a_users_model_gets_only_the_groups_that_it_can_give():
 
     level = RNG.normal(size=(2, 5, 2))
     posterior = xr.Dataset({"level": (("chain", "draw", "level_dim_0"), level)})
-    groups = users.checking_groups(UserModel(zoo.built(improper)), posterior, RNG)
+
+    def groups_of(fill):
+        user = UserModel(zoo.built(fill))
+        return checking_groups(UserChecks(user, user.layout(None)), posterior, RNG)
+
+    groups = groups_of(improper)
     assert set(groups) == {"observed_data", "log_prior", "log_likelihood", "posterior_predictive"}
     expected = stats.norm.logpdf(level).sum(axis=-1, keepdims=True).repeat(3, axis=-1)
     np.testing.assert_allclose(groups["log_likelihood"]["y"], expected)
-    groups = users.checking_groups(UserModel(zoo.built(with_potential)), posterior, RNG)
+    groups = groups_of(with_potential)
     assert set(groups) == {"observed_data"}

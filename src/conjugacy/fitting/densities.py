@@ -51,7 +51,7 @@ def likelihoods(flat: FlatFit, posterior_points: Array) -> xr.Dataset:
     points, plotted = posterior_points.shape
     x = np.full((2 * points, plotted), np.nan)
     scaled = x.copy()
-    for group in np.flatnonzero(flat.comparable[:plotted]):
+    for group in np.flatnonzero(flat.comparable[:plotted]).tolist():
         posterior = flat.posterior(group)
         lower, upper = (end.item() for end in posterior.interval(0.95))
         if not lower < upper:

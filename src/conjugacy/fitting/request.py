@@ -329,19 +329,6 @@ def _sample_sd(groups: Groups) -> str:
     )
 
 
-def _as_name(key: Hashable) -> str:
-    """A group's name as `fit` reads it from a table, given a value or a tuple of crossed ones."""
-    if isinstance(key, tuple):
-        return crossed_name([_as_name(part) for part in key])
-    if isinstance(key, float) and key.is_integer():
-        return str(int(key))
-    return str(key).strip()
-
-
-def _find(key: Hashable, numbers: Mapping[str, int]) -> int | None:
-    return numbers.get(str(key), numbers.get(_as_name(key)))
-
-
 def _control_number(control: Hashable | None, names: list[str]) -> int | None:
     if control is None:
         return None

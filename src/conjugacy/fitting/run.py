@@ -119,9 +119,12 @@ def run_fit(request: Request) -> xr.DataTree:
 def _start(request: Request, exact: _Answer) -> _Contents:
     groups = request.groups
     columns = {"n": _sizes(groups), "mle": request.likelihood.mle(exact.data), **exact.columns}
+    notes: FitNotes = {"prior": exact.notes["prior"], "reading": groups.notes}
+    if "difference" in exact.notes:
+        notes["difference"] = exact.notes["difference"]
     return _Contents(
         columns={name: columns[name] for name in _FIRST_COLUMNS} | columns,
-        notes={**exact.notes, "reading": groups.notes},
+        notes=notes,
         datasets={"densities": densities(exact.parts, exact.data)},
     )
 

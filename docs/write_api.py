@@ -1,4 +1,4 @@
-"""Write docs/api.md from the public names' signatures and docstrings: python docs/write_api.py"""
+"""Write the API page from the public names' signatures and docstrings: python docs/write_api.py"""
 
 import inspect
 import re
@@ -12,7 +12,7 @@ from typing import TypeAliasType
 import conjugacy
 from conjugacy import plots, testing
 
-PAGE = Path(__file__).with_name("api.md")
+PAGE = Path(__file__).parent / "reference" / "api.md"
 
 INTRODUCTION = """\
 # API reference

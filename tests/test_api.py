@@ -32,7 +32,7 @@ def keywords(function):
 
 
 def test_the_reference_is_current():
-    written = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    written = (ROOT / "docs/reference/api.md").read_text(encoding="utf-8")
     reference = runpy.run_path(str(ROOT / "docs/write_api.py"))["reference"]()
     assert written == reference, "run: python docs/write_api.py"
     headings = set(re.findall(r"^### (\w+)", written, re.MULTILINE))
@@ -108,7 +108,7 @@ def test_the_command_names_flags_and_python_names_keywords(tmp_path, capsys):
 
 def test_only_the_command_records_a_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("conjugacy.reports.report", lambda _: conjugacy.Page("", []))
+    monkeypatch.setattr("conjugacy.sweeping.sweep.sweep_page", lambda _: conjugacy.Page("", []))
     command = "sweep --model beta-bernoulli --n 2 --strength 1 --replications 0 --out here"
     assert run(command.split()) == 0
     assert load("here").attrs["command"] == f"conjugacy {command}"

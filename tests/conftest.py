@@ -2,6 +2,7 @@ import os
 import tempfile
 
 import matplotlib
+import pytest
 from hypothesis import settings
 
 matplotlib.use("agg")
@@ -18,3 +19,11 @@ def pytest_configure(config):
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     # Two workers already fill two cores, and a thread that spins while it waits slows both.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def blank_report(monkeypatch):
+    """Drawing the report takes longer than a small sweep, and has tests of its own."""
+    from conjugacy import Page  # only now, as NumPy must load after `pytest_configure`
+
+    monkeypatch.setattr("conjugacy.sweeping.sweep.sweep_page", lambda result: Page("", []))

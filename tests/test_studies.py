@@ -14,6 +14,7 @@ from scipy import stats
 
 import toy_samplers
 from conjugacy import BetaBernoulli, NormalNormal, Study, validate
+from conjugacy.pages import pictures
 from conjugacy.pages.blocks import Picture
 from synthetic_sweeps import synthetic
 
@@ -33,7 +34,7 @@ def with_settings(source, settings):
 @pytest.fixture
 def run_copy(tmp_path, monkeypatch):
     """Run a changed copy of a study, and return its page. Figures are built but not painted."""
-    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(alt, [], 1, [], bytes))
+    monkeypatch.setattr(pictures, "picture", lambda figure, alt: Picture(alt, [], 1, [], bytes))
     monkeypatch.chdir(tmp_path)
 
     def run(name, **settings):
@@ -368,7 +369,7 @@ def test_failures_open_a_study_as_an_alarm(study):
 def test_no_text_names_a_panel_by_its_place():
     """Panels reflow on a narrow screen."""
     place = r"on the (left|right)\b|\b(upper|lower|left|right|top|bottom) (curves|panel)"
-    for path in [*ROOT.glob("studies/*.py"), *ROOT.glob("src/conjugacy/reporting/**/*.py")]:
+    for path in [*ROOT.glob("studies/*.py"), *ROOT.glob("src/conjugacy/**/*.py")]:
         assert not re.search(place, path.read_text(encoding="utf-8"), re.IGNORECASE), path
 
 

@@ -9,6 +9,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
 
 from conjugacy import BetaBernoulli, NormalNormal, fit, plots, report, sweep
+from conjugacy.pages import pictures
 from conjugacy.pages.blocks import Picture
 from conjugacy.pages.numbers import number, to_scale
 
@@ -131,7 +132,7 @@ def test_a_bias_that_is_only_rounding_is_drawn_and_worded_as_zero():
 
 
 def test_a_sweeps_page_counts_what_it_does_not_draw(monkeypatch):
-    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(alt, [], 1, [], bytes))
+    monkeypatch.setattr(pictures, "picture", lambda figure, alt: Picture(alt, [], 1, [], bytes))
     thetas = [0.1, 0.2, 0.4, 0.5, 0.9]
     result = sweep(BETA, n=[2, 5, 9], strength=[1, 4], theta=thetas, replications=0)
     html = report(result).html()

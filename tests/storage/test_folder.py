@@ -8,7 +8,6 @@ import pytest
 import xarray as xr
 
 from conjugacy import BetaBernoulli, CustomPrior, load, sweep, write_report
-from conjugacy.pages.page import Page
 from conjugacy.sampling.fits import Mcmc
 from conjugacy.storage.results import identity_of, settings_of
 from conjugacy.sweeping.for_families.grid import make_plan
@@ -18,10 +17,7 @@ MODEL = BetaBernoulli(alpha=2, beta=5)
 GRID = {"n": [5], "theta": [0.3], "replications": 50, "exact_only": True}
 
 
-@pytest.fixture(autouse=True)
-def blank_report(monkeypatch):
-    """Drawing the report takes longer than a small sweep, and has tests of its own."""
-    monkeypatch.setattr("conjugacy.sweeping.sweep.sweep_page", lambda result: Page("", []))
+pytestmark = pytest.mark.usefixtures("blank_report")
 
 
 def work_done(out, model=MODEL, **changes):

@@ -16,7 +16,7 @@ import scipy
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.mixture import MixtureDistribution
-from conjugacy_models.numerics.arrays import slices
+from conjugacy_models.numerics.arrays import batch_slices, items_at_once
 
 _GAUSS_SIZES = (8, 13, 32)
 # Each has a prime number of gaps. Rules that shared points could agree on a false leap.
@@ -116,7 +116,7 @@ class Pairs:
         unknowns = np.arange(self.count)
         parts = [
             _Sketch.of(self.distributions(unknowns[some]))
-            for some in slices(self.count, 100 * self.node_weights.size)
+            for some in batch_slices(self.count, items_at_once(100 * self.node_weights.size))
         ]
         return _Sketch(*(np.concatenate(each, axis=1) for each in zip(*parts, strict=True)))
 
@@ -135,7 +135,9 @@ class Pairs:
         self, unknowns: Array, rule: _Rule, over_control: bool
     ) -> Iterator[tuple[Array, "_Average"]]:
         over_control = over_control != rule.over_wider
-        for some in slices(unknowns.size, rule.scores.size * self.node_weights.size):
+        for some in batch_slices(
+            unknowns.size, items_at_once(rule.scores.size * self.node_weights.size)
+        ):
             own = self.distributions(unknowns[some])
             narrow, wide = (self.control, own) if over_control else (own, self.control)
             u, weights = _points(narrow, rule)

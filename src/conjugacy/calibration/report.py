@@ -12,7 +12,8 @@ from conjugacy.calibration.verdict import (
     share_with_error,
     worst_first,
 )
-from conjugacy.pages.blocks import Block, Bullets, Heading, Picture, Table, Text
+from conjugacy.pages import pictures
+from conjugacy.pages.blocks import Block, Bullets, Heading, Table, Text
 from conjugacy.pages.numbers import level, number, plural, rough_chance
 from conjugacy.pages.page import Page
 from conjugacy.pages.provenance import provenance
@@ -91,7 +92,7 @@ def calibration_blocks(result: xr.DataTree) -> list[Block]:
     if constant := total - tested:
         caption += f" This leaves out {plural(constant, 'constant')}."
     return [
-        Picture.of(plot_calibration(result), caption),
+        pictures.picture(plot_calibration(result), caption),
         Table.of(quantity_table(result, _MOST_ROWS)),
         Text(legend),
     ]

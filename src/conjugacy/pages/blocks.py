@@ -2,14 +2,11 @@
 
 import io
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from conjugacy.pages.numbers import number
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SHORT_CELL = 16  # letters; a longer cell may wrap
 _CELL_PADDING = 2  # in letters
@@ -91,12 +88,6 @@ class Picture(NamedTuple):
     key: Sequence[KeyEntry]
     draw_png: Callable[[], bytes]
     """The whole figure, which only Markdown needs."""
-
-    @classmethod
-    def of(cls, figure: "Figure", alt: str) -> "Picture":
-        from conjugacy.pages.pictures import picture
-
-        return picture(figure, alt)
 
 
 class Table(NamedTuple):

@@ -10,7 +10,8 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from conjugacy.pages.blocks import Block, Heading, Picture, Table, Text
+from conjugacy.pages import pictures
+from conjugacy.pages.blocks import Block, Heading, Table, Text
 from conjugacy.pages.grid import GivenAxes, make_grid
 from conjugacy.pages.numbers import some_of
 from conjugacy.pages.style import OTHER_COLOURS, label_axes, short_names
@@ -105,7 +106,7 @@ def chains_section(draws: Draws, prob: float, most_drawn: int = MOST_DRAWN) -> l
         blocks.append(Text(f"A row for each unknown.{left_out}"))
     blocks += [
         Table.of(arviz_summary(tabled, prob)),
-        Picture.of(
+        pictures.picture(
             trace_figure(drawn),
             "Trace plots, one colour a chain. Chains that mix well overlap and show no trend."
             + counted,
@@ -117,5 +118,5 @@ def chains_section(draws: Draws, prob: float, most_drawn: int = MOST_DRAWN) -> l
             "Rank plots, one colour a chain. Chains that agree stay near zero; ArviZ marks "
             f"stretches that it finds suspect.{counted}"
         )
-        blocks.append(Picture.of(rank_figure(drawn), alt))
+        blocks.append(pictures.picture(rank_figure(drawn), alt))
     return blocks

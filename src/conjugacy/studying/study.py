@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from conjugacy import defaults
-from conjugacy.pages import terms
+from conjugacy.pages import pictures, terms
 from conjugacy.pages.blocks import (
     Block,
     Bullets,
@@ -23,7 +23,6 @@ from conjugacy.pages.blocks import (
     Formula,
     Heading,
     Links,
-    Picture,
     Table,
     Text,
 )
@@ -193,9 +192,9 @@ class Study:
         """
         if not isinstance(figure, Figure):
             figure = panels(figure, columns)
-        picture = Picture.of(figure, alt)
-        png = picture.draw_png()  # now, since the script may go on to change its figure
-        self._blocks.append(picture._replace(draw_png=lambda: png))
+        drawn = pictures.picture(figure, alt)
+        png = drawn.draw_png()  # now, since the script may go on to change its figure
+        self._blocks.append(drawn._replace(draw_png=lambda: png))
 
     def table(self, table: pd.DataFrame, digits: int = 4) -> None:
         """Add a table's columns, with numbers rounded to `digits` significant digits."""

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conjugacy.pages import pictures
 from conjugacy.pages.blocks import (
     Block,
     Bullets,
@@ -11,7 +12,6 @@ from conjugacy.pages.blocks import (
     Heading,
     Jump,
     Jumps,
-    Picture,
     Table,
     Text,
 )
@@ -149,8 +149,8 @@ def _evidence(result: xr.DataTree, rows: pd.DataFrame) -> list[Block]:
     blocks: list[Block] = [Table.of(error_table(shown))]
     if shown["draws"].notna().any():
         drawn = result.isel(row=np.asarray(shown.index))
-        blocks.append(Picture.of(figures.plot_ecdf(drawn), _ECDF_CAPTION))
-        blocks.append(Picture.of(figures.plot_draws(drawn), _DRAWS_CAPTION))
+        blocks.append(pictures.picture(figures.plot_ecdf(drawn), _ECDF_CAPTION))
+        blocks.append(pictures.picture(figures.plot_draws(drawn), _DRAWS_CAPTION))
     if len(shown) < len(rows):
         line = f"It passes on {plural(int(has_passed.sum()), 'other target')}."
         blocks.append(Folded(line, [Table.of(error_table(rows[has_passed]))]))

@@ -5,6 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from conjugacy import BetaBernoulli, plots, report, sweep
+from conjugacy.pages import pictures
 from conjugacy.pages.blocks import Heading, Picture, Table
 from conjugacy.sweeping.report.model_findings import findings
 from conjugacy.sweeping.report.model_tables import short_table
@@ -27,7 +28,7 @@ def result():
 
 @pytest.fixture
 def unpainted(monkeypatch):
-    monkeypatch.setattr(Picture, "of", lambda figure, alt: Picture(alt, [], 1, [], bytes))
+    monkeypatch.setattr(pictures, "picture", lambda figure, alt: Picture(alt, [], 1, [], bytes))
 
 
 def headings(page):

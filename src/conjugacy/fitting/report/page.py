@@ -9,7 +9,8 @@ from conjugacy.fitting.report.findings import group_table, opening
 from conjugacy.fitting.report.influence import best_under_flat_prior, prior_matters
 from conjugacy.fitting.report.record import FitRecord
 from conjugacy.fitting.report.unknown_sd import noise_table
-from conjugacy.pages.blocks import Block, Heading, Picture, Table, Text
+from conjugacy.pages import pictures
+from conjugacy.pages.blocks import Block, Heading, Table, Text
 from conjugacy.pages.chains import chains_section
 from conjugacy.pages.page import Page
 from conjugacy.pages.provenance import provenance
@@ -50,7 +51,7 @@ def _estimates_section(fit: FitRecord) -> list[Block]:
                 " The last two rows of this forest plot are the medians and intervals for the "
                 "population's mean, or pooled effect, and for a new group's θ."
             )
-        blocks.append(Picture.of(figures.plot_estimates(fit.result), caption))
+        blocks.append(pictures.picture(figures.plot_estimates(fit.result), caption))
     if count > 2:
         caption = (
             f"Shrinkage: each line joins a group's {fit.mle_name} to its posterior mean. Groups "
@@ -58,7 +59,7 @@ def _estimates_section(fit: FitRecord) -> list[Block]:
         )
         if fit.table["mle"].count() > figures.MOST_POOLING_LINES:
             caption += f" These are {figures.MOST_POOLING_LINES} of the {count:,} groups."
-        blocks.append(Picture.of(figures.plot_pooling(fit.result), caption))
+        blocks.append(pictures.picture(figures.plot_pooling(fit.result), caption))
     if count > _MOST_ROWS:
         blocks.append(
             Text(f"The first {_MOST_ROWS} of {count:,} groups. summary.csv has them all.")
@@ -68,7 +69,7 @@ def _estimates_section(fit: FitRecord) -> list[Block]:
     which = " for the first groups" if count > fit.result["densities"].sizes["plotted"] else ""
     caption = f"The exact posterior density{which}, with the likelihood, any given prior "
     caption += "and any MCMC draws."
-    blocks.append(Picture.of(figures.plot_densities(fit.result), caption))
+    blocks.append(pictures.picture(figures.plot_densities(fit.result), caption))
     return blocks
 
 
@@ -121,7 +122,7 @@ def _sensitivity_section(fit: FitRecord) -> list[Block]:
     blocks: list[Block] = [
         Heading("Does the prior matter?"),
         Text(" ".join([*prior_matters(fit), *best_under_flat_prior(fit)])),
-        Picture.of(figures.plot_sensitivity(fit.result), caption),
+        pictures.picture(figures.plot_sensitivity(fit.result), caption),
     ]
     if count <= 2:
         across = fit.result["sensitivity"].to_dataset().to_dataframe().reset_index()

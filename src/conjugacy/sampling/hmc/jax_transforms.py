@@ -189,7 +189,7 @@ def _batched(operation: JaxprEqn, operands: list[_Value], width: int) -> list[Ar
         return _apply(operation, target, arrays[1], updates, dimension_numbers=layout)
     if name == "dot_general" and not operands[1].batched:
         (left, right), (paired, _) = parameters["dimension_numbers"]
-        if not paired:  # with the shared matrix on the left, the batch needs no transposing
+        if not paired:  # with the shared matrix first, the batch needs no transposing
             product = lax.dot_general(arrays[1], arrays[0], ((right, left), ((), ())))
             shared_axes = range(arrays[1].ndim - len(right))
             places = [len(shape) - len(shared_axes) + axis for axis in shared_axes]

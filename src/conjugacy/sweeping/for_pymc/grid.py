@@ -97,12 +97,8 @@ class _Planned(NamedTuple):
 
 def make_plan(request: Request, settings: Settings) -> Plan:
     maker = _CellMaker.checked(request, settings)
+    _require_free_names(request.grid)
     axes = checked_axes(request.n, request.strength, request.grid, maker.functions)
-    for name in RESERVED_NAMES.intersection(axes):
-        raise ValueError(
-            f"{option('grid')} cannot have an axis named {name!r}, because the result uses that "
-            "name: rename the function's argument"
-        )
     check_work(point_count(axes) * len(maker.scenarios), settings)
 
     planned = []
@@ -272,6 +268,14 @@ class _CellMaker:
             "threshold": float(request.threshold),
             "alternative": request.alternative,
         }
+
+
+def _require_free_names(grid: object) -> None:
+    if isinstance(grid, Mapping) and (taken := RESERVED_NAMES.intersection(grid)):
+        raise ValueError(
+            f"{option('grid')} cannot have an axis named {min(taken)!r}, because the result uses "
+            "that name: rename the function's argument"
+        )
 
 
 def _plain(values: Mapping[str, object], user: UserModel) -> dict[str, object]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from conjugacy.pages import terms
+from conjugacy.pages import pictures, terms
 from conjugacy.pages.blocks import Block, Heading, Picture, Table, Text
 from conjugacy.pages.chains import chains_section
 from conjugacy.pages.numbers import level, some_of
@@ -145,7 +145,7 @@ def _lesson_picture(sweep: SweepReader) -> list[Picture]:
     alt = "The prior helps where the posterior mean's line lies below the MLE's."
     if len(examples) > _MOST_PANELS:
         alt += f" These are the first {_MOST_PANELS} of {len(examples):,} priors."
-    return [Picture.of(panels(specs, columns=_MOST_PANELS), alt)]
+    return [pictures.picture(panels(specs, columns=_MOST_PANELS), alt)]
 
 
 def _near_the_grid(cells: pd.DataFrame) -> slice:
@@ -183,7 +183,7 @@ def _family_section(sweep: SweepReader, model: str, rows: pd.DataFrame) -> list[
             "each prior at its greatest strength, and at the least and greatest n."
         )
         compared = plot_priors(sweep.result, model=model, priors=priors[:_MOST_COMPARED])
-        blocks += [Heading(f"{model}: the priors compared"), Picture.of(compared, alt)]
+        blocks += [Heading(f"{model}: the priors compared"), pictures.picture(compared, alt)]
     if len(priors) > _MOST_PRIORS:
         blocks.append(Text(_what_is_drawn(len(priors))))
     for prior in priors[:_MOST_PRIORS]:
@@ -211,7 +211,7 @@ def _prior_section(sweep: SweepReader, model: str, prior: str, rows: pd.DataFram
         if rows[["n", "strength"]].nunique().max() > MOST_SHRINKAGE_LINES:
             alt += f" A panel has at most {MOST_SHRINKAGE_LINES} lines, from across the grid."
         figure = plot_shrinkage(sweep.result, model=model, prior=prior)
-        blocks += [Heading("Shrinkage", 3), Picture.of(figure, alt)]
+        blocks += [Heading("Shrinkage", 3), pictures.picture(figure, alt)]
     has_own_intervals = rows.loc[rows["measure"] == "coverage", "estimator"].nunique() > 1
     meanings = _MEANINGS | _OF_SEVERAL_INTERVALS if has_own_intervals else _MEANINGS
     prob = level(sweep.prob)
@@ -223,7 +223,7 @@ def _prior_section(sweep: SweepReader, model: str, prior: str, rows: pd.DataFram
             if (rows["method"] == "mcmc").any():
                 alt += _ABOUT_MCMC_ENDS
         heading = _HEADINGS.get(measure, measure.capitalize())
-        blocks += [Heading(heading, 3), Picture.of(figure, alt)]
+        blocks += [Heading(heading, 3), pictures.picture(figure, alt)]
     return blocks
 
 
@@ -255,7 +255,7 @@ def _mcmc_section(sweep: SweepReader) -> list[Block]:
     counted = some_of(len(hardest), len(sweep.cells), "cells", "diagnostics.csv")
     return [
         Heading("MCMC against the exact posterior"),
-        Picture.of(
+        pictures.picture(
             plot_posteriors(sweep.result),
             "MCMC draws from a kept fit under its exact density, for a middle cell and the "
             "worst-mixing one.",

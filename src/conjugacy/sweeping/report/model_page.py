@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import xarray as xr
 
-from conjugacy.pages.blocks import Block, Bullets, Heading, Picture, Table, Text
+from conjugacy.pages import pictures
+from conjugacy.pages.blocks import Block, Bullets, Heading, Table, Text
 from conjugacy.pages.checks import Check, failed_checks
 from conjugacy.pages.numbers import level, plural, some_of
 from conjugacy.pages.page import Page
-from conjugacy.pages.pictures import unbroken_picture
 from conjugacy.pages.provenance import provenance
 from conjugacy.sweeping.report import (
     model_failures,
@@ -97,7 +97,7 @@ def _recovery(sweep: SweepReader) -> list[Block]:
         variables=_Share(len(variables), sweep.informed_rows["variable"].nunique()),
     )
     figure = plot_recovery.plot_recovery(sweep.result)
-    return [Heading("Estimates against the truth"), Picture.of(figure, alt)]
+    return [Heading("Estimates against the truth"), pictures.picture(figure, alt)]
 
 
 class _Share(NamedTuple):
@@ -143,7 +143,7 @@ def _overview(sweep: SweepReader) -> list[Block]:
     # The panels share one column of names, so they cannot reflow, and a phone gets its own.
     desk = plot_quantities.plot_quantities(sweep.result)
     phone = plot_quantities.draw_for_a_phone(sweep)
-    return [Heading("Every quantity"), unbroken_picture(desk, phone, alt)]
+    return [Heading("Every quantity"), pictures.unbroken_picture(desk, phone, alt)]
 
 
 def _estimators_left_out(sweep: SweepReader, shown: int) -> str:
@@ -189,7 +189,7 @@ def _trend(sweep: SweepReader, measure: str, x: str) -> list[Block]:
         alt += " The quantities are picked for standing out, which may be chance."
     name = MEASURE_NAMES[measure]
     figure = plot_trends.draw_trends(sweep, notable, measure, x)
-    return [Heading(name[0].upper() + name[1:], 3), Picture.of(figure, alt)]
+    return [Heading(name[0].upper() + name[1:], 3), pictures.picture(figure, alt)]
 
 
 def _figures(sweep: SweepReader) -> list[Block]:

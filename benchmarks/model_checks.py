@@ -35,7 +35,7 @@ def regression(n=20):
 def hierarchy():
     with pm.Model() as model:
         spread = pm.HalfCauchy("spread", 1)
-        effect = pm.StudentT("effect", 4, 0, spread, shape=4)
+        effect = pm.StudentT("effect", nu=4, sigma=spread, shape=4)
         weights = pm.Dirichlet("weights", np.ones(4))
         pm.Binomial("y", 20, logit_p=effect * weights, observed=np.zeros(4))
     return model

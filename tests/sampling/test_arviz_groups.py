@@ -134,9 +134,12 @@ def test_a_users_model_gets_only_the_groups_that_it_can_give():
 
     level = RNG.normal(size=(2, 5, 2))
     posterior = xr.Dataset({"level": (("chain", "draw", "level_dim_0"), level)})
-    groups = users.checking_groups(UserModel(zoo.built(improper)), posterior, RNG)
+    user = UserModel(zoo.built(improper))
+    groups = users.checking_groups(user, posterior, user.layout(), RNG)
     assert set(groups) == {"observed_data", "log_prior", "log_likelihood", "posterior_predictive"}
     expected = stats.norm.logpdf(level).sum(axis=-1, keepdims=True).repeat(3, axis=-1)
     np.testing.assert_allclose(groups["log_likelihood"]["y"], expected)
-    groups = users.checking_groups(UserModel(zoo.built(with_potential)), posterior, RNG)
+    groups = users.checking_groups(
+        UserModel(zoo.built(with_potential)), posterior, user.layout(), RNG
+    )
     assert set(groups) == {"observed_data"}

@@ -234,9 +234,5 @@ def test_a_family_of_bambis(family, monkeypatch):
     narrow = bambi.Prior("Normal", mu=0, sigma=0.3)
     link = "log" if family in ("gamma", "wald") else None
     model = bambi.Model(f"{response} ~ x", frame(), family, {"common": narrow}, link)
-    if family == "cumulative":
-        with pytest.raises(ValueError, match="'ordered'"):
-            check(model)
-    else:
-        user = check(model)
-        assert_a_weight_is_found(user, *user.observed, monkeypatch)
+    user = check(model)
+    assert_a_weight_is_found(user, *user.observed, monkeypatch)

@@ -22,9 +22,12 @@ def potential():
     pm.Normal("y", mu, observed=X)
 
 
-def imputed():
-    with warnings.catch_warnings(action="ignore"):
-        pm.Normal("y", pm.Normal("mu"), observed=np.array([1, np.nan]))
+def with_gaps(distribution, *parameters, **more):
+    def fill():
+        with warnings.catch_warnings(action="ignore"):
+            distribution("y", *parameters, observed=np.array([1, np.nan]), **more)
+
+    return fill
 
 
 def own_past():
@@ -55,14 +58,17 @@ FITTED_ONLY = {
     "Potential 'penalty'.*truth=": potential,
     "'mu'.*improper.*theta": FLAT,
     "'mu'.*init_dist": with_prior(flat_walk),
-    "'mu'.*'ordered'": ORDERED,
+    "'mu'.*'ordered' allows only 0 of.*posterior": with_prior(
+        lambda: pm.Normal("mu", [9, -9], transform=transforms.ordered, initval=[0, 1])
+    ),
     "'mu'.*'interval'": with_prior(
         lambda: pm.Normal("mu", transform=transforms.Interval(-3, None))
     ),
     "'mu'.*'simplex'": with_prior(lambda: pm.Normal("mu", shape=3, transform=transforms.simplex)),
     "'mu'.*'log'": with_prior(lambda: pm.Gamma("mu", 2, 1, transform=transforms.log)),
     "'mu' is censored": with_prior(lambda: pm.Censored("mu", pm.Normal.dist(), 0, None)),
-    "'y' has missing": imputed,
+    "'y_unobserved' is censored": with_gaps(pm.Censored, pm.Normal.dist(), 0, None),
+    "'y_unobserved' have a transform": with_gaps(pm.Normal, transform=transforms.log),
     "no observed variable": lambda: pm.Normal("mu"),
     "'series'.*'y' uses": own_past,
     "'series'.*'mu' uses": prior_from_data,
@@ -132,3 +138,12 @@ def test_the_ways_out_work():
 def test_impossible_true_values(fill, theta, message):
     with pytest.raises(ValueError, match=message):
         Simulator(UserModel(built(fill)), theta=theta)
+
+
+@pytest.mark.parametrize("likelihood", [pm.Normal, pm.Poisson])
+def test_a_vague_prior_that_overflows_points_to_the_posterior(likelihood):
+    def fill():
+        likelihood("y", pm.math.exp(pm.Normal("mu", 0, 1000)), observed=[1, 2])
+
+    with pytest.raises(ValueError, match=r"'y'.*vague prior.*protocol=.posterior"):
+        Simulator(UserModel(built(fill)))

@@ -372,15 +372,6 @@ def test_a_choice_and_a_hand_written_logistic_are_simulated():
     assert values["a"].max() > 710  # where exp overflows
 
 
-def test_only_a_model_that_is_never_fitted_to_them_is_told_to_fill_its_gaps():
-    with pytest.warns(pm.exceptions.ImputationWarning):
-        gaps = built(lambda: pm.Normal("y", pm.Normal("mu"), observed=np.array([1, np.nan])))
-    with pytest.raises(ValueError, match="fill them"):
-        calibrate(gaps)
-    with pytest.raises(ValueError, match=r"Leave the missing rows out$"):
-        calibrate(gaps, protocol="posterior")
-
-
 # Names and arguments
 
 

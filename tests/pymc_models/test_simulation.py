@@ -1,5 +1,6 @@
 """Forward draws follow the density that MCMC scores, and share nothing between replications."""
 
+import cProfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,8 @@ from scipy import stats
 
 import model_zoo as zoo
 from conjugacy.pymc_models import LOG_LIKELIHOOD, Simulator, UserModel, evaluate
+from conjugacy_models.graphs import random_ops
+from conjugacy_models.graphs.interpreter import run
 from model_zoo import X, built
 
 COUNT = 4000
@@ -160,3 +163,40 @@ def test_threads_get_the_same_draws():
 
     with ThreadPoolExecutor(4) as pool:
         assert np.array_equal(list(pool.map(lagged, range(8))), [*map(lagged, range(8))])
+
+
+CHANCES = np.random.default_rng(0).dirichlet(np.ones(4), size=(5, 1))
+
+
+@pytest.mark.parametrize(
+    ("op", "parameters"),
+    [
+        (pt.random.basic.categorical, [CHANCES]),
+        (pt.random.basic.multinomial, [np.arange(7)[None], CHANCES]),
+        (pt.random.basic.dirichlet, [3 * CHANCES]),
+        (pt.random.basic.dirichlet, [CHANCES / 1000]),
+    ],
+)
+def test_rows_drawn_at_once_are_those_that_pytensor_draws_one_by_one(op, parameters):
+    ours = random_ops.draw(op, np.random.default_rng(1), parameters, (5, 7))
+    theirs = op.rng_fn(np.random.default_rng(1), *parameters, (5, 7))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-12)
+
+
+def test_python_does_no_work_for_each_row_of_data():
+    def calls(rows):
+        def fill():
+            w = pm.Dirichlet("w", np.ones(2))
+            pm.NormalMixture("mixed", w, [-1, 1], observed=np.zeros(rows))
+            pm.Multinomial("counts", 2, w, observed=np.ones((rows, 2)))
+            pm.Dirichlet("shares", 1 + w, observed=np.full((rows, 2), 0.5))
+
+        model = built(fill)
+        outputs = {each.name: each for each in model.observed_RVs}
+        rng = np.random.default_rng(0)
+        run(outputs, {}, 1, rng)
+        with cProfile.Profile() as profile:
+            run(outputs, {}, 2, rng)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(2000) - calls(10) < 100

@@ -28,7 +28,7 @@ from pytensor.xtensor.basic import XOp, XTypeCastOp, xtensor_from_tensor
 from pytensor.xtensor.type import XTensorType
 
 from conjugacy_models.checks import Array
-from conjugacy_models.graphs import array_ops
+from conjugacy_models.graphs import array_ops, random_ops
 from conjugacy_models.graphs.array_ops import (
     RaggedError,
     Value,
@@ -231,7 +231,7 @@ class Evaluation:
             size = np.array(np.broadcast_shapes(*shapes), dtype=int)
         # PyTensor has given each parameter as many axes as the size has, before its core ones.
         arrays = [array_ops.bare(parameter) for parameter in parameters]
-        drawn = op.rng_fn(self.rng, *arrays, (self.count, *size.tolist()))
+        drawn = random_ops.draw(op, self.rng, arrays, (self.count, *size.tolist()))
         return Varying(np.asarray(drawn, dtype=op.dtype))
 
     def _truncated(self, node: Apply, inputs: list[Value]) -> Varying:

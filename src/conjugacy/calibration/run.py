@@ -133,7 +133,9 @@ class RanksTask:
 def _result(plan: Plan, found: Arrays, settings: Mapping[str, object]) -> xr.DataTree:
     labels = list(plan.ranked.labels)
     ranks = Ranks(*(found[name] for name in Ranks._fields))
-    judgement = judge(labels, ranks, found["converged"], bool(found["truth_is_sound"].all()))
+    truth_is_sound = bool(found["truth_is_sound"].all())
+    from_prior = plan.protocol == "prior" and plan.source.is_models_own
+    judgement = judge(labels, ranks, found["converged"], truth_is_sound, from_prior)
     fits = xr.Dataset(
         {name: ("replication", found[name]) for name in _FIT_COLUMNS}, {"quantity": labels}
     )

@@ -42,11 +42,16 @@ class Judgement(NamedTuple):
 
 
 def judge(
-    labels: Sequence[str], ranks: Ranks, converged: Array, truth_is_sound: bool = True
+    labels: Sequence[str],
+    ranks: Ranks,
+    converged: Array,
+    truth_is_sound: bool = True,
+    from_prior: bool = False,
 ) -> Judgement:
     """Every fit counts, since dropping those that failed would itself bend the ranks.
 
     If the true values are not sound, ranks that are not uniform show nothing about the refits.
+    `from_prior` says that they were drawn from the prior of the model that is fitted.
     """
     replications = len(converged)
     varies = ~ranks.all_tied.all(axis=0)
@@ -79,6 +84,11 @@ def judge(
         lines += doubts
     else:
         lines = [f"Pass: no error was found in {scope}.", _sensitivity(detectable)]
+    if from_prior and _has_too_many_failures(converged):
+        lines.append(
+            "A vague prior can simulate data that no sampler can fit. To test the model near your "
+            f"real data instead, use {option('protocol', 'posterior')}."
+        )
 
     def tested_only(values: Array) -> Array:
         return np.where(varies, values, np.nan)

@@ -2,7 +2,8 @@
 
 Reading: `model.py` makes a `UserModel`, from `copies.py`, `fingerprint.py` and `bambi_models.py`.
 Checking: `refusals.py` and `support.py` rule out known kinds, and the three `*_check.py` files any.
-Simulating: `simulation.py` draws from the model, and `sources.py` from anywhere.
+Simulating: `simulation.py` draws from the model, with `ordering.py` and `gaps.py`, and `sources.py`
+from anywhere.
 Fitting: `fitting.py` poses the model as a `Problem`, and `sampler_choice.py` settles who solves it.
 """
 

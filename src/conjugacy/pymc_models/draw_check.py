@@ -7,6 +7,9 @@ test whose level holds for any distribution.
 
 One pair moves a parent, which tests all that a likelihood says about that parent. A free variable
 is also shifted and stretched on the unconstrained scale, which tests the shape of its prior.
+
+An ordered variable is tested before its order is imposed, which `ordering.py` then does exactly.
+Data and gaps that PyMC draws as one are tested as one.
 """
 
 import math
@@ -21,7 +24,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.random.op import RandomVariable
 from scipy.special import expit
 
-from conjugacy.pymc_models import graphs, probes
+from conjugacy.pymc_models import gaps, graphs, ordering, probes
 from conjugacy.pymc_models.evaluation import log_densities
 from conjugacy.pymc_models.model import UserModel
 from conjugacy.pymc_models.refusals import FROM_ELSEWHERE
@@ -102,22 +105,30 @@ class _Given:
     user: UserModel
     name: str
     parents: Mapping[str, Array]
+    parts: tuple[str, ...]
+    """The variable alone, or data and their gaps, whose draws are laid end to end."""
 
     @classmethod
     def of(cls, user: UserModel, name: str, values: Values) -> "_Given":
         model = user.pymc
         used = graphs.sources(model[name].owner.inputs, model.basic_RVs)
-        return cls(user, name, {p.name: values[p.name][None] for p in model.basic_RVs if p in used})
+        parents = {each.name: values[each.name][None] for each in model.basic_RVs if each in used}
+        return cls(user, name, parents, gaps.drawn_together(model, name))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self.compute(self.user.pymc[self.name], {}, count, rng)
+        outputs = {name: self.user.pymc[name] for name in self.parts}
+        drawn = run(outputs, self._given(count), count, rng)
+        return drawn[self.name] if len(drawn) == 1 else np.hstack([*drawn.values()])
 
     def score(self, draws: Array) -> Array:
         return self.terms(draws).sum(axis=1)
 
     def terms(self, draws: Array) -> Array:
-        known = self._parents_for(len(draws)) | {self.name: draws}
-        return _flat(log_densities(self.user, (self.name,), known)[self.name])
+        ends = np.cumsum([self.user.variable(name).size for name in self.parts[:-1]], dtype=int)
+        pieces = np.split(draws, ends, axis=1) if ends.size else [draws]
+        known = self._parents_for(len(draws)) | dict(zip(self.parts, pieces, strict=True))
+        densities = log_densities(self.user, self.parts, known)
+        return np.hstack([_flat(each) for each in densities.values()])
 
     def compute(
         self,
@@ -126,8 +137,7 @@ class _Given:
         count: int,
         rng: np.random.Generator,
     ) -> Array:
-        parents = {self.user.pymc[name]: rows for name, rows in self._parents_for(count).items()}
-        return run({self.name: output}, parents | dict(given), count, rng)[self.name]
+        return run({self.name: output}, self._given(count) | dict(given), count, rng)[self.name]
 
     def toward(self, parent: str, target: Array, steps: Array) -> "_Given":
         """Supports are convex, so a value between two possible ones is possible."""
@@ -136,6 +146,9 @@ class _Given:
         if start.dtype.kind != "f":
             between = np.round(between)
         return replace(self, parents={**self.parents, parent: between.astype(start.dtype)})
+
+    def _given(self, count: int) -> dict[Variable, Array]:
+        return {self.user.pymc[name]: rows for name, rows in self._parents_for(count).items()}
 
     def _parents_for(self, count: int) -> dict[str, Array]:
         return {
@@ -155,7 +168,8 @@ class _Transform(NamedTuple):
 @lru_cache(maxsize=256)
 def _transform(user: UserModel, name: str) -> _Transform:
     variable = user.pymc[name]
-    transform = user.pymc.rvs_to_transforms[variable]
+    transform = ordering.parts(user, name).before
+    assert transform is not None
     value = user.pymc.rvs_to_values[variable]
     parameters = variable.owner.inputs
     with using_pytensor():
@@ -259,7 +273,7 @@ def _pairs(given: _Given, far: Values, rng: np.random.Generator) -> Iterator[_Pa
         if given.parents or has_point_mass:
             return
     own: _Distribution = given
-    if name in user.free and user.pymc.rvs_to_transforms[user.pymc[name]] is not None:
+    if name in user.free and ordering.parts(user, name).before is not None:
         own = _Unconstrained(given)
         draws = own.draw(len(_STEPS), rng)
     # Discrete draws are often equal, so take the two that differ most.
@@ -314,11 +328,12 @@ def _disagrees(pairs: Sequence[_Pair], rng: np.random.Generator) -> bool:
 
 def _draws_for(user: UserModel, name: str) -> int:
     variable = user.pymc[name]
-    own = graphs.operations([variable], set(user.pymc.basic_RVs) - {variable})
+    own = graphs.operations([variable], set(user.pymc.basic_RVs) - set(variable.owner.outputs))
     at_once = all(broadcasts(op) for op in own if isinstance(op, RandomVariable))
     is_univariate = not getattr(variable.owner.op, "ndim_supp", 0)
     most = _MOST_DRAWS if at_once and is_univariate else _MOST_SINGLE_DRAWS
-    return int(np.clip(_VALUES // max(user.variable(name).size, 1), _FEWEST_DRAWS, most))
+    size = sum(user.variable(part).size for part in gaps.drawn_together(user.pymc, name))
+    return int(np.clip(_VALUES // max(size, 1), _FEWEST_DRAWS, most))
 
 
 def _rejects(tallies: Sequence[_Tally], level: float) -> bool:
@@ -364,7 +379,7 @@ def _is_resolved(given: _Given, rng: np.random.Generator) -> bool:
 
 
 def _flat(rows: Array) -> Array:
-    return rows.reshape(len(rows), -1)
+    return rows.reshape(len(rows), math.prod(rows.shape[1:]))
 
 
 def _along(steps: Array, rows: Array) -> Array:

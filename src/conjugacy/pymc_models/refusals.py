@@ -9,12 +9,20 @@ from collections.abc import Collection, Iterable
 import pymc as pm
 from pymc.data import MinibatchOp
 from pymc.distributions.censored import CensoredRV
+from pymc.distributions.distribution import PartialObservedRV
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.basic import Variable
 
-from conjugacy.pymc_models import graphs
+from conjugacy.pymc_models import gaps, graphs
+from conjugacy_models.options import option
 
 FROM_ELSEWHERE = "generate the data with another model or a function (truth= or simulate= in sweep)"
+
+
+def from_posterior() -> str:
+    return (
+        f"take the true values from a fit to your real data, with {option('protocol', 'posterior')}"
+    )
 
 
 def fittable_density(model: pm.Model) -> Variable:
@@ -125,35 +133,30 @@ def require_simulable(
             f"likelihood {values} in observed="
         )
     for variable in model.observed_RVs:
-        _require_plain_observations(model, variable, fits_own_data)
+        if isinstance(variable.owner.op, MinibatchRandomVariable):
+            raise ValueError(
+                f"{variable.name!r} has total_size, which scales its likelihood but not its draws. "
+                f"Remove total_size, or {FROM_ELSEWHERE}"
+            )
+    for name in gaps.imputed(model):
+        transform = model.rvs_to_transforms[model[name]]
+        if name in drawn and transform and not graphs.is_default_transform(model[name], transform):
+            raise ValueError(
+                f"the missing values in {name!r} have a transform of their own, which may confine "
+                f"them where the observed ones are not. Remove it, or {FROM_ELSEWHERE}"
+            )
     for potential in model.potentials:
         _require_harmless_potential(model, potential, with_real_data)
     for name in drawn:
-        if isinstance(model[name].owner.op, CensoredRV):
+        node = model[name].owner
+        if isinstance(node.op, PartialObservedRV):
+            node = node.inputs[0].owner
+        if isinstance(node.op, CensoredRV):
             raise ValueError(
                 f"{name!r} is censored but not observed: its draws pile up on the bounds, where "
-                "MCMC never lands. Clip an uncensored variable in a Deterministic instead"
+                "MCMC never lands. Clip an uncensored variable in a Deterministic instead, or "
+                "leave out the rows where it is missing"
             )
-
-
-def _require_plain_observations(model: pm.Model, variable: Variable, fits_own_data: bool) -> None:
-    stem = variable.name.removesuffix("_observed")
-    if stem != variable.name and f"{stem}_unobserved" in model.named_vars:
-        way_out = "Leave the missing rows out"
-        if not fits_own_data:
-            way_out += (
-                ". To study complete data, fill them with any number in a copy of the model that "
-                "you never fit to those values"
-            )
-        raise ValueError(
-            f"{stem!r} has missing values, which PyMC imputes, so it cannot be simulated as it is "
-            f"scored. {way_out}"
-        )
-    if isinstance(variable.owner.op, MinibatchRandomVariable):
-        raise ValueError(
-            f"{variable.name!r} has total_size, which scales its likelihood but not its draws. "
-            f"Remove total_size, or {FROM_ELSEWHERE}"
-        )
 
 
 def _require_harmless_potential(model: pm.Model, potential: Variable, with_real_data: bool) -> None:
@@ -168,12 +171,29 @@ def _require_harmless_potential(model: pm.Model, potential: Variable, with_real_
         )
 
 
-def require_priors_free_of_data(model: pm.Model) -> None:
+def require_priors_free_of_data(model: pm.Model, redrawn: Collection[str] = ()) -> None:
+    """New data are drawn given the free variables, apart from those that are `redrawn` too."""
+    data = [*model.observed_RVs, *(model[name] for name in redrawn)]
+    imputed = gaps.imputed(model)
     for variable in model.free_RVs:
+        if variable.name in redrawn:
+            continue
         parents = graphs.sources(variable.owner.inputs, model.basic_RVs)
-        for observed in model.observed_RVs:
-            if observed in parents:
+        if gaps.depends_on_other_part(model, variable.name):
+            parents.update(variable.owner.outputs)
+        for each in data:
+            if each in parents:
+                way_out = ", or leave out the rows with gaps" if variable.name in imputed else ""
                 raise ValueError(
-                    f"the prior of {variable.name!r} depends on the observed {observed.name!r}, "
-                    "so new data cannot be drawn given it. Take the true values from the prior"
+                    f"the prior of {variable.name!r} depends on the data in {each.name!r}, so new "
+                    f"data cannot be drawn given it. Take the true values from the prior{way_out}"
                 )
+
+
+def require_apart_from_data(model: pm.Model, name: str) -> None:
+    """`theta` sets this variable, which must not leave observed values to be drawn without it."""
+    if name in gaps.imputed(model).values() or gaps.depends_on_other_part(model, name):
+        raise ValueError(
+            f"theta sets {name!r}, whose values are drawn together with observed ones. Set the "
+            "parameters of its distribution instead"
+        )

@@ -1,23 +1,24 @@
 """True values and data, drawn forward from a user's model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from pytensor.graph.traversal import toposort
 
-from conjugacy.pymc_models import graphs, probes, refusals, support
+from conjugacy.pymc_models import gaps, graphs, probes, refusals, support
 from conjugacy.pymc_models.data_check import out_of_range
 from conjugacy.pymc_models.draw_check import require_draws_follow_densities
 from conjugacy.pymc_models.labels import in_model_order
 from conjugacy.pymc_models.model import Names, UserModel, as_type_of
+from conjugacy.pymc_models.ordering import FIRST_DRAWS, Ordering
 from conjugacy_models.checks import Array
 from conjugacy_models.graphs.interpreter import VariableError, repeated, run
 from conjugacy_models.options import listed
 
-_PROBES = 32  # replications that are drawn at the start, to find what cannot be drawn
-_EXAMPLES = 2  # of those, the ones at which draws are held against densities
+_EXAMPLES = 2  # of the first draws, the ones at which draws are held against densities
 
 
 class Simulated(NamedTuple):
@@ -30,6 +31,9 @@ class Simulated(NamedTuple):
 
 class Simulator:
     """Draws from the prior, with `theta` set as by `pm.do`, or given all the free variables.
+
+    Missing values belong to a data set, so they are drawn afresh with it, in the same gaps. Only
+    a refit `with_real_data` shares them with the real data, and there they are given too.
 
     A model that cannot be simulated as it is scored is refused here, before any work.
     """
@@ -47,7 +51,12 @@ class Simulator:
         self.layout = user.layout(quantities)
         self.theta = _checked_theta(user, {} if theta is None else theta)
         model = user.pymc
-        drawn = [] if given_free else [name for name in user.free if name not in self.theta]
+        drawn = [name for name in user.free if name not in self.theta]
+        if given_free:
+            drawn = [] if with_real_data else list(gaps.imputed(model))
+        self._given = [name for name in user.free if not (given_free and name in drawn)]
+        self._uses_prior = bool(drawn) and not given_free
+        random = [name for name in _parents_first(user) if name in (*drawn, *user.observed)]
         refusals.require_simulable(model, drawn, given_free, given_free and with_real_data)
         refusals.require_data_unshared(
             model,
@@ -60,18 +69,23 @@ class Simulator:
         """Each quantity's true value where `theta` determines it."""
         self.cut_off: tuple[str, ...] = ()
         """The quantities that reach the data only through a variable that `theta` sets."""
+        self._ordering = Ordering(user, [] if given_free else random, self.theta)
         if given_free:
-            refusals.require_priors_free_of_data(model)
-            require_draws_follow_densities(user, [*user.observed], [], np.random.default_rng(0))
+            refusals.require_priors_free_of_data(model, drawn)
+            rng = np.random.default_rng(0)
+            require_draws_follow_densities(user, [*drawn, *user.observed], [], rng)
         else:
             self._probe(drawn)
 
     def draw(self, count: int, rng: np.random.Generator) -> Simulated:
-        return self._checked(self._forward(repeated(self.theta, count), count, rng))
+        with self._explaining():
+            ordered = self._ordering.draw(count, rng)
+        return self._checked(self._forward(repeated(self.theta, count) | ordered, count, rng))
 
     def draw_given(self, free: Mapping[str, Array], rng: np.random.Generator) -> Simulated:
-        given = self.user.checked_batch({name: free[name] for name in self.user.free})
-        return self._checked(self._forward(given, len(given[self.user.free[0]]), rng))
+        checked = self.user.checked_batch({name: free[name] for name in self.user.free})
+        given = {name: checked[name] for name in self._given}
+        return self._checked(self._forward(given, len(checked[self.user.free[0]]), rng))
 
     def _forward(
         self, given: Mapping[str, Array], count: int, rng: np.random.Generator
@@ -79,8 +93,13 @@ class Simulator:
         model = self.user.pymc
         wanted = {*self.user.free, *self.user.observed, *self.layout.names}
         outputs = {name: model[name] for name in _parents_first(self.user) if name in wanted}
-        try:
+        with self._explaining():
             return run(outputs, {model[name]: rows for name, rows in given.items()}, count, rng)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
         except VariableError as error:
             raise ValueError(self._explain(error)) from error.cause
 
@@ -89,10 +108,7 @@ class Simulator:
         if isinstance(error.cause, IndexError):
             return out_of_range(self.user, error)
         if not isinstance(error.cause, NotImplementedError):
-            return (
-                f"{name!r} cannot be simulated ({error.cause}). Check that the priors, and theta "
-                "if you gave it, keep its parameters within their range"
-            )
+            return f"{name!r} cannot be simulated ({error.cause}). {self._about_range()}"
         ways = f"or {refusals.FROM_ELSEWHERE}"
         if name in self.user.free:
             ways = f"set its true value in theta, {ways}"
@@ -104,6 +120,18 @@ class Simulator:
             f"random walk, an init_dist), {ways}"
         )
 
+    def _about_range(self) -> str:
+        advice = (
+            "Check that the priors, and theta if you gave it, keep its parameters within their "
+            "range"
+        )
+        if self._uses_prior:
+            advice += (
+                ". A vague prior can draw values too extreme to compute with: narrow it, or "
+                f"{refusals.from_posterior()}"
+            )
+        return advice
+
     def _checked(self, drawn: dict[str, Array]) -> Simulated:
         for name, rows in drawn.items():
             shape = self.user.variable(name).shape
@@ -113,10 +141,8 @@ class Simulator:
                     f"{shape}. Give the variable the shape of its values"
                 )
             if not np.isfinite(rows).all():
-                raise ValueError(
-                    f"{name!r} was simulated as {rows[~np.isfinite(rows)][0]}. Check that the "
-                    "priors, and theta if you gave it, keep its parameters within their range"
-                )
+                value = rows[~np.isfinite(rows)][0]
+                raise ValueError(f"{name!r} was simulated as {value}. {self._about_range()}")
         data = {name: drawn.pop(name) for name in self.user.observed}
         return Simulated(drawn, data)
 
@@ -125,9 +151,12 @@ class Simulator:
         user = self.user
         rng = np.random.default_rng(0)
         support.require_supported(user, self.theta, rng)
-        simulated = self.draw(_PROBES, rng)
+        with self._explaining():
+            ordered = self._ordering.draw(FIRST_DRAWS, rng, is_first=True)
+        given = repeated(self.theta, FIRST_DRAWS) | ordered
+        simulated = self._checked(self._forward(given, FIRST_DRAWS, rng))
         _require_consistent(user, self.theta)
-        support.require_transforms_cover(user, drawn, self.theta, rng)
+        support.require_transforms_cover(user, drawn, given, rng)
         both = simulated.values | simulated.data
         examples = [{name: rows[row] for name, rows in both.items()} for row in range(_EXAMPLES)]
         require_draws_follow_densities(user, [*drawn, *user.observed], examples, rng)
@@ -178,6 +207,7 @@ def _checked_theta(user: UserModel, theta: Mapping[str, object]) -> dict[str, Ar
     checked = {}
     for name, value in theta.items():
         user.require_unknown(name, "theta")
+        refusals.require_apart_from_data(user.pymc, name)
         if name in user.deterministics:
             refusals.require_cause_of_data(user.pymc, name)
         variable = user.variable(name)

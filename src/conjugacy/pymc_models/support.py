@@ -4,15 +4,14 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 from pymc.distributions.censored import CensoredRV
-from pymc.logprob.transforms import ChainedTransform
+from pymc.logprob.transforms import ChainedTransform, Transform
 from pytensor.graph.basic import Variable
 
-from conjugacy.pymc_models import graphs
+from conjugacy.pymc_models import graphs, ordering
 from conjugacy.pymc_models.evaluation import log_densities
 from conjugacy.pymc_models.model import UserModel
 from conjugacy.pymc_models.refusals import FROM_ELSEWHERE, holders
 from conjugacy_models.checks import Array
-from conjugacy_models.graphs.internals import default_transform
 from conjugacy_models.graphs.interpreter import VariableError, repeated, run
 from conjugacy_models.graphs.lock import using_pytensor
 
@@ -49,8 +48,9 @@ def require_supported(
             continue  # a parent is at fault, and is named when it is checked or simulated
         (density,) = log_densities(user, (name,), drawn).values()
         possible = (density > -np.inf).any(axis=0).all()
-        if possible and model.rvs_to_transforms[model[name]] is not None:
-            possible = _within_transform(user, name, drawn).any(axis=0).all()
+        transform = model.rvs_to_transforms[model[name]]
+        if possible and transform is not None:
+            possible = _within(transform, user, name, drawn).any(axis=0).all()
         if not possible:
             value = np.array2string(theta[name], threshold=8)
             raise ValueError(
@@ -61,21 +61,30 @@ def require_supported(
 
 
 def require_transforms_cover(
-    user: UserModel, drawn: Iterable[str], theta: Mapping[str, Array], rng: np.random.Generator
+    user: UserModel, drawn: Iterable[str], given: Mapping[str, Array], rng: np.random.Generator
 ) -> None:
-    """Forward draws ignore transforms, so a transform must be able to reach every draw."""
+    """Forward draws ignore every transform but an order, so it must be able to reach them all.
+
+    `given` has a few rows of the variables that cannot be drawn forward.
+    """
     model = user.pymc
     for name in drawn:
-        if not _has_own_transform(user, name):
+        transform = ordering.parts(user, name).before
+        if transform is None or graphs.is_default_transform(model[name], transform):
             continue
         needed = graphs.sources([model[name]])
         outputs = {each.name: each for each in model.basic_RVs if each in needed}
         size = sum(user.variable(each).size for each in outputs)
         count = int(np.clip(_TRANSFORM_VALUES // size, _PARENT_DRAWS, _TRANSFORM_DRAWS))
         for trial in (_PARENT_DRAWS, count):  # most faults show at once
-            values = run(outputs, _by_variable(user, repeated(theta, trial)), trial, rng)
-            if not _within_transform(user, name, values).all():
-                raise ValueError(_ignored_transform(user, name))
+            others = {
+                each: np.resize(rows, (trial, *rows.shape[1:]))
+                for each, rows in given.items()
+                if each != name and model[each] in needed
+            }
+            values = others | run(outputs, _by_variable(user, others), trial, rng)
+            if not _within(transform, user, name, values).all():
+                raise ValueError(_ignored_transform(name, transform))
 
 
 def require_limits_free_of_data(user: UserModel, replaced: Collection[str]) -> None:
@@ -103,38 +112,19 @@ def require_limits_free_of_data(user: UserModel, replaced: Collection[str]) -> N
                 )
 
 
-def _ignored_transform(user: UserModel, name: str) -> str:
-    transform = user.pymc.rvs_to_transforms[user.pymc[name]]
+def _ignored_transform(name: str, transform: Transform) -> str:
     parts = transform.transform_list if isinstance(transform, ChainedTransform) else [transform]
     return (
         f"{name!r} has the transform {parts[-1].name!r}, which confines MCMC to a part of its "
         "distribution that forward draws do not keep to. Put the constraint in the distribution "
-        "(pm.Truncated, pm.Dirichlet, pm.ZeroSumNormal, or for an order a cumulative sum of "
-        f"positive steps), set its true value in theta, or {FROM_ELSEWHERE}"
+        "(pm.Truncated, pm.Dirichlet or pm.ZeroSumNormal), set its true value in theta, or "
+        f"{FROM_ELSEWHERE}"
     )
 
 
-def _has_own_transform(user: UserModel, name: str) -> bool:
-    """Whether its transform may be narrower than its support, as PyMC's default is not."""
-    variable = user.pymc[name]
-    transform = user.pymc.rvs_to_transforms[variable]
-    if transform is None:
-        return False
-    with using_pytensor():
-        default = default_transform(variable)
-    if type(transform) is not type(default):
-        return True
-    # An Interval's bounds come from a function, which tells PyMC's own from a user's.
-    own, usual = (
-        getattr(getattr(each, "args_fn", None), "__code__", None) for each in (transform, default)
-    )
-    return own != usual
-
-
-def _within_transform(user: UserModel, name: str, values: Mapping[str, Array]) -> Array:
+def _within(transform: Transform, user: UserModel, name: str, values: Mapping[str, Array]) -> Array:
     """For each element, whether the transform's round trip returns it."""
     variable = user.pymc[name]
-    transform = user.pymc.rvs_to_transforms[variable]
     parameters = variable.owner.inputs
     with using_pytensor():
         round_trip = transform.backward(transform.forward(variable, *parameters), *parameters)

@@ -13,7 +13,7 @@ from conjugacy.sweeping.report.reader import (
     SweepReader,
 )
 from conjugacy_models.checks import Array
-from conjugacy_models.options import listed
+from conjugacy_models.options import listed, option
 
 FALSE_LEAD = 0.01
 """The chance of naming a quantity when failures have nothing to do with the true values."""
@@ -134,7 +134,20 @@ def about_failures(sweep: SweepReader) -> list[str]:
         reason = ", as" if failed.size == 1 else f" in {plural(hopeless, 'cell')}, where"
         most = percent(rules.MOST_FAILED)
         sentences.append(f"No finding rests on them{reason} over {most} failed.")
-    return [" ".join(sentences + _about_true_values(gatherings(sweep)))]
+    sentences += _about_true_values(gatherings(sweep))
+    if _fails_under_own_prior(sweep):
+        sentences.append(
+            "A vague prior can simulate data that no sampler can fit. To study data like your real "
+            f"ones instead, use {option('protocol', 'posterior')}."
+        )
+    return [" ".join(sentences)]
+
+
+def _fails_under_own_prior(sweep: SweepReader) -> bool:
+    if sweep.settings.get("truth") or sweep.settings.get("simulate"):
+        return False
+    under_prior = sweep.rows.query("protocol == 'prior'")
+    return bool((under_prior["failed_fits"] > rules.MOST_FAILED * sweep.replications).any())
 
 
 def _about_true_values(found: list[Gathering]) -> list[str]:

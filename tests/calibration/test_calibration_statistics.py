@@ -164,3 +164,11 @@ def test_a_constant_is_not_tested_and_cannot_pass_alone(rng):
     result = judged(ranks)
     assert result.summary["verdict"].item() == "constant"
     assert result.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("bias", [0, 1])
+def test_fits_that_fail_on_the_priors_data_point_to_the_posterior(bias):
+    ranks = exact_ranks(np.random.default_rng(0), 200, bias=bias)
+    assert "protocol='posterior'" in judged(ranks, unconverged=20, from_prior=True).message
+    assert "protocol='posterior'" not in judged(ranks, unconverged=20).message
+    assert "protocol='posterior'" not in judged(ranks, from_prior=True).message

@@ -183,11 +183,22 @@ def test_rows_drawn_at_once_are_those_that_pytensor_draws_one_by_one(op, paramet
     np.testing.assert_allclose(ours, theirs, rtol=1e-12)
 
 
+def test_clipping_and_log1mexp_are_pytensors():
+    x = pt.vector("x")
+    values = np.array([-800, -40, -1, -0.5, -1e-20, 0, np.nan])
+    for output in (pt.log1mexp(x), pt.clip(x, -2, -0.7)):
+        with np.errstate(all="ignore"):
+            theirs = output.eval({x: values}, mode="FAST_COMPILE")
+        np.testing.assert_allclose(run({"x": output}, {x: values[None]}, 1)["x"][0], theirs)
+
+
 def test_python_does_no_work_for_each_row_of_data():
     def calls(rows):
         def fill():
             w = pm.Dirichlet("w", np.ones(2))
             pm.NormalMixture("mixed", w, [-1, 1], observed=np.zeros(rows))
+            spread = pt.clip(pt.log1mexp(-w[0] * np.arange(1, rows + 1)), -1, 0)
+            pm.Normal("clipped", spread, observed=np.zeros(rows))
             pm.Multinomial("counts", 2, w, observed=np.ones((rows, 2)))
             pm.Dirichlet("shares", 1 + w, observed=np.full((rows, 2), 0.5))
 

@@ -15,8 +15,8 @@ import scipy
 from pymc.distributions.dist_math import SplineWrapper
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
-from pytensor.scalar.basic import Add, Cast, Identity, Mul, ScalarOp, Second, Sub
-from pytensor.scalar.math import Softplus
+from pytensor.scalar.basic import Add, Cast, Clip, Identity, Mul, ScalarOp, Second, Sub
+from pytensor.scalar.math import Log1mexp, Softplus
 from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -138,6 +138,10 @@ def _log_sum_exp(terms: Array, axes: tuple[int, ...]) -> Array:
     return largest + np.log(np.exp(terms - largest).sum(axis=leading))
 
 
+def _log_one_minus_exp(x: Array) -> Array:
+    return np.where(x < np.log(0.5), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
 _COMPOSITE_FUNCTIONS: dict[type, Callable[..., Array]] = {
     LogAddExp: np.logaddexp,
     XLogY: scipy.special.xlogy,
@@ -148,7 +152,9 @@ _SCALAR_FUNCTIONS: dict[type, Callable[..., Array]] = {
     Sub: partial(_fold, np.subtract),
     Mul: partial(_fold, np.multiply),
     Cast: np.asarray,
+    Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     Identity: np.asarray,
+    Log1mexp: _log_one_minus_exp,
     Second: lambda first, second: np.broadcast_arrays(first, second)[1],
     Softplus: partial(np.logaddexp, 0.0),
 }

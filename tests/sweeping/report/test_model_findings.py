@@ -254,6 +254,12 @@ def test_no_finding_rests_on_a_cell_where_over_a_tenth_failed(failed, has_findin
     assert ("No finding rests" in finding(result, "MCMC FAILED")) != has_findings
 
 
+@pytest.mark.parametrize("theta", [[], [{"mu": 0}]])
+def test_many_failures_under_the_prior_point_to_the_posterior(theta):
+    result = synthetic(theta=theta, fails=lambda truth, rng: np.arange(500) < 100)
+    assert ("protocol='posterior'" in finding(result, "MCMC FAILED")) == (not theta)
+
+
 def test_a_sweep_with_nothing_wrong_in_it_rarely_raises_an_alarm():
     alarms = 0
     leads = 0

@@ -1,4 +1,7 @@
-"""Results laid out as a sweep of a PyMC model gives them, for Normal means and without MCMC."""
+"""Results laid out as a sweep of a PyMC model gives them, for Normal means and without MCMC.
+
+They list the replications of the posterior mean alone, as format 2 did.
+"""
 
 import itertools
 
@@ -122,6 +125,8 @@ def _groups(rows, names):
         "first_row": ("cell", stacked("first")),
         "variable": ("cell", stacked("variable")),
         "cut_off": ("cell", np.zeros(len(rows), dtype=bool)),
+        "data_key": ("cell", stacked("first").astype(str)),
+        "replications": (dims, np.full(value.shape, failed.shape[1])),
     }
     for method, own in zip(METHODS, belongs, strict=True):
         summary[method] = (dims, np.where(own, value, np.nan))

@@ -38,15 +38,19 @@ def require(holds: Numbers, name: str, rule: str, values: Numbers) -> None:
         raise ValueError(f"{name} must be {rule}, got {first:.15g}")
 
 
-def finite(name: str, values: object) -> Array:
+def numeric(name: str, values: object) -> Array:
     """The values as an array of floats. Text, dates and masked entries are refused."""
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO" or values is None or np.ma.is_masked(values):
             raise TypeError
-        array = array.astype(float)
+        return array.astype(float)
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{name} must be numeric, got {reprlib.repr(values)}") from None
+
+
+def finite(name: str, values: object) -> Array:
+    array = numeric(name, values)
     require(np.isfinite(array), name, "finite", array)
     return array
 

@@ -10,6 +10,7 @@ from .models import Conjugate as Conjugate
 from .models import CustomPrior as CustomPrior
 from .models import Distribution as Distribution
 from .models import EffectDistribution as EffectDistribution
+from .models import Estimate as Estimate
 from .models import Gamma as Gamma
 from .models import GammaPoisson as GammaPoisson
 from .models import InverseChi as InverseChi
@@ -25,7 +26,6 @@ from .models import TwoArm as TwoArm
 from .models import TwoArmSize as TwoArmSize
 from .models import best_strength as best_strength
 from .models import best_weight as best_weight
-from .models import sample_size as sample_size
 from .pages.page import Page as Page
 from .posteriors.sample_posterior import sample_posterior as sample_posterior
 from .reports import report as report
@@ -33,7 +33,13 @@ from .reports import write_report as write_report
 from .sampling.samplers import SamplerFunction as SamplerFunction
 from .storage.results import summary_table as summary_table
 from .studying.study import Study as Study
+from .sweeping.sample_size import SimulatedSize as SimulatedSize
+from .sweeping.sample_size import sample_size as sample_size
 from .sweeping.sweep import sweep as sweep
+from .sweeping.tables.comparison import comparison_table as comparison_table
+from .sweeping.tables.paper import paper_table as paper_table
+from .sweeping.tables.replications import replication_data as replication_data
+from .sweeping.tables.replications import replication_table as replication_table
 from .validation.check_draws import check_draws as check_draws
 from .validation.suites import make_target as make_target
 from .validation.suites import suite as suite

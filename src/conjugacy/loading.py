@@ -6,7 +6,14 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from conjugacy.storage.results import FILE_NAMES, FORMAT_VERSION, RESULTS_FILE, read_netcdf
+from conjugacy.storage.results import (
+    FILE_NAMES,
+    FORMAT_VERSION,
+    RESULTS_FILE,
+    is_model_sweep,
+    read_netcdf,
+    settings_of,
+)
 
 _LABELLED_GROUPS = {
     "summary": "cell",
@@ -62,10 +69,12 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
 
 def _bring_up_to_date(result: xr.DataTree) -> None:
     kind = result.attrs["kind"]
-    if result.attrs["format_version"] == 1:
-        result.attrs["format_version"] = 2
-        if kind == "sweep":
-            _label_rows(result)
+    saved_as = result.attrs["format_version"]
+    result.attrs["format_version"] = FORMAT_VERSION
+    if saved_as < 2 and kind == "sweep":
+        _label_rows(result)
+    if saved_as < 3 and is_model_sweep(result):
+        _mark_data(result)
     if kind == "fit":
         # This loads the models, which no other kind of result needs.
         from conjugacy.fitting.migration import update_fit
@@ -83,3 +92,12 @@ def _label_rows(sweep: xr.DataTree) -> None:
                 quantity=(dim, np.full(rows, "theta", dtype=object)),
                 case=(dim, np.full(rows, np.nan)),
             )
+
+
+def _mark_data(sweep: xr.DataTree) -> None:
+    """Before format 3, every cell had data of its own, and every figure rested on all of them."""
+    summary = sweep["summary"].to_dataset()
+    sweep["summary"] = summary.assign(
+        data_key=summary["first_row"].astype(str).astype(object),
+        replications=xr.full_like(summary["has_mcmc"], settings_of(sweep)["replications"], int),
+    )

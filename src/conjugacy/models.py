@@ -2,7 +2,7 @@
 
 from conjugacy_models import BetaBernoulli, GammaPoisson, NormalInverseGamma, NormalNormal
 from conjugacy_models.designs.effect import EffectDistribution
-from conjugacy_models.designs.sizing import TwoArmSize, sample_size
+from conjugacy_models.designs.sizing import TwoArmSize
 from conjugacy_models.designs.two_arm import TwoArm
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.beta import Beta
@@ -11,6 +11,7 @@ from conjugacy_models.distributions.inverse_chi import InverseChi
 from conjugacy_models.distributions.normal import Normal
 from conjugacy_models.distributions.student import StudentT
 from conjugacy_models.exact.best_prior import Choice, best_strength, best_weight
+from conjugacy_models.exact.own_rules import Estimate
 from conjugacy_models.exact.predictive import Predictive
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.model import Model
@@ -26,6 +27,7 @@ __all__ = [
     "CustomPrior",
     "Distribution",
     "EffectDistribution",
+    "Estimate",
     "Gamma",
     "GammaPoisson",
     "InverseChi",
@@ -41,5 +43,4 @@ __all__ = [
     "TwoArmSize",
     "best_strength",
     "best_weight",
-    "sample_size",
 ]

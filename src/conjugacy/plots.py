@@ -39,6 +39,7 @@ from conjugacy.sweeping.report.family_plots import (
 from conjugacy.sweeping.report.plot_quantities import plot_quantities
 from conjugacy.sweeping.report.plot_recovery import plot_recovery
 from conjugacy.sweeping.report.plot_trends import plot_trends
+from conjugacy.sweeping.report.plot_zip import plot_zip
 from conjugacy.validation.figures import plot_draws, plot_ecdf
 
 __all__ = [
@@ -66,6 +67,7 @@ __all__ = [
     "plot_shrinkage",
     "plot_trace",
     "plot_trends",
+    "plot_zip",
     "posterior_panel",
 ]
 

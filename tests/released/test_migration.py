@@ -27,7 +27,7 @@ def test_a_migrated_sweep_is_laid_out_as_a_new_one():
     old = load(SAVED)
     new = sweep(BetaBernoulli(alpha=2, beta=5), n=5, replications=2, exact_only=True)
     with xr.open_datatree(SAVED, engine="h5netcdf") as saved:
-        assert (saved.format_version, old.format_version, new.format_version) == (1, 2, 2)
+        assert (saved.format_version, old.format_version, new.format_version) == (1, 3, 3)
     for name, group in new.children.items():
         assert {key: each.dims for key, each in old[name].variables.items()} == {
             key: each.dims for key, each in group.variables.items()

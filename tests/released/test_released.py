@@ -7,8 +7,15 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from conjugacy import load, report, summary_table, sweep, write_report
-from released.format2.record import averages, two_cities
+from conjugacy import (
+    comparison_table,
+    load,
+    paper_table,
+    replication_table,
+    report,
+    summary_table,
+    write_report,
+)
 from released.record import sweep_figures
 
 HERE = Path(__file__).parent
@@ -57,15 +64,14 @@ def test_results_of_format_2_say_what_they_said():
     assert "level[Rome]" in repr(report(load(HERE / "format2/model-sweep.nc")))
 
 
-def test_a_seeded_sweep_of_a_users_model_simulates_the_data_that_it_did():
-    recorded = pd.read_csv(HERE / "format2/model-sweep.csv").query("method == 'simulated'")
-    result = sweep(
-        two_cities,
-        n=5,
-        theta={"level": [0, 2]},
-        protocol=["fixed", "prior"],
-        estimators={"average": averages},
-        replications=20,
-        exact_only=True,
+def test_a_model_sweep_of_format_2_gives_the_tables_that_it_can(caplog):
+    result = load(HERE / "format2/model-sweep.nc")
+    assert "Lowest risk (MSE) for the elements of level" in repr(report(result))
+    assert paper_table(result, "mse").shape == (4, 2)
+    listed = replication_table(result)
+    assert "only the posterior mean" in caplog.text
+    np.testing.assert_array_equal(
+        listed["estimate"], result["estimates"]["estimate"].values.ravel()
     )
-    np.testing.assert_allclose(summary_table(result)["value"], recorded["value"], rtol=1e-10)
+    with pytest.raises(ValueError, match="run the sweep again"):
+        comparison_table(result, "average")

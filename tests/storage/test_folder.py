@@ -128,7 +128,7 @@ def test_damaged_newer_and_foreign_results(tmp_path):
         file.write_bytes(broken)
         with pytest.raises(ValueError, match="damaged"):
             load(tmp_path)
-    result.attrs["format_version"] = 3
+    result.attrs["format_version"] = 4
     result.to_netcdf(file)
     with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
         load(tmp_path)

@@ -87,7 +87,7 @@ def test_the_result_is_saved_whole_and_arviz_reads_it(result, tmp_path, blank_re
     assert summary.index.tolist() == ["effect[Oslo]", "effect[Lima]", "gap"]
     listed = result["estimates"]["estimate"].sel(cell=[3, 4, 5]).isel(replication=1)
     np.testing.assert_allclose(summary["mean"], listed)
-    assert result["estimates"].sizes["replication"] == 200
+    assert result["estimates"].sizes["replication"] == 300
 
 
 def test_power_on_the_lower_side():
@@ -147,7 +147,8 @@ def test_a_half_cauchy_prior_marks_the_figures_that_it_dominates():
         pm.Normal("y", pm.Normal("mu"), pm.HalfCauchy("sigma", 1), observed=np.zeros(5))
     estimators = {"mean": lambda y: {"mu": y.mean()}, "zero": lambda y: {"mu": 0}}
     rows = summary_table(sweep(model, estimators=estimators, exact_only=True))
-    assert rows["dominated"].tolist() == [True] * 3 + [False] * 3
+    dominated = rows.query("measure != 'failures'").groupby("estimator")["dominated"]
+    assert dominated.mean().to_dict() == {"mean": 1, "zero": 0}
 
 
 def test_a_variable_that_theta_cuts_off_is_noted():

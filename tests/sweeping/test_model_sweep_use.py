@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 
-from conjugacy import BetaBernoulli, defaults, load, summary_table, sweep
+from conjugacy import BetaBernoulli, Estimate, defaults, load, summary_table, sweep
 from conjugacy.cli.main import run
 from conjugacy.storage.results import settings_of
 from sweeping import plain_models
@@ -85,13 +85,21 @@ def test_an_estimator_may_name_the_models_data_and_arguments():
         ({"estimators": {"bad": lambda y: 1.0}}, "must return a dict"),
         ({"estimators": {"bad": lambda y: {"efect": 1}}}, "Did you mean 'effect'"),
         ({"estimators": {"bad": lambda y: {"effect": 1}}}, r"its shape is \(2,\)"),
-        ({"estimators": {"bad": lambda y: {"effect[Oslo]": np.nan}}}, "must be finite"),
+        ({"estimators": {"bad": lambda y: {"effect[Oslo]": "1"}}}, "must be numeric"),
+        ({"estimators": {"bad": lambda y: {"effect[Oslo]": (1, 0, 2)}}}, "in an Estimate"),
+        ({"estimators": {"bad": lambda y: {"effect": Estimate(y[0], se=-1)}}}, "negative"),
+        ({"estimators": {"bad": lambda y: {"effect": Estimate(y[0], 1, 2, 1)}}}, "is above its"),
+        ({"estimators": {"bad": lambda y: np.nan}}, "does not say what it estimates"),
+        ({"estimators": {"bad": lambda y: {"gap": 0}}}, "estimates none of the quantities"),
+        ({"model": {"a": means, "b": BetaBernoulli(alpha=1, beta=1)}}, "'b' must be a pm.Model"),
+        ({"model": {"a": means, "average": means}}, "cannot be named 'average'"),
+        ({"model": {"a": means, "b": lambda: 1}}, "for the model 'b', .*must return a pm.Model"),
         ({"estimators": {"bad": lambda y: 1 / 0}}, "'bad' failed in .*ZeroDivisionError"),
         ({"estimators": {"posterior_mean": average}}, "cannot be named"),
         ({"estimators": None}, "no exact posterior"),
         ({"replications": 0}, "no exact values"),
         ({"exact_only": False, "null": {"gap": 0}}, "not among the quantities"),
-        ({"alternative": "two-sided"}, "one of greater, less"),
+        ({"alternative": "both"}, "one of greater, less, two-sided"),
     ],
 )
 def test_a_bad_request_names_its_cause(options, message):

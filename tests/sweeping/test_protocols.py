@@ -21,7 +21,7 @@ from conjugacy.storage.work import SavedWork
 from conjugacy.sweeping.estimators import ExactPosterior, PosteriorMean
 from conjugacy.sweeping.plan import Cell, Plan, Settings
 from conjugacy.sweeping.protocols import (
-    Estimate,
+    Estimates,
     Estimator,
     Inference,
     Process,
@@ -84,7 +84,7 @@ class LeastSquares(Estimator):
 
     def estimate(self, data, posteriors):
         slope, intercept = np.polyfit(X, data["y"].T, 1)
-        return {"intercept": Estimate(intercept), "slope": Estimate(slope)}
+        return {"intercept": Estimates(intercept), "slope": Estimates(slope)}
 
 
 def line_cell(slope):

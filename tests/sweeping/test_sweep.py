@@ -214,7 +214,7 @@ def test_the_command_writes_what_load_reads(tmp_path, blank_report):
     pd.testing.assert_frame_equal(written, summary_table(saved), check_exact=True)
     assert written.query("method == 'exact'")["mcse"].isna().all()
     assert written.query("measure == 'shrinkage' and n == 5")["value"].tolist() == [2 / 7] * 3
-    assert (saved.format_version, saved.seed) == (2, 7)
+    assert (saved.format_version, saved.seed) == (3, 7)
     assert json.loads(saved.versions)["pymc"] == pm.__version__
 
 

@@ -1,16 +1,15 @@
 """The sample size that a study of one arm or of two arms needs."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple, overload
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy
 
 from conjugacy_models import checks
 from conjugacy_models.designs.boundary import MAX_COUNT_SD
-from conjugacy_models.designs.simulation import DEFAULT_REPLICATIONS
 from conjugacy_models.designs.two_arm import TwoArm
-from conjugacy_models.exact.power import DEFAULT_THRESHOLD, Alternative, Rule
+from conjugacy_models.exact.power import Alternative, Rule
 from conjugacy_models.exact.protocols import check_model, robust_sd
 from conjugacy_models.exact.sizing import size_by_descent
 from conjugacy_models.exact.truth import FixedTruth
@@ -46,100 +45,21 @@ class TwoArmSize(NamedTuple):
     type_i_error_mcse: float
 
 
-@overload
-def sample_size(
-    model: Model,
-    *,
-    theta: float,
-    null: float,
-    power: float = ...,
-    threshold: float = ...,
-    alternative: Alternative = ...,
-    noise_sd: float | None = ...,
-) -> int: ...
-
-
-@overload
-def sample_size(
-    model: TwoArm,
-    *,
-    theta: float,
-    effect: float,
-    null: float = ...,
-    ratio: float = ...,
-    power: float = ...,
-    threshold: float = ...,
-    alternative: Alternative = ...,
-    noise_sd: float | None = ...,
-    replications: int = ...,
-    seed: int = ...,
-) -> TwoArmSize: ...
-
-
-def sample_size(
+def design_size(
     model: Model | TwoArm,
     *,
     theta: float,
-    null: float | None = None,
-    effect: float | None = None,
-    ratio: float | None = None,
-    power: float = 0.8,
-    threshold: float = DEFAULT_THRESHOLD,
-    alternative: Alternative = "greater",
-    noise_sd: float | None = None,
-    replications: int = DEFAULT_REPLICATIONS,
-    seed: int = 0,
+    null: float | None,
+    effect: float | None,
+    ratio: float | None,
+    power: float,
+    threshold: float,
+    alternative: Alternative,
+    noise_sd: float | None,
+    replications: int,
+    seed: int,
 ) -> int | TwoArmSize:
-    """Find the smallest size from which a study has, and keeps, a given chance of success.
-
-    The study is a success if P(θ > null | data) exceeds the threshold. For a `TwoArm` design, the
-    effect takes the place of θ.
-
-    Parameters
-    ----------
-    model : Model or TwoArm
-        What will analyse the data.
-    theta : float
-        The true θ to plan for. With two arms it is the control's.
-    null : float
-        The value that θ, or the effect, is compared with. With two arms the default is 0.
-    effect : float
-        The true effect to plan for, with two arms.
-    ratio : float, default 1
-        With two arms, the treatment's observations for each of the control's. Its size rounds up.
-    power : float, default 0.8
-        The chance of a success that is wanted.
-    threshold : float, default 0.975
-        The posterior probability that counts as a success.
-    alternative : {"greater", "less"}, default "greater"
-        With "less", the probability is that of being below `null`.
-    noise_sd : float, optional
-        The true sd of one observation, for models that do not know it.
-    replications, seed : int
-        As for `TwoArm.power`, which simulates where the sd is unknown.
-
-    Returns
-    -------
-    int or TwoArmSize
-        For a model, the number of observations. For two arms, the size of each, with the power and
-        the type I error at that size.
-
-    Raises
-    ------
-    ValueError
-        If too many observations are needed, or if the prior alone meets the rule and the data
-        would not outweigh it.
-
-    Examples
-    --------
-    >>> from conjugacy_models import NormalNormal
-    >>> vague = NormalNormal(prior_mean=0, prior_sd=100, noise_sd=1)
-    >>> sample_size(vague, theta=0.5, null=0)
-    32
-    >>> size = sample_size(TwoArm(control=vague, treatment=vague), theta=0, effect=0.5, ratio=2)
-    >>> size.n_control, size.n_treatment, round(size.type_i_error, 3)
-    (48, 96, 0.025)
-    """
+    """What `conjugacy.sample_size` gives for a family's model, or for two arms."""
     goal = checks.probability("power", power)
     theta = checks.number("theta", theta)
     if noise_sd is not None:

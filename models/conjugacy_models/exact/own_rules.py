@@ -25,6 +25,46 @@ _ADVICE = ". It gets arrays of floats; wrap a function of single numbers in nump
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """What your own estimator returns for a quantity, if it has more than a number to give.
+
+    In a sweep of a PyMC model, an interval adds the measures `coverage`, `width` and `power`, and a
+    standard error adds `model_se`. A NaN in any part counts as a failure on that data set.
+
+    Attributes
+    ----------
+    value : float or array_like
+        The estimate, in the shape of the variable.
+    se : float or array_like, optional
+        Its standard error.
+    lower, upper : float or array_like, optional
+        The ends of its interval. Leave one out for a one-sided interval.
+
+    Examples
+    --------
+    >>> def sample_mean(y):
+    ...     mean = y.mean()
+    ...     se = y.std(ddof=1) / len(y) ** 0.5
+    ...     return {"mu": Estimate(mean, se=se, lower=mean - 1.96 * se, upper=mean + 1.96 * se)}
+    >>> float(sample_mean(np.array([1.0, 3.0]))["mu"].upper)
+    3.96
+    """
+
+    value: Numbers
+    se: Numbers | None = None
+    lower: Numbers | None = None
+    upper: Numbers | None = None
+
+    def ends(self) -> tuple[Numbers, Numbers] | None:
+        """The interval, with an infinite end for one that was left out, or None if both were."""
+        if self.lower is None and self.upper is None:
+            return None
+        lower = -np.inf if self.lower is None else self.lower
+        upper = np.inf if self.upper is None else self.upper
+        return lower, upper
+
+
+@dataclass(frozen=True)
 class OwnRule:
     function: UserFunction
     part: int | slice | None = None
@@ -49,6 +89,9 @@ class OwnRule:
         function = replace(self.function, advice=_ADVICE)
         with np.errstate(all="ignore"):  # a NaN is reported with the data that gave it
             returned = function(**keywords)
+        if isinstance(returned, Estimate):
+            ends = returned.ends()
+            returned = (returned.value, *ends) if ends else returned.value
         if self.part is not None and isinstance(returned, tuple | list):
             return returned[self.part]
         return returned

@@ -10,6 +10,7 @@ from typing import Any
 
 import pymc as pm
 from pymc.distributions.distribution import _support_point
+from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pymc.distributions.shape_utils import _change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _icdf, _logcdf, _logprob
@@ -43,6 +44,11 @@ def dispatchers() -> list[Dispatcher]:
 
 def distribution_name(op: Op) -> str:
     return getattr(op, "_print_name", [type(op).__name__])[0]
+
+
+def is_packed_covariance(variable: Variable) -> bool:
+    """Whether it is the free variable of a `pm.LKJCholeskyCov`."""
+    return isinstance(variable.owner.op, _LKJCholeskyCovRV)
 
 
 def is_users_own(op: Op) -> bool:

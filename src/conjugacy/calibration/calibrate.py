@@ -13,6 +13,7 @@ from conjugacy.calibration.plan import Plan
 from conjugacy.calibration.report import calibration_page
 from conjugacy.calibration.run import run_calibration
 from conjugacy.pages.delivery import deliver
+from conjugacy.progress import shown_unless
 from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.samplers import SamplerFunction
 from conjugacy.storage.folder import Folder
@@ -86,7 +87,8 @@ def calibrate(
     executor : concurrent.futures.Executor, optional
         Where to run the work, such as a process pool or a Dask client's `get_executor()`.
     progress : function, optional
-        It is called as `progress(done, total)` when work finishes.
+        It is called as `progress(done, total)` when work finishes. By default a long run shows a
+        bar in a terminal or a notebook, and nothing in a log.
 
     Returns
     -------
@@ -123,7 +125,8 @@ def calibrate(
 
     def compute(folder: Folder | None) -> xr.DataTree:
         saved_work = SavedWork(folder) if folder else None
-        return run_calibration(plan, executor, saved_work, progress)
+        with shown_unless(progress) as on_progress:
+            return run_calibration(plan, executor, saved_work, on_progress)
 
     return deliver(
         compute,

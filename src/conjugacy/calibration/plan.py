@@ -73,7 +73,7 @@ class Plan:
             functions.append(other_builder.function)
         if simulate is not None:
             functions.append(UserFunction.of(option("simulate"), simulate, by_position=1))
-        point = only_point(n, strength, grid, functions)
+        point = only_point(n, strength, grid, functions, job="a calibration")
         user = builder.build(point.arguments)
         if not user.observed:
             raise ValueError("the model has no observed variable, so it has no data to simulate")

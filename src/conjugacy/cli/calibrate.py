@@ -7,19 +7,16 @@ from conjugacy.cli import flags
 
 SUMMARY = "test a PyMC model and a sampler by simulation-based calibration"
 
-_IMPORTED = ("model", "truth", "simulate")
 _MOST_ROWS_SHOWN = 12
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", metavar="MODULE:NAME", help="a PyMC model, or a function that returns one"
+        "model", nargs=1, metavar="MODULE:NAME", help="a PyMC model, or a function that returns one"
     )
     flags.add_count(parser, "n", "for a function that takes n")
     flags.add_number(parser, "strength", "for a function that takes strength")
-    parser.add_argument(
-        "--grid", action="append", metavar="NAME=X", help="another argument of the function"
-    )
+    flags.add_repeated(parser, "grid", "another argument of the function", "NAME=X")
     flags.add_count(
         parser, "replications", f"simulated data sets (default {defaults.CALIBRATION_REPLICATIONS})"
     )
@@ -28,14 +25,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         choices=("prior", "posterior"),
         help="where the true values come from (default prior)",
     )
-    flags.add_text(parser, "truth", "another model, which generates the data", "MODULE:NAME")
-    flags.add_text(parser, "simulate", "a function that generates them", "MODULE:NAME")
-    parser.add_argument(
-        "--quantities",
-        type=flags.names,
-        action="extend",
-        metavar="NAME,NAME",
-        help="free variables or Deterministics (default: all free variables)",
+    flags.add_makers(parser)
+    flags.add_names(
+        parser, "quantities", "free variables or Deterministics (default: all free variables)"
     )
     mcmc = parser.add_argument_group("MCMC")
     flags.add_text(mcmc, "sampler", f"{flags.SAMPLER_HELP} (default {defaults.SAMPLER})", "NAME")
@@ -52,13 +44,11 @@ def run(options: flags.Options) -> int:
     from conjugacy.calibration.calibrate import calibrate
     from conjugacy.calibration.report import quantity_table
     from conjugacy.cli import terminal
-    from conjugacy_models.user_code import import_named
 
-    for role, path in flags.take(options, _IMPORTED).items():
-        options[role] = import_named(role, path)
+    flags.import_models(options)
     if "grid" in options:
         options["grid"] = flags.assignments("grid", options["grid"])
-    with flags.take_executor(options) as executor, terminal.progress_bar() as progress:
-        result = calibrate(executor=executor, progress=progress, **options)
+    with flags.take_executor(options) as executor:
+        result = calibrate(executor=executor, **options)
     terminal.show(quantity_table(result, _MOST_ROWS_SHOWN))
     return terminal.conclude(result, options.get("out"))

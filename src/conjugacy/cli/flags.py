@@ -12,7 +12,9 @@ from typing import Any
 
 from conjugacy import defaults
 from conjugacy.sampling.samplers import SAMPLERS
+from conjugacy_models.exact.power import DEFAULT_THRESHOLD
 from conjugacy_models.options import Spelling, as_keyword, option
+from conjugacy_models.user_code import import_named
 
 type Options = dict[str, Any]
 """The parsed flags by name, to which argparse gives no type."""
@@ -73,6 +75,39 @@ def assignments(flag_name: str, texts: Iterable[str]) -> dict[str, list[object]]
     return assigned
 
 
+def single_values(flag_name: str, texts: Iterable[str]) -> dict[str, object]:
+    """As `assignments`, where each name has one value."""
+    assigned = assignments(flag_name, texts)
+    for name, values in assigned.items():
+        if len(values) > 1:
+            raise ValueError(
+                f"{option(flag_name)} takes one value for {name!r}. Write a vector as [0,0.5]"
+            )
+    return {name: values[0] for name, values in assigned.items()}
+
+
+def imported_by_name(role: str, texts: Iterable[str]) -> dict[str, object]:
+    """From texts such as "module:function", or "name=module:function" to choose the name."""
+    imported: dict[str, object] = {}
+    for text in dict.fromkeys(texts):
+        chosen, _, path = text.rpartition("=")
+        name = path.rpartition(":")[2]
+        if chosen in imported:
+            raise ValueError(f"{role} {chosen!r} is given twice")
+        imported[chosen or (path if name in imported else name)] = import_named(role, path)
+    return imported
+
+
+def import_models(options: Options) -> None:
+    """Replace the paths of `model`, `truth` and `simulate` by what they name."""
+    for name in options.keys() & {"truth", "simulate"}:
+        options[name] = import_named(option(name), options[name])
+    texts = options["model"]
+    models = imported_by_name(option("model"), texts)
+    is_one = len(texts) == 1 and "=" not in texts[0]
+    options["model"] = next(iter(models.values())) if is_one else models
+
+
 def _values(flag_name: str, text: str) -> list[object]:
     if "[" not in text and all(parts := names(text)):
         return [_value(part) for part in parts]
@@ -111,6 +146,27 @@ def add_number(section: Section, name: str, help: str, metavar: str = "X") -> No
 def add_numbers(section: Section, name: str, help: str) -> None:
     """A list with commas, to which a repeat of the flag adds."""
     section.add_argument(flag(name), type=numbers, action="extend", metavar="X,X", help=help)
+
+
+def add_names(section: Section, name: str, help: str) -> None:
+    section.add_argument(flag(name), type=names, action="extend", metavar="NAME,NAME", help=help)
+
+
+def add_repeated(section: Section, name: str, help: str, metavar: str) -> None:
+    section.add_argument(flag(name), action="append", metavar=metavar, help=help)
+
+
+def add_makers(section: Section) -> None:
+    add_text(section, "truth", "another model, which generates the data", "MODULE:NAME")
+    add_text(section, "simulate", "a function that generates them", "MODULE:NAME")
+
+
+def add_null_test(section: Section) -> None:
+    add_repeated(section, "null", "find the power against this value", "NAME=X")
+    add_number(
+        section, "threshold", f"the probability that rejects it (default {DEFAULT_THRESHOLD})", "P"
+    )
+    add_text(section, "alternative", "greater (the default), less or two-sided", "SIDE")
 
 
 def add_output(parser: argparse.ArgumentParser, out_help: str) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from typing import Any, NoReturn, Protocol
 
-from conjugacy.cli import calibrate, check, fit, sweep, validate
+from conjugacy.cli import calibrate, check, fit, size, sweep, table, validate
 from conjugacy.cli.flags import Options, as_flags
 from conjugacy.pages.streams import spell_out_missing_symbols
 from conjugacy_models.options import spelled_by
@@ -37,6 +37,8 @@ class Command(Protocol):
 
 COMMANDS: dict[str, Command] = {
     "sweep": sweep,
+    "table": table,
+    "size": size,
     "fit": fit,
     "validate": validate,
     "check": check,

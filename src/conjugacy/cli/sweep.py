@@ -1,20 +1,18 @@
 """`conjugacy sweep`, for the built-in families and for a user's PyMC model."""
 
 import argparse
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-from conjugacy import defaults, priors
+from conjugacy import arguments, defaults, priors
 from conjugacy.cli import flags, model_flags
 from conjugacy.cli.model_flags import NOISE, PARAMETERS
 from conjugacy.pages.numbers import digits_to_tell_apart
 from conjugacy_models import FAMILIES
-from conjugacy_models.exact.power import DEFAULT_THRESHOLD
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.model import Model
 from conjugacy_models.options import option, option_list
-from conjugacy_models.user_code import import_named
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -57,11 +55,13 @@ class _SweptPriors(NamedTuple):
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
-        type=_model_name,
+        type=_model_names,
+        action="extend",
         metavar="NAME",
         help=(
-            f"{', '.join(FAMILIES)}, or module:name for a PyMC model or a function that returns "
-            f"one (default: {' and '.join(_DEFAULT_FAMILIES)})"
+            f"{', '.join(FAMILIES)}, or module:name for a PyMC model, a function that returns one, "
+            "or a dict of them. Several, each as [key=]module:name, are compared on the same data "
+            f"(default: {' and '.join(_DEFAULT_FAMILIES)})"
         ),
     )
     flags.add_numbers(parser, "n", f"sample sizes (default {flags.as_typed(defaults.SWEEP_SIZES)})")
@@ -90,34 +90,26 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_pymc_flags(parser: argparse.ArgumentParser) -> None:
     section = parser.add_argument_group("for a PyMC model")
-
-    def add_repeated(name: str, metavar: str, help: str) -> None:
-        section.add_argument(flags.flag(name), action="append", metavar=metavar, help=help)
-
-    def add_names(name: str, help: str) -> None:
-        section.add_argument(
-            flags.flag(name), type=flags.names, action="extend", metavar="NAME,NAME", help=help
-        )
-
-    add_repeated("grid", "NAME=X,X", "values for an argument of the model's function")
-    add_names("protocol", "fixed (the default with --theta), prior (without) or posterior")
-    add_names("quantities", "free variables or Deterministics (default: all free variables)")
-    flags.add_text(section, "truth", "another model, which generates the data", "MODULE:NAME")
-    flags.add_text(section, "simulate", "a function that generates them", "MODULE:NAME")
-    add_names("estimators", "your own, each as module:function")
-    add_repeated("null", "NAME=X", "find the power against this value")
-    flags.add_number(
-        section, "threshold", f"the probability that rejects it (default {DEFAULT_THRESHOLD})", "P"
+    flags.add_repeated(section, "grid", "values for an argument of the function", "NAME=X,X")
+    flags.add_names(
+        section, "protocol", "fixed (the default with --theta), prior (without) or posterior"
     )
-    flags.add_text(section, "alternative", "greater (the default) or less", "SIDE")
+    flags.add_names(
+        section, "quantities", "free variables or Deterministics (default: all free variables)"
+    )
+    flags.add_makers(section)
+    flags.add_names(section, "estimators", "your own, each as [key=]module:function")
+    flags.add_null_test(section)
 
 
-def _model_name(text: str) -> str:
-    if text not in FAMILIES and ":" not in text:
-        raise argparse.ArgumentTypeError(
-            f"invalid choice: {text!r} (choose from {', '.join(FAMILIES)}, or give module:name)"
-        )
-    return text
+def _model_names(text: str) -> list[str]:
+    names = flags.names(text)
+    for name in names:
+        if name not in FAMILIES and ":" not in name:
+            raise argparse.ArgumentTypeError(
+                f"invalid choice: {name!r} (choose from {', '.join(FAMILIES)}, or give module:name)"
+            )
+    return names
 
 
 def saves_work(options: flags.Options) -> bool:
@@ -129,12 +121,15 @@ def run(options: flags.Options) -> int:
     from conjugacy.sweeping.sweep import sweep
 
     options.setdefault("out", _DEFAULT_OUT)
-    if ":" in options.get("model", ""):
+    models = options.get("model", [])
+    if len(models) > 1 and FAMILIES.keys() & models:
+        raise ValueError(f"{option('model')} takes only one family, or else several PyMC models")
+    if models and models[0] not in FAMILIES:
         _make_pymc_arguments(options)
     else:
         _make_family_arguments(options)
-    with flags.take_executor(options) as executor, terminal.progress_bar() as progress:
-        result = sweep(executor=executor, progress=progress, **options)
+    with flags.take_executor(options) as executor:
+        result = sweep(executor=executor, **options)
     _show(result)
     terminal.point_to_report(options["out"])
     return 0
@@ -165,7 +160,7 @@ def _make_family_arguments(options: flags.Options) -> None:
         raise ValueError(
             f"{option_list(foreign)} can be given only with {option('model', 'module:name')}"
         )
-    family_names = [options.pop("model")] if "model" in options else _DEFAULT_FAMILIES
+    family_names = options.pop("model", _DEFAULT_FAMILIES)
     swept = _take_priors(options, family_names)
     theta = _family_thetas(options["theta"]) if "theta" in options else swept.default_thetas
     options.update(
@@ -276,35 +271,15 @@ def _make_pymc_arguments(options: flags.Options) -> None:
             f"{option_list(foreign)} can be given only for a built-in family. Pass values to "
             f"your model's function with {option('grid', 'NAME=X,X')}"
         )
-    for name in ("model", "truth", "simulate"):
-        if name in options:
-            options[name] = import_named(option(name), options[name])
+    flags.import_models(options)
     if "estimators" in options:
-        options["estimators"] = _estimators(options["estimators"])
+        options["estimators"] = flags.imported_by_name("the estimator", options["estimators"])
     if "grid" in options:
         options["grid"] = flags.assignments("grid", options["grid"])
     if "null" in options:
-        options["null"] = _nulls(options["null"])
+        options["null"] = flags.single_values("null", options["null"])
     if "theta" in options:
         options["theta"] = _cases(flags.assignments("theta", options["theta"]), options)
-
-
-def _nulls(texts: Iterable[str]) -> dict[str, object]:
-    nulls = flags.assignments("null", texts)
-    for name, values in nulls.items():
-        if len(values) > 1:
-            raise ValueError(
-                f"{option('null')} takes one value for {name!r}. Write a vector as [0,0.5]"
-            )
-    return {name: values[0] for name, values in nulls.items()}
-
-
-def _estimators(paths: Iterable[str]) -> dict[str, object]:
-    estimators = {}
-    for path in dict.fromkeys(paths):
-        name = path.rpartition(":")[2]
-        estimators[path if name in estimators else name] = import_named("the estimator", path)
-    return estimators
 
 
 def _cases(theta: dict[str, list[object]], options: flags.Options) -> list[dict[str, object]]:
@@ -323,15 +298,16 @@ def _refuse_unbracketed_vector(name: str, values: list[object], options: flags.O
     """Three numbers for a variable of three values could be one case, or three."""
     from conjugacy.pymc_models.builders import ModelBuilder, checked_axes, points_of
 
-    builder = ModelBuilder.of("model", options.get("truth", options["model"]))
+    makers = options.get("truth", options["model"])
     given = {"n": options.get("n"), "strength": options.get("strength"), **options.get("grid", {})}
-    own = {axis: each for axis, each in builder.function.taken(given).items() if each is not None}
-    first = next(points_of(checked_axes(None, None, own, [builder.function])))
-    user = builder.build(first.arguments)
-    user.require_unknown(name, option("theta"))
-    if user.variable(name).size == len(values):
-        typed = ",".join(map(str, values))
-        raise ValueError(
-            f"{name!r} holds {len(values)} values, so {name}={typed} could be one case or "
-            f"{len(values)}. Put each case in brackets, as in {name}=[{typed}]"
-        )
+    for maker in makers.values() if isinstance(makers, Mapping) else [makers]:
+        builder = ModelBuilder.of("model", maker)
+        taken = arguments.stated(**builder.function.taken(given))
+        first = next(points_of(checked_axes(None, None, taken, [builder.function])))
+        user = builder.build(first.arguments)
+        if name in user.pymc.named_vars and user.variable(name).size == len(values):
+            typed = ",".join(map(str, values))
+            raise ValueError(
+                f"{name!r} holds {len(values)} values, so {name}={typed} could be one case or "
+                f"{len(values)}. Put each case in brackets, as in {name}=[{typed}]"
+            )

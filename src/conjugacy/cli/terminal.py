@@ -1,14 +1,12 @@
-"""Progress, short tables and a command's verdict. Users' text is never read as Rich markup."""
+"""Short tables and a command's verdict. Users' text is never read as Rich markup."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
 
 import pandas as pd
 import xarray as xr
-from rich import box, progress
+from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -20,8 +18,6 @@ from conjugacy.storage.results import summary_table
 from conjugacy.validation import report
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
-_SECONDS_TO_FIRST_ESTIMATE = 3
-_SECONDS_BETWEEN_ESTIMATES = 30
 
 
 def _console(stderr: bool = False) -> Console:
@@ -63,47 +59,6 @@ def show(frame: pd.DataFrame, title: str | None = None) -> None:
     for row in cells.rows:
         table.add_row(*map(shown, row))
     console.print(table)
-
-
-class _TimeLeft:
-    """Prints an occasional line for a log, from the pace since the first work finished."""
-
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self._done_at_start = 0
-        self._start = 0.0
-        self._next_line = 0.0
-
-    def update(self, done: int, total: int) -> None:
-        now = time.monotonic()
-        if self._done_at_start < 2:  # the first fits include compiling
-            self._done_at_start = done
-            self._start = now
-            self._next_line = now + _SECONDS_TO_FIRST_ESTIMATE
-        if now > self._next_line and done > self._done_at_start:
-            seconds_each = (now - self._start) / (done - self._done_at_start)
-            left = timedelta(seconds=round((total - done) * seconds_each))
-            self._console.print(f"{done / total:.0%} done, about {left} left")
-            self._next_line = now + _SECONDS_BETWEEN_ESTIMATES
-
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal, and an occasional line in a log. Both give the time left."""
-    console = _console(stderr=True)
-    if not console.is_terminal:
-        yield _TimeLeft(console).update
-        return
-    with progress.Progress(
-        progress.TextColumn("Working"),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-    ) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 @contextmanager

@@ -44,7 +44,7 @@ def require_kind(result: xr.DataTree, *kinds: str) -> None:
     if found == "model sweep" and found not in kinds:
         raise ValueError(
             "this figure is not for a sweep of a PyMC model, whose figures are plot_recovery, "
-            "plot_quantities and plot_trends. ArviZ can plot its kept draws"
+            "plot_quantities, plot_trends and plot_zip. ArviZ can plot its kept draws"
         )
     if found not in kinds:
         wanted = " or ".join(_MADE_BY[kind] for kind in kinds)

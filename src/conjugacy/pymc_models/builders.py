@@ -1,7 +1,7 @@
 """A user's model as it is handed over: ready, or as a function with a grid of its arguments."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 from numbers import Real
@@ -97,7 +97,7 @@ def checked_axes(
 
 
 def only_point(
-    n: object, strength: object, grid: object, functions: Sequence[UserFunction]
+    n: object, strength: object, grid: object, functions: Sequence[UserFunction], job: str
 ) -> Point:
     """For a job that takes one model."""
     axes = checked_axes(n, strength, grid, functions)
@@ -105,7 +105,7 @@ def only_point(
         if len(levels) > 1:
             is_keyword = name in ("n", "strength")
             where = option(name, ...) if is_keyword else option("grid")
-            raise ValueError(f"a calibration is of one model: give {name!r} one value in {where}")
+            raise ValueError(f"{job} is of one model: give {name!r} one value in {where}")
     return next(points_of(axes))
 
 
@@ -169,6 +169,13 @@ def _levels(values: Sequence[object]) -> list[Level]:
     if len(set(labels)) < len(labels):
         labels = [f"{label} {position}" for position, label in enumerate(labels)]
     return [Level(value, label) for value, label in zip(values, labels, strict=True)]
+
+
+def as_label(value: object, among: Collection[object]) -> object:
+    """A value of the grid as its axis shows it, if that is among these labels."""
+    if isinstance(value, Real) and not isinstance(value, bool) and value in among:
+        return value
+    return _text(value)
 
 
 def _text(value: object) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from pytensor.graph.traversal import toposort
 
 from conjugacy.pymc_models import gaps, graphs, probes, refusals, support
+from conjugacy.pymc_models.covariances import with_packed_factors
 from conjugacy.pymc_models.data_check import out_of_range
 from conjugacy.pymc_models.draw_check import require_draws_follow_densities
 from conjugacy.pymc_models.labels import in_model_order
@@ -90,11 +91,17 @@ class Simulator:
     def _forward(
         self, given: Mapping[str, Array], count: int, rng: np.random.Generator
     ) -> dict[str, Array]:
-        model = self.user.pymc
-        wanted = {*self.user.free, *self.user.observed, *self.layout.names}
-        outputs = {name: model[name] for name in _parents_first(self.user) if name in wanted}
+        """The data come first, so they do not depend on whatever else the model holds."""
+        user = self.user
+        model = user.pymc
+        known = {model[name]: rows for name, rows in given.items()}
+        wanted = {*user.free, *self.layout.names}
         with self._explaining():
-            return run(outputs, {model[name]: rows for name, rows in given.items()}, count, rng)
+            first = {name: model[name] for name in _leading_to_data(user, tuple(given))}
+            drawn = run(first, known, count, rng)
+            known |= {model[name]: rows for name, rows in drawn.items()}
+            rest = {name: model[name] for name in _parents_first(user) if name in wanted - {*drawn}}
+            return drawn | (run(rest, known, count, rng) if rest else {})
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -205,7 +212,7 @@ def _checked_theta(user: UserModel, theta: Mapping[str, object]) -> dict[str, Ar
             f"got {theta!r}"
         )
     checked = {}
-    for name, value in theta.items():
+    for name, value in with_packed_factors(user, theta).items():
         user.require_unknown(name, "theta")
         refusals.require_apart_from_data(user.pymc, name)
         if name in user.deterministics:
@@ -218,6 +225,15 @@ def _checked_theta(user: UserModel, theta: Mapping[str, object]) -> dict[str, Ar
             )
         checked[name] = np.broadcast_to(array, variable.shape).copy()
     return checked
+
+
+@lru_cache(maxsize=64)
+def _leading_to_data(user: UserModel, given: tuple[str, ...]) -> list[str]:
+    """The observed variables and those drawn on the way, in an order that only their graph sets."""
+    model = user.pymc
+    observed = [model[name] for name in sorted(user.observed)]
+    nodes = toposort(observed, blockers=[model[name] for name in given])
+    return [each.name for node in nodes for each in node.outputs if each in model.basic_RVs]
 
 
 @lru_cache(maxsize=64)

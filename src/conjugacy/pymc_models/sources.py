@@ -1,7 +1,8 @@
 """Where the true values and the data for a user's model come from."""
 
+import hashlib
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -24,6 +25,7 @@ from conjugacy_models.options import option
 from conjugacy_models.user_code import UserFunction
 
 _MOST_A_FIT = 256  # true values from one fit
+_CALLS_FOR_A_KEY = 8
 
 
 class Drawn(NamedTuple):
@@ -39,7 +41,7 @@ class Source(Protocol):
     layout: Layout
     """Of the quantities."""
     fingerprint: str
-    """Says which source this is, and so may seed its streams."""
+    """Says which source this is, down to the parts of its model that make no data."""
     fixed: Array
     """Each quantity's true value where it is known never to vary, and otherwise NaN."""
     block: int
@@ -57,6 +59,24 @@ class Source(Protocol):
     def trial(self, count: int, rng: np.random.Generator) -> Drawn:
         """Something like a draw that needs no fit, for finding faults before any work."""
         return self.draw(count, rng)
+
+    def data_key(self) -> str:
+        """The same for sources that make the same data from the same random numbers.
+
+        It hashes data that are drawn for the purpose, so it does not matter how a model is written.
+        """
+
+
+def _key_of(block: int, *drawn: Mapping[str, Array]) -> str:
+    """In single precision, so that the last digits of a machine's arithmetic play no part."""
+    described = []
+    for name, rows in (item for each in drawn for item in sorted(each.items())):
+        if rows.dtype.kind not in "biuf":
+            continue  # it is refused by name if it is used
+        with np.errstate(over="ignore"):
+            rounded = rows.astype(np.float32) + 0.0  # adding 0 turns −0 into 0
+        described.append([name, rows.shape, hashlib.sha256(rounded.tobytes()).hexdigest()])
+    return digest(block, described)
 
 
 def code_in(user: UserModel) -> tuple[str, ...]:
@@ -84,6 +104,9 @@ class FromPrior(Source):
     def draw(self, count: int, rng: np.random.Generator) -> Drawn:
         drawn = self._simulator.draw(count, rng)
         return Drawn(drawn.values, drawn.data)
+
+    def data_key(self) -> str:
+        return _key_of(self.block, self.draw(self.block, np.random.default_rng(0)).data)
 
     def typical_data(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         return self._simulator.typical_data(count, rng)
@@ -137,6 +160,10 @@ class FromPosterior(Source):
         data = repeated(user.observed, count)
         return Drawn(evaluate(user, [*user.free, *self.layout.names], free, data), data)
 
+    def data_key(self) -> str:
+        """Drawing would take a fit. Every part of the model bears on that, so nothing is lost."""
+        return self.fingerprint
+
     def _fit(self, rng: np.random.Generator) -> Fits:
         fits = fit_all(self._fitting.problem(), self._mcmc, rng, keep=1)
         if self._require_convergence and not fits.converged[0]:
@@ -161,7 +188,11 @@ def _thinned(fit: Fits, rng: np.random.Generator) -> Array:
 
 
 class FromAnotherModel(Source):
-    """The other model's true values and data, with the covariates that made them."""
+    """The other model's true values and data, with the covariates that made them.
+
+    `for_others` names the data of the models that this one is compared with. It need not have them,
+    and those that `truth` has are passed on.
+    """
 
     def __init__(
         self,
@@ -169,17 +200,20 @@ class FromAnotherModel(Source):
         quantities: Names,
         truth: UserModel,
         source_of: Callable[[UserModel, Names], Source],
+        for_others: Collection[str] = (),
     ) -> None:
         self._user = user
         self.layout = user.layout(quantities)
         covariates = shared_covariates(user, truth)
-        self._constants = covariates.constant
-        self._drawn = covariates.drawn
-        wanted = [*user.free, *self.layout.names, *covariates.drawn]
+        self._extra = [name for name in _not_in(user, for_others) if name in truth.pymc.named_vars]
+        held = {name: truth.held(name) for name in self._extra if name in truth.data_names}
+        self._constants = covariates.constant | held
+        self._drawn = [*covariates.drawn, *(name for name in self._extra if name not in held)]
+        wanted = [*user.free, *self.layout.names, *self._drawn]
         shared = [*truth.free, *(name for name in wanted if name in truth.deterministics)]
         source = self._source = source_of(truth, shared)
 
-        self.block = min(source.block, user.replications_at_once)
+        self.block = source.block
         self.user_code = source.user_code
         self.fingerprint = source.fingerprint
         self.cut_off = tuple(name for name in source.cut_off if name in self.layout.names)
@@ -198,11 +232,18 @@ class FromAnotherModel(Source):
     def trial(self, count: int, rng: np.random.Generator) -> Drawn:
         return self._taken(self._source.trial(count, rng), count)
 
+    def data_key(self) -> str:
+        return self._source.data_key()
+
     def _taken(self, drawn: Drawn, count: int) -> Drawn:
         both = drawn.values | drawn.data
         covariates = {name: both[name] for name in self._drawn} | repeated(self._constants, count)
         drawn = drawn._replace(data=drawn.data | covariates)
-        return _for_model(self._user, self.layout, drawn, option("truth"))
+        return _for_model(self._user, self.layout, drawn, option("truth"), self._extra)
+
+
+def _not_in(user: UserModel, names: Iterable[str]) -> list[str]:
+    return [name for name in names if name not in user.pymc.named_vars]
 
 
 def _require_same_order(user: UserModel, truth: UserModel, name: str) -> None:
@@ -222,7 +263,10 @@ def _require_same_order(user: UserModel, truth: UserModel, name: str) -> None:
 
 
 class FromFunction(Source):
-    """`simulate(rng, **arguments)` returns one replication: its true values and its data."""
+    """`simulate(rng, **arguments)` returns one replication: its true values and its data.
+
+    The data may hold those that are `for_others`, as in `FromAnotherModel`.
+    """
 
     block = 4
 
@@ -232,8 +276,10 @@ class FromFunction(Source):
         quantities: Names,
         simulate: object,
         arguments: Mapping[str, object] | None = None,
+        for_others: Collection[str] = (),
     ) -> None:
         self._user = user
+        self._extra = _not_in(user, for_others)
         self.function = UserFunction.of(option("simulate"), simulate, by_position=1)
         self._arguments = self.function.taken(arguments or {})
         self.layout = user.layout(quantities)
@@ -242,10 +288,18 @@ class FromFunction(Source):
         self.fingerprint = digest("function", self.function.name)
 
     def draw(self, count: int, rng: np.random.Generator) -> Drawn:
+        drawn = self.as_returned(count, rng)
+        return _for_model(self._user, self.layout, drawn, self.function.role, self._extra)
+
+    def data_key(self) -> str:
+        drawn = self.as_returned(_CALLS_FOR_A_KEY, np.random.default_rng(0))
+        return _key_of(self.block, drawn.values, drawn.data)
+
+    def as_returned(self, count: int, rng: np.random.Generator) -> Drawn:
+        """All that the function gives, before it is checked against the model."""
         replications = [self._draw_one(rng) for _ in range(count)]
         values = self._stacked([each.values for each in replications])
-        data = self._stacked([each.data for each in replications])
-        return _for_model(self._user, self.layout, Drawn(values, data), self.function.role)
+        return Drawn(values, self._stacked([each.data for each in replications]))
 
     def _draw_one(self, rng: np.random.Generator) -> Drawn:
         match self.function(rng, **self._arguments):
@@ -278,11 +332,21 @@ class FromFunction(Source):
         return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
-def _for_model(user: UserModel, quantities: Layout, drawn: Drawn, origin: str) -> Drawn:
+def _for_model(
+    user: UserModel, quantities: Layout, drawn: Drawn, origin: str, extra: Collection[str]
+) -> Drawn:
     """Check what was drawn elsewhere against the model, and compute its Deterministics."""
-    if set(drawn.data).difference(user.data_names) != set(user.observed):
+    if user.bambi and (
+        built_in := user.bambi.predictors.keys() & drawn.data.keys() - {*user.observed}
+    ):
         raise ValueError(
-            f"{origin} gives data for {[*drawn.data]}, but the model observes {[*user.observed]}"
+            f"{origin} gives values for {min(built_in)!r}, but Bambi builds its predictors into "
+            "the model. To change them with each data set, write the model in PyMC, with a pm.Data"
+        )
+    if set(drawn.data).difference(user.data_names, extra) != set(user.observed):
+        raise ValueError(
+            f"{origin} gives data for {[*drawn.data]}, but the model observes {[*user.observed]}. "
+            "Any other data must have the name of one of its pm.Data"
         )
     names = [name for name in (*user.free, *quantities.names) if name in drawn.values]
     values = {}
@@ -304,7 +368,7 @@ def _for_model(user: UserModel, quantities: Layout, drawn: Drawn, origin: str) -
         )
     if missing:
         values |= evaluate(user, missing, values, data)
-    return drawn._replace(values=values, data=data)
+    return drawn._replace(values=values, data=drawn.data | data)
 
 
 def _checked(user: UserModel, name: str, rows: Array, origin: str) -> Array:

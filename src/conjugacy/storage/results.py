@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ import xarray as xr
 
 from conjugacy.storage.folder import Writer
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RESULTS_FILE = "results.nc"
 METHODS = ("exact", "simulated", "mcmc")
 MODEL_METHODS = (*METHODS, "mcmc_unconverged")
@@ -87,6 +87,11 @@ def is_model_sweep(result: xr.DataTree) -> bool:
     return kind_of(result) == "sweep" and settings_of(result).get("general", False)
 
 
+def require_sweep(result: xr.DataTree, function: str) -> None:
+    if (kind := kind_of(result)) != "sweep":
+        raise ValueError(f"{function} needs the result of a sweep, got that of a {kind}")
+
+
 def read_netcdf(file: Path) -> xr.DataTree:
     try:
         with xr.open_datatree(file, engine="h5netcdf") as tree:
@@ -145,36 +150,52 @@ def _sweep_table(summary: xr.Dataset) -> pd.DataFrame:
         "value": value[present],
         "mcse": by_method("_mcse", np.nan)[present],
     }
-    table = _labelled(summary, cell, figures)
+    table = labelled_table(summary, cell, figures)
     if "mcmc_dominated" in summary:
         table["dominated"] = by_method("_dominated", False)[present]
+        table["replications"] = summary["replications"].values[cell, estimator, measure]
     return table
 
 
 def _diagnostics_table(diagnostics: xr.Dataset) -> pd.DataFrame:
     figures = {str(name): column.values for name, column in diagnostics.data_vars.items()}
-    return _labelled(diagnostics, diagnostics["cell"].values, figures)
+    return labelled_table(diagnostics, diagnostics["cell"].values, figures)
 
 
-def _labelled(
-    group: xr.Dataset, cells: np.ndarray, figures: Mapping[str, np.ndarray]
+def labelled_table(
+    group: xr.Dataset,
+    rows: np.ndarray,
+    figures: Mapping[str, np.ndarray | pd.Categorical],
+    *,
+    compact: bool = False,
 ) -> pd.DataFrame:
-    """The columns that every format has keep their places, so other labels follow the figures."""
-    labels = {str(name): label.values[cells] for name, label in group["cell"].coords.items()}
-    del labels["cell"]
+    """A sweep's figures, beside the labels of the group's rows that they belong to.
+
+    The columns that every format has keep their places, so other labels follow the figures. A
+    `compact` table holds each text once.
+    """
+    labels = {}
+    for name, label in group["cell"].coords.items():
+        values = label.values
+        if compact and values.dtype.kind in "OU":
+            values = pd.Categorical(values, categories=pd.unique(values))
+        if name != "cell":
+            labels[f"{name} (grid)" if name in figures else str(name)] = values[rows]
     first = {name: labels.pop(name) for name in CELL_COLUMNS if name in labels}
     usual = {name: labels.pop(name) for name in ("quantity", "case")}
-    return pd.DataFrame({**first, **figures, **usual, **dict(sorted(labels.items()))})
+    return pd.DataFrame({**first, **figures, **usual, **dict(sorted(labels.items()))}, copy=False)
 
 
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
+def write_csv(table: pd.DataFrame, file: Path | TextIO) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    escapes = {}
+    table = table.rename(columns=_as_text)
     for column in table.select_dtypes(exclude=["number", "bool"]).columns:
-        formulas = [text for text in table[column].unique() if _FORMULA.match(text)]
-        if formulas:
-            escapes[column] = {text: f"'{text}" for text in formulas}
-    table.replace(escapes).to_csv(path, index=False)
+        table[column] = table[column].astype("category").map(_as_text)
+    table.to_csv(file, index=False)
+
+
+def _as_text(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _write_netcdf(result: xr.DataTree, path: Path) -> None:
@@ -193,15 +214,15 @@ def _write_netcdf(result: xr.DataTree, path: Path) -> None:
 def result_files(result: xr.DataTree) -> dict[str, Writer]:
     files: dict[str, Writer] = {
         RESULTS_FILE: partial(_write_netcdf, result),
-        "summary.csv": lambda path: _write_csv(summary_table(result), path),
+        "summary.csv": lambda path: write_csv(summary_table(result), path),
     }
     kind = kind_of(result)
     if kind == "sweep" and "diagnostics" in result:
         table = _diagnostics_table(result["diagnostics"].to_dataset())
-        files["diagnostics.csv"] = partial(_write_csv, table)
+        files["diagnostics.csv"] = partial(write_csv, table)
     if kind == "fit" and "population" in result:
         population = result["population"].to_dataset().to_dataframe().reset_index()
-        files["population.csv"] = partial(_write_csv, population)
+        files["population.csv"] = partial(write_csv, population)
     if kind == "validation":
         files["validation.json"] = lambda path: path.write_text(_as_json(result), encoding="utf-8")
     return files

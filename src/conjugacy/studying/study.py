@@ -32,7 +32,7 @@ from conjugacy.pages.page import HTML_FILE, MARKDOWN_FILE, Page
 from conjugacy.pages.panels import Panel, panels
 from conjugacy.pages.streams import spell_out_missing_symbols
 from conjugacy.storage.folder import Folder, open_folder
-from conjugacy.storage.results import is_model_sweep, kind_of, library_versions
+from conjugacy.storage.results import is_model_sweep, library_versions, require_sweep
 from conjugacy.studying import claims
 from conjugacy.sweeping.report.family_agreement import about_mcmc
 from conjugacy.sweeping.report.model_failures import about_failures
@@ -118,8 +118,7 @@ class Study:
 
     def sweep_failures(self, result: xr.DataTree) -> None:
         """Open the page with any failure of MCMC in this sweep, as the sweep's own page does."""
-        if (kind := kind_of(result)) != "sweep":
-            raise ValueError(f"sweep_failures needs the result of a sweep, got that of a {kind}")
+        require_sweep(result, "sweep_failures")
         if is_model_sweep(result):
             sentences = about_failures(SweepReader(result))
         else:

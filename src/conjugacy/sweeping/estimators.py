@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from conjugacy.sampling.diagnostics import Summary
-from conjugacy.sweeping.protocols import DataSets, Estimate, Estimator, Posterior, TrueValues
+from conjugacy.sweeping.protocols import DataSets, Estimates, Estimator, Posterior, TrueValues
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution, interval_score
-
-_ROUNDING = 1e-12  # between a true value from NumPy and the same value from a sampler
 
 
 class PosteriorMean(Estimator):
@@ -19,18 +18,15 @@ class PosteriorMean(Estimator):
     name = "posterior_mean"
     uses_posteriors = True
 
-    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimate]:
-        return {
-            quantity: posterior.mean()._replace(interval=posterior)
-            for quantity, posterior in posteriors.items()
-        }
+    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimates]:
+        return {quantity: posterior.mean() for quantity, posterior in posteriors.items()}
 
 
 class PosteriorMedian(Estimator):
     name = "posterior_median"
     uses_posteriors = True
 
-    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimate]:
+    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimates]:
         return {quantity: posterior.median() for quantity, posterior in posteriors.items()}
 
 
@@ -39,11 +35,11 @@ class ExactPosterior:
     distribution: Distribution
     prob: float
 
-    def mean(self) -> Estimate:
-        return Estimate(self.distribution.mean())
+    def mean(self) -> Estimates:
+        return Estimates(self.distribution.mean(), interval=self)
 
-    def median(self) -> Estimate:
-        return Estimate(self.distribution.median())
+    def median(self) -> Estimates:
+        return Estimates(self.distribution.median())
 
     def covers(self, truth: TrueValues) -> Array:
         """By the truth's normal score, because the interval's ends may round to a bound."""
@@ -54,23 +50,26 @@ class ExactPosterior:
         return self.distribution.width(self.prob)
 
 
+class Ends(NamedTuple):
+    """An interval that is known by its ends."""
+
+    lower: Array
+    upper: Array
+
+    def covers(self, truth: TrueValues) -> Array:
+        return (self.lower < truth.values) & (truth.values < self.upper)
+
+    def width(self) -> Array:
+        return self.upper - self.lower
+
+
 @dataclass(frozen=True)
 class SampledPosterior:
     summary: Summary
-    includes_ends: bool = False
 
-    def mean(self) -> Estimate:
-        return Estimate(self.summary.mean)
+    def mean(self) -> Estimates:
+        summary = self.summary
+        return Estimates(summary.mean, interval=Ends(summary.lower, summary.upper), se=summary.sd)
 
-    def median(self) -> Estimate:
-        return Estimate(self.summary.median)
-
-    def covers(self, truth: TrueValues) -> Array:
-        lower, upper = self.summary.lower, self.summary.upper
-        if not self.includes_ends:
-            return (lower < truth.values) & (truth.values < upper)
-        slack = _ROUNDING * np.abs(truth.values)
-        return (lower - slack <= truth.values) & (truth.values <= upper + slack)
-
-    def width(self) -> Array:
-        return self.summary.upper - self.summary.lower
+    def median(self) -> Estimates:
+        return Estimates(self.summary.median)

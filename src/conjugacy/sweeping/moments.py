@@ -83,6 +83,20 @@ def mean_square(moments: Moments) -> SimulatedFigure:
     return SimulatedFigure(centre**2 + second, np.sqrt(max(spread, 0) / (size - 1)))
 
 
+def sd(moments: Moments) -> SimulatedFigure:
+    return _root(variance(moments))
+
+
+def root_mean_square(moments: Moments) -> SimulatedFigure:
+    return _root(mean_square(moments))
+
+
+def _root(figure: SimulatedFigure) -> SimulatedFigure:
+    """Its error is by the delta method."""
+    root = np.sqrt(figure.value)
+    return SimulatedFigure(root, figure.mcse / (2 * root) if root else 0.0)
+
+
 def is_dominated(moments: Moments, about: float = 0.0) -> bool:
     """Whether a few replications carry the sum of the squared distances d from `about`.
 

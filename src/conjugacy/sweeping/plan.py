@@ -25,7 +25,7 @@ class Cell:
     key: str
     """A `digest` of the process and the inference, which seeds the streams and names saved work.
 
-    So a cell's data depend neither on the rest of the grid nor on its estimators.
+    So a cell's figures depend neither on the rest of the grid nor on its estimators.
     """
     process: Process
     inference: Inference
@@ -38,8 +38,10 @@ class Cell:
     """The most replications in one task."""
     kept_fits: int = KEPT_FITS
     """How many of its fits keep their draws."""
-    listed: int = 0
-    """How many of its replications are listed one by one."""
+    data_key: str = ""
+    """If given, it seeds the data in place of `key`, so that cells can have the same data sets."""
+    settings: "Settings | None" = None
+    """If they are not the plan's, as for a model that needs another sampler."""
 
     @property
     def user_code(self) -> tuple[str, ...]:
@@ -102,12 +104,15 @@ class Plan:
     curves: Sequence[Curve] = ()
     most_threads: int = MOST_THREADS
 
+    def settings_for(self, cell: Cell) -> Settings:
+        return cell.settings or self.settings
+
     @property
     def identity(self) -> list[str]:
         """A part for each cell, and more for its details and for the user's own estimators."""
-        settings = self.settings
         parts = []
         for cell in self.cells:
+            settings = self.settings_for(cell)
             parts.append(digest(cell.key, settings.stream_key, settings.replications))
             if cell.details:
                 parts.append(digest(cell.key, cell.details))

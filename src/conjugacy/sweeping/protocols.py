@@ -15,6 +15,7 @@ import numpy as np
 from conjugacy.sampling.fits import Fits, Mcmc, fit_all
 from conjugacy.sampling.problem import Problem
 from conjugacy.sweeping.moments import SimulatedFigure
+from conjugacy.sweeping.records import Listing, Whose
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.support import REAL_LINE, Support
@@ -71,24 +72,26 @@ class Interval(Protocol):
     def width(self) -> Array: ...
 
 
-class Estimate(NamedTuple):
+class Estimates(NamedTuple):
     """Of one quantity."""
 
     value: Array
     remainder: Array | float = 0.0
     """To be added to `value`, where more digits are known than one float holds."""
     interval: Interval | None = None
+    se: Array | None = None
 
     def error(self, truth: TrueValues) -> Array:
         return (self.value - truth.values) + self.remainder
 
 
-class Posterior(Interval, Protocol):
-    """Of one quantity, exact or sampled. Its interval is equal-tailed, at the sweep's `prob`."""
+class Posterior(Protocol):
+    """Of one quantity, exact or sampled."""
 
-    def mean(self) -> Estimate: ...
+    def mean(self) -> Estimates:
+        """With the equal-tailed interval, at the sweep's `prob`."""
 
-    def median(self) -> Estimate: ...
+    def median(self) -> Estimates: ...
 
 
 class KnownPosterior(Posterior, Protocol):
@@ -161,11 +164,6 @@ class Inference(Part, Protocol):
     def has_exact_figures(self) -> bool:
         return True
 
-    @property
-    def interval_includes_ends(self) -> bool:
-        """This matters where a quantity may be discrete or constant."""
-        return False
-
     def problem(self, data: DataSets) -> Problem:
         """What a sampler needs to fit each data set."""
 
@@ -175,9 +173,11 @@ class Inference(Part, Protocol):
         """The fits' summaries and kept draws hold the quantities, and nothing else."""
         return fit_all(problem, mcmc, rng, keep, prob)
 
-    def further_series(self, fits: Fits, series: Mapping[Series, Array]) -> Mapping[Series, Array]:
-        """Any that it measures besides those of the estimators, which are given."""
-        return {}
+    def listing(
+        self, estimates: Mapping[Whose, Estimates], replications: Replications, fits: Fits | None
+    ) -> Listing | None:
+        """The replications one by one, if they are kept. The cell's figures then come from it."""
+        return None
 
     def statistics(self, data: DataSets) -> Mapping[str, Array]:
         """Single numbers that describe a data set, which are saved beside a kept fit."""
@@ -214,5 +214,5 @@ class Estimator(Part, Protocol):
 
     def estimate(
         self, data: DataSets, posteriors: Mapping[str, Posterior]
-    ) -> Mapping[str, Estimate]:
+    ) -> Mapping[str, Estimates]:
         """By quantity, for those that it can estimate from what it is given."""

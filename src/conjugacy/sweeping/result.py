@@ -15,6 +15,7 @@ from conjugacy.sampling.fits import Mcmc
 from conjugacy.storage.results import METHODS
 from conjugacy.sweeping.plan import Cell, Curve, Plan, estimator_names
 from conjugacy.sweeping.protocols import FigureName
+from conjugacy.sweeping.records import Listing
 from conjugacy.sweeping.tally import DENSITY_POINTS, KeptFits, MethodFigure, Tally
 from conjugacy_models.checks import Array
 
@@ -65,9 +66,12 @@ class FigureTable:
         for name, value in exact.items():
             self._values["exact"][self._index(name)] = value
 
+    def add_listing(self, start: int, listing: Listing) -> None:
+        """Of the current cell's replications from `start` on, if it lists them."""
+
     def finish_cell(self, figures: Sequence[MethodFigure], total: Tally) -> None:
         for each in figures:
-            if each.method in self.methods:
+            if each.method in self.methods and each.name.measure in self.measures:
                 index = self._index(each.name)
                 self._values[each.method][index] = each.figure.value
                 self._mcse[each.method][index] = each.figure.mcse

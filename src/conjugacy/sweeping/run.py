@@ -6,7 +6,7 @@ Each task is a pure function that returns plain arrays, so it can be saved or ru
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -20,15 +20,16 @@ from conjugacy.sweeping.estimators import SampledPosterior
 from conjugacy.sweeping.moments import SimulatedFigure, moments_of
 from conjugacy.sweeping.plan import Cell, Curve, Plan, Settings
 from conjugacy.sweeping.protocols import FigureName, Replications, Series
+from conjugacy.sweeping.records import Listing
 from conjugacy.sweeping.result import FigureTable, ScalarTable
 from conjugacy.sweeping.tally import (
-    Listing,
     Tally,
     check_fits,
+    estimates_of,
     keep_fits,
-    mcmc_series,
+    listed_series,
     only_outcome_of,
-    simulated_series,
+    series_of,
     summaries_by_quantity,
     with_shrinkage,
 )
@@ -42,8 +43,9 @@ from conjugacy.tasks import (
 from conjugacy_models.checks import Array
 from conjugacy_models.numerics.arrays import batch_slices
 
-_LAYOUT = 2
+_LAYOUT = 3
 """Of a task's arrays. It is in every key, so that work saved in another layout is never read."""
+_TRIAL_REPLICATIONS = 64
 
 
 class _Stream(IntEnum):
@@ -96,7 +98,10 @@ class CurveTask:
 
 @dataclass(frozen=True)
 class ReplicationsTask:
-    """Simulate replications `start` to `stop`, fit them, and reduce them to a `Tally`."""
+    """Simulate replications `start` to `stop`, fit them, and reduce them to a `Tally`.
+
+    Its arrays also hold a `Listing`, if the cell's inference makes one.
+    """
 
     cell: Cell
     settings: Settings
@@ -108,7 +113,7 @@ class ReplicationsTask:
         cell = self.cell
         stream = self.settings.stream_key
         figures = (cell.key, cell.details, _fingerprints(cell), stream, self.start, self.stop)
-        return digest("replications", _LAYOUT, *figures, self._kept_fits, cell.listed)
+        return digest("replications", _LAYOUT, *figures, self._kept_fits)
 
     @property
     def _kept_fits(self) -> int:
@@ -126,32 +131,34 @@ class ReplicationsTask:
         return self.stop - self.start
 
     def __call__(self) -> Arrays:
-        inference = self.cell.inference
+        cell = self.cell
+        inference = cell.inference
         prob = self.settings.prob
         replications = self._simulate()
-        exact = inference.exact_posteriors(replications.data, prob)
-        series = simulated_series(self.cell, replications, exact)
+        data = replications.data
+        exact = inference.exact_posteriors(data, prob)
+        estimates = estimates_of(cell.estimators, "simulated", data, exact)
 
-        fits = checks = kept = listing = None
+        fits = checks = kept = None
         if mcmc := self.settings.mcmc:
-            problem = inference.problem(replications.data)
+            problem = inference.problem(data)
             rng = self._generator(_Stream.SAMPLER, self.start)
             fits = inference.fit(problem, mcmc, rng, self._kept_fits, prob)
             sampled = {
-                name: SampledPosterior(summary, inference.interval_includes_ends)
+                name: SampledPosterior(summary)
                 for name, summary in summaries_by_quantity(inference, fits).items()
             }
-            series |= mcmc_series(self.cell, replications, sampled, series)
-            series |= inference.further_series(fits, series)
+            bayesian = [estimator for estimator in cell.estimators if estimator.uses_posteriors]
+            estimates |= estimates_of(bayesian, "mcmc", data, sampled)
             checks = check_fits(inference, fits, exact, prob, problem.unimodal)
             if self._kept_fits:
                 kept = keep_fits(inference, fits, replications, prob)
-        if self.cell.listed:
-            truth = [replications.truth[quantity].values for quantity in inference.quantities]
-            listing = Listing.of(np.column_stack(truth), fits, self.start, self.cell.listed)
 
+        listing = inference.listing(estimates, replications, fits)
+        series = listed_series(listing) if listing else series_of(estimates, replications)
         moments = {name: moments_of(values) for name, values in series.items()}
-        return Tally(moments, only_outcome_of(replications.data), checks, kept, listing).to_arrays()
+        arrays = Tally(moments, only_outcome_of(data), checks, kept).to_arrays()
+        return arrays | (listing.to_arrays() if listing else {})
 
     def prior_variances(self) -> Mapping[str, SimulatedFigure]:
         return self.cell.process.prior_variances(self._generator(_Stream.PRIOR, 0))
@@ -163,23 +170,58 @@ class ReplicationsTask:
         if unseen is None:
             return {}
         exact = self.cell.inference.exact_posteriors(unseen.data, self.settings.prob)
-        return simulated_series(self.cell, unseen, exact)
+        return series_of(
+            estimates_of(self.cell.estimators, "simulated", unseen.data, exact), unseen
+        )
 
     def _simulate(self) -> Replications:
-        process = self.cell.process
-        first, offset = divmod(self.start, process.block)
-        last = (self.stop - 1) // process.block
-        blocks = [
-            process.simulate(self._generator(_Stream.DATA, block), process.block)
-            for block in range(first, last + 1)
-        ]
-        return Replications.joined(blocks).take(slice(offset, offset + self.work))
+        return replications_of(self.cell, self.settings.seed, self.start, self.stop)
 
     def _generator(self, stream: _Stream, position: int) -> np.random.Generator:
-        return fast_generator(int(self.cell.key, 16), stream.value, position, self.settings.seed)
+        return _generator(self.cell.key, stream, position, self.settings.seed)
 
 
-type SweepTask = ExactTask | ReplicationsTask | CurveTask
+@dataclass(frozen=True)
+class TrialTask:
+    """A cell's first replications without MCMC.
+
+    Nothing reads it but the spot check of saved work, which then need fit nothing again to see if
+    the user's estimators and simulator have changed.
+    """
+
+    replications: ReplicationsTask
+    work = 0
+
+    @property
+    def key(self) -> str:
+        return digest("trial", self.replications.key)
+
+    @property
+    def user_code(self) -> tuple[str, ...]:
+        return self.replications.user_code
+
+    def __call__(self) -> Arrays:
+        return self.replications()
+
+
+type SweepTask = ExactTask | ReplicationsTask | CurveTask | TrialTask
+
+
+def replications_of(cell: Cell, seed: int, start: int, stop: int) -> Replications:
+    """They are drawn in whole blocks, so that they do not depend on `start` and `stop`."""
+    process = cell.process
+    key = cell.data_key or cell.key
+    first, offset = divmod(start, process.block)
+    last = (stop - 1) // process.block
+    blocks = [
+        process.simulate(_generator(key, _Stream.DATA, block, seed), process.block)
+        for block in range(first, last + 1)
+    ]
+    return Replications.joined(blocks).take(slice(offset, offset + stop - start))
+
+
+def _generator(key: str, stream: _Stream, position: int, seed: int) -> np.random.Generator:
+    return fast_generator(int(key, 16), stream.value, position, seed)
 
 
 def run_sweep(
@@ -190,13 +232,20 @@ def run_sweep(
     table_type: type[FigureTable] = ScalarTable,
 ) -> xr.DataTree:
     table = table_type(plan)
+
+    def tasks() -> Iterator[SweepTask]:
+        if saved:  # the spot check takes the first task that each earlier run saved
+            yield from _trials(plan)
+        yield from tasks_of(plan)
+
     if saved:
-        discard_stale_work(tasks_of(plan), saved, executor)
-    on_done = progress_reporter(tasks_of(plan), saved, progress) if progress else None
-    mcmc = plan.settings.mcmc
+        discard_stale_work(tasks(), saved, executor)
+    on_done = progress_reporter(tasks(), saved, progress) if progress else None
+    samplers = [mcmc.sampler for cell in plan.cells if (mcmc := plan.settings_for(cell).mcmc)]
+    least_threaded = min(samplers, key=lambda sampler: sampler.entry.threads, default=None)
     with (
-        executor_for(mcmc.sampler if mcmc else None, executor, plan.most_threads) as workers,
-        closing(run_in_order(tasks_of(plan), workers, saved, on_done)) as results,
+        executor_for(least_threaded, executor, plan.most_threads) as workers,
+        closing(run_in_order(tasks(), workers, saved, on_done)) as results,
     ):
         _fill(table, plan, results)
     arguments = {**plan.arguments, **plan.settings.describe(), **table.remarks()}
@@ -205,14 +254,26 @@ def run_sweep(
 
 def tasks_of(plan: Plan) -> Iterator[SweepTask]:
     """Cell by cell, the exact figures and then the replications in order. The curves come last."""
-    settings = plan.settings
     for cell in plan.cells:
+        settings = plan.settings_for(cell)
         batch = min(cell.batch, settings.mcmc.sampler.entry.batch) if settings.mcmc else cell.batch
         yield ExactTask(cell, settings.prob)
         for some in batch_slices(settings.replications, batch):
             yield ReplicationsTask(cell, settings, some.start, some.stop)
     for curve in plan.curves:
         yield CurveTask(curve, plan.settings.prob)
+
+
+def _trials(plan: Plan) -> Iterator[TrialTask]:
+    """For the cells that share their data, unless a fit itself runs the user's code."""
+    settings = plan.settings
+    if settings.mcmc is None or settings.mcmc.sampler.function:
+        return
+    without_mcmc = replace(settings, mcmc=None)
+    count = min(settings.replications, _TRIAL_REPLICATIONS)
+    for cell in plan.cells:
+        if cell.data_key and cell.user_code and not cell.inference.user_code:
+            yield TrialTask(ReplicationsTask(cell, without_mcmc, 0, min(count, cell.batch)))
 
 
 def _fill(table: FigureTable, plan: Plan, results: Iterable[tuple[SweepTask, Arrays]]) -> None:
@@ -224,6 +285,8 @@ def _fill(table: FigureTable, plan: Plan, results: Iterable[tuple[SweepTask, Arr
                 table.begin_cell(task.cell, exact_values(arrays))
                 total = None
             case ReplicationsTask():
+                if listing := Listing.from_arrays(arrays):
+                    table.add_listing(task.start, listing)
                 tally = Tally.from_arrays(arrays)
                 total = total.merge(tally) if total else tally
                 if task.stop == plan.settings.replications:

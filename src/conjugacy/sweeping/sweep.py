@@ -11,7 +11,8 @@ from conjugacy import arguments, defaults
 from conjugacy.arguments import FilePath
 from conjugacy.pages.delivery import deliver
 from conjugacy.pages.page import Page
-from conjugacy.pymc_models.recognising import is_pymc_model
+from conjugacy.progress import shown_unless
+from conjugacy.pymc_models.recognising import is_users_model
 from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.samplers import SamplerFunction
 from conjugacy.storage.folder import Folder
@@ -21,6 +22,7 @@ from conjugacy.sweeping.for_families.grid import Models, NamedModel, Thetas, mak
 from conjugacy.sweeping.plan import Settings
 from conjugacy.sweeping.result import FigureTable, ScalarTable
 from conjugacy.sweeping.run import run_sweep
+from conjugacy_models.exact.own_rules import Estimate
 from conjugacy_models.exact.power import DEFAULT_THRESHOLD
 from conjugacy_models.model import Model
 from conjugacy_models.options import option, option_list
@@ -29,11 +31,13 @@ if TYPE_CHECKING:
     import pymc as pm
 
 type PymcModel = pm.Model | Callable[..., pm.Model]
+type PymcModels = Mapping[str, PymcModel]
 type Values = Mapping[str, ArrayLike]
+type EstimatorFunction = Callable[..., ArrayLike | Estimate | Mapping[str, ArrayLike | Estimate]]
 
 
 def sweep(
-    model: Model | Mapping[str, Model] | Sequence[NamedModel] | PymcModel,
+    model: Model | Mapping[str, Model] | Sequence[NamedModel] | PymcModel | PymcModels,
     *,
     n: ArrayLike | None = None,
     strength: ArrayLike | None = None,
@@ -44,10 +48,10 @@ def sweep(
     truth: Model | PymcModel | None = None,
     simulate: Callable[..., tuple[Values, Values]] | None = None,
     quantities: str | Sequence[str] | None = None,
-    estimators: Mapping[str, Callable[..., ArrayLike | Values] | Literal["hdi"]] | None = None,
+    estimators: Mapping[str, EstimatorFunction | Literal["hdi"]] | None = None,
     null: Values | None = None,
     threshold: float = DEFAULT_THRESHOLD,
-    alternative: Literal["greater", "less"] = "greater",
+    alternative: Literal["greater", "less", "two-sided"] = "greater",
     replications: int = defaults.REPLICATIONS,
     prob: float = defaults.PROB,
     exact_only: bool = False,
@@ -69,9 +73,10 @@ def sweep(
 
     Parameters
     ----------
-    model : Model, dict of Model, pm.Model or function
-        A family's model, or several by name. Or any PyMC model, or a function that returns one,
-        to which `n`, `strength` and the axes of `grid` are passed by name.
+    model : Model, pm.Model, function, or dict of these
+        A family's model. Or any PyMC model, or a function that returns one, to which `n`,
+        `strength` and the axes of `grid` are passed by name. A dict compares several by name.
+        PyMC models are then all fitted to the same data sets.
     n : number or list of numbers, optional
         The sample sizes, or exposures. They are 2, 5, 10, 20, 50 and 200 by default, for a family
         or for a function that needs `n`.
@@ -95,18 +100,20 @@ def sweep(
         For a PyMC model, `simulate(rng, **cell)` returns one replication as two dicts: the true
         values, and the data by observed variable or pm.Data.
     quantities : str or list of str, optional
-        A PyMC model's free variables or Deterministics to study. By default all the free ones.
+        A PyMC model's free variables or Deterministics to study. By default they are the free
+        ones, and the Deterministics that `theta` sets.
     estimators : dict of function, optional
         Your own estimators by name, which see the same data. For a PyMC model,
-        `function(**data)` returns a dict by quantity. For a family, it takes the data's summary
-        as keywords, such as `n` and `successes`, and returns the estimates, an interval
-        (lower, upper), or (estimate, lower, upper); "hdi" adds the highest-density interval.
+        `function(**data)` returns a dict by quantity, of numbers or of `Estimate`s, and a NaN
+        counts as a failure. For a family, it takes the data's summary as keywords, such as `n` and
+        `successes`, and returns the estimates, an interval (lower, upper), or (estimate, lower,
+        upper); "hdi" adds the highest-density interval.
     null : dict, optional
         For a PyMC model, a null value by quantity, which adds the measure `power`.
     threshold : float
         Power is how often the posterior probability of the alternative exceeds this.
-    alternative : {"greater", "less"}
-        The side of the null on which the alternative lies.
+    alternative : {"greater", "less", "two-sided"}
+        The side of the null on which the alternative lies. With two, `threshold` is for each.
     replications : int
         The number of data sets simulated in each cell. With 0, only exact values are found.
     prob : float
@@ -128,12 +135,13 @@ def sweep(
     executor : concurrent.futures.Executor, optional
         Where to run the work, such as a process pool or a Dask client's `get_executor()`.
     progress : function, optional
-        It is called as `progress(done, total)` when work finishes.
+        It is called as `progress(done, total)` when work finishes. By default a long run shows a
+        bar in a terminal or a notebook, and nothing in a log.
 
     Returns
     -------
     DataTree
-        The result, for `summary_table`, `report` and `plots`.
+        The result, for `summary_table`, `comparison_table`, `report` and `plots`.
 
     Examples
     --------
@@ -153,7 +161,7 @@ def sweep(
     settings = Settings.checked(replications, seed, prob, None if skips_mcmc else mcmc)
 
     table_type: type[FigureTable]
-    if _is_users_model(model):
+    if is_users_model(model):
         from conjugacy.sweeping.for_pymc import grid as general_grid
         from conjugacy.sweeping.for_pymc.result import ModelTable
 
@@ -201,17 +209,12 @@ def sweep(
 
     def compute(folder: Folder | None) -> xr.DataTree:
         saved_work = SavedWork(folder) if folder else None
-        return run_sweep(plan, executor, saved_work, progress, table_type)
+        with shown_unless(progress) as on_progress:
+            return run_sweep(plan, executor, saved_work, on_progress, table_type)
 
     return deliver(
         compute, sweep_page, kind="sweep", identity=plan.identity, out=out, overwrite=overwrite
     )
-
-
-def _is_users_model(model: object) -> bool:
-    """A family's class is callable too, and is a slip that has its own message."""
-    is_family = isinstance(model, type) and issubclass(model, Model)
-    return is_pymc_model(model) or (callable(model) and not is_family)
 
 
 def _refuse_for_families(**keywords: object) -> None:

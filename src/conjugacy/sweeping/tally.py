@@ -1,10 +1,10 @@
 """All that is kept of a stretch of replications. Stretches merge, and give a cell's figures.
 
 A series has one number for each replication, and every simulated figure summarises a series. A
-`Tally` holds the moments of each series, the checks of MCMC, a few fits' draws and a short listing.
+`Tally` holds the moments of each series, the checks of MCMC, and a few fits' draws.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,11 @@ from conjugacy.sampling.fits import Fits
 from conjugacy.storage.folder import digest
 from conjugacy.storage.work import Arrays
 from conjugacy.sweeping import moments
+from conjugacy.sweeping.estimators import PosteriorMean
 from conjugacy.sweeping.moments import Moments, SimulatedFigure, is_dominated, merge, moments_of
-from conjugacy.sweeping.plan import Cell
 from conjugacy.sweeping.protocols import (
     DataSets,
+    Estimates,
     Estimator,
     FigureName,
     Inference,
@@ -27,66 +28,85 @@ from conjugacy.sweeping.protocols import (
     Replications,
     Series,
 )
+from conjugacy.sweeping.records import Listing, Whose
 from conjugacy_models.checks import Array
 
-_RATES = ("covered", "rejected")
+RATES = ("covered", "covered_less_bias", "rejected", "failed")
+"""The kinds of series that hold only 0 and 1."""
 
 MEASURES_OF: dict[str, dict[str, Callable[[Moments], SimulatedFigure]]] = {
-    "error": {"bias": moments.mean, "variance": moments.variance, "mse": moments.mean_square},
+    "error": {
+        "bias": moments.mean,
+        "variance": moments.variance,
+        "mse": moments.mean_square,
+        "empirical_se": moments.sd,
+    },
+    "absolute_error": {"mean_absolute_error": moments.mean},
+    "se": {"model_se": moments.root_mean_square},
     "covered": {"coverage": moments.rate},
+    "covered_less_bias": {"bias_eliminated_coverage": moments.rate},
     "width": {"width": moments.mean},
     "squared_mcmc_error": {"excess_variance": moments.mean},
     "rejected": {"power": moments.rate},
+    "failed": {"failures": moments.rate},
     "posterior_variance": {"posterior_variance": moments.mean},
     "excess_squared_error": {"excess_mse": moments.mean},
 }
+_LISTED_KINDS = ("error", "absolute_error", "se", "covered", "width", "rejected")
+_ABOUT_THE_MEAN = ("variance", "empirical_se")
 DENSITY_POINTS = 121
 _DENSITY_RANGE = (0.0005, 0.9995)
 
 
-def simulated_series(
-    cell: Cell, replications: Replications, exact: Mapping[str, Posterior]
-) -> dict[Series, Array]:
-    """Of every estimator that can do with the data and the exact posteriors."""
-    series: dict[Series, Array] = {}
-    for estimator in cell.estimators:
-        series |= _series_of(estimator, "simulated", replications, exact)
-    return series
-
-
-def mcmc_series(
-    cell: Cell,
-    replications: Replications,
-    sampled: Mapping[str, Posterior],
-    simulated: Mapping[Series, Array],
-) -> dict[Series, Array]:
-    """Of the estimators that use posteriors, and of their gaps from the `simulated` estimates."""
-    series: dict[Series, Array] = {}
-    for estimator in cell.estimators:
-        if estimator.uses_posteriors:
-            series |= _series_of(estimator, "mcmc", replications, sampled)
-    for name, values in list(series.items()):
-        without_mcmc = simulated.get(name._replace(method="simulated"))
-        if name.kind == "error" and without_mcmc is not None:
-            series[name._replace(kind="squared_mcmc_error")] = (values - without_mcmc) ** 2
-    return series
-
-
-def _series_of(
-    estimator: Estimator,
+def estimates_of(
+    estimators: Iterable[Estimator],
     method: str,
-    replications: Replications,
+    data: DataSets,
     posteriors: Mapping[str, Posterior],
+) -> dict[Whose, Estimates]:
+    """Each estimator gives those that it can from the data and these posteriors."""
+    return {
+        Whose(quantity, estimator.name, method): estimates
+        for estimator in estimators
+        for quantity, estimates in estimator.estimate(data, posteriors).items()
+    }
+
+
+def series_of(
+    estimates: Mapping[Whose, Estimates], replications: Replications
 ) -> dict[Series, Array]:
+    """With the gaps of MCMC's estimates from the `simulated` ones, where there are both."""
     series = {}
-    for quantity, estimate in estimator.estimate(replications.data, posteriors).items():
-        truth = replications.truth[quantity]
-        by_kind = {"error": estimate.error(truth)}
-        if estimate.interval is not None:
-            by_kind["covered"] = estimate.interval.covers(truth).astype(float)
-            by_kind["width"] = estimate.interval.width()
-        for kind, values in by_kind.items():
-            series[Series(quantity, estimator.name, method, kind)] = values
+    for whose, found in estimates.items():
+        truth = replications.truth[whose.quantity]
+        errors = series[Series(*whose, "error")] = found.error(truth)
+        if found.interval is not None:
+            series[Series(*whose, "covered")] = found.interval.covers(truth).astype(float)
+            series[Series(*whose, "width")] = found.interval.width()
+        without_mcmc = series.get(Series(whose.quantity, whose.estimator, "simulated", "error"))
+        if whose.method == "mcmc" and without_mcmc is not None:
+            series[Series(*whose, "squared_mcmc_error")] = (errors - without_mcmc) ** 2
+    return series
+
+
+def listed_series(listing: Listing) -> dict[Series, Array]:
+    """A user's estimator is measured on the data sets where it did not fail. No fit is left out."""
+    series = {}
+    for whose, records in listing.records.items():
+        is_fit = whose.method == "mcmc"
+        for kind in (*_LISTED_KINDS, "posterior_variance" if is_fit else "failed"):
+            given = records.gives(kind)
+            if given.any():
+                values = records.series(kind)
+                series[Series(*whose, kind)] = values if is_fit else values[given]
+
+        # Estimators see the same data, so the paired difference of their risks is the precise one.
+        of_mean = listing.records.get(Whose(whose.quantity, PosteriorMean.name, "mcmc"))
+        given = records.gives("error")
+        if of_mean is not None and of_mean is not records and given.any():
+            excess = records.series("error") ** 2 - of_mean.series("error") ** 2
+            name = Series(whose.quantity, whose.estimator, "mcmc", "excess_squared_error")
+            series[name] = excess if is_fit else excess[given]
     return series
 
 
@@ -221,67 +241,13 @@ def keep_fits(
     )
 
 
-class Listing(NamedTuple):
-    """A bounded number of replications, one by one, and the true values where fits failed.
-
-    Replications are along the first axis of each array, and quantities along the second.
-    """
-
-    most_listed: Array
-    lowest_truth: Array
-    """Over all the replications, listed or not. This and the next have only the quantities."""
-    highest_truth: Array
-    listed_truth: Array
-    estimate: Array
-    lower: Array
-    upper: Array
-    converged: Array
-    failed_truth: Array
-
-    @classmethod
-    def of(cls, truth: Array, fits: Fits | None, start: int, most: int) -> "Listing":
-        """Of the replications from `start` on. Without fits, none is listed."""
-        if fits is None:
-            estimate = lower = upper = truth[:0]
-            converged = np.ones(0, dtype=bool)
-        else:
-            estimate, lower, upper = fits.summary.mean, fits.summary.lower, fits.summary.upper
-            converged = fits.converged
-        listed = slice(int(np.clip(most - start, 0, len(converged))))
-        return cls(
-            most_listed=np.asarray(most),
-            lowest_truth=truth.min(axis=0),
-            highest_truth=truth.max(axis=0),
-            listed_truth=truth[listed],
-            estimate=estimate[listed],
-            lower=lower[listed],
-            upper=upper[listed],
-            converged=converged[listed],
-            failed_truth=truth[np.flatnonzero(~converged)[:most]],
-        )
-
-    def merge(self, later: "Listing") -> "Listing":
-        def joined(own: Array, other: Array) -> Array:
-            return np.concatenate([own, other])[: int(self.most_listed)]
-
-        return Listing(
-            most_listed=self.most_listed,
-            lowest_truth=np.minimum(self.lowest_truth, later.lowest_truth),
-            highest_truth=np.maximum(self.highest_truth, later.highest_truth),
-            listed_truth=joined(self.listed_truth, later.listed_truth),
-            estimate=joined(self.estimate, later.estimate),
-            lower=joined(self.lower, later.lower),
-            upper=joined(self.upper, later.upper),
-            converged=joined(self.converged, later.converged),
-            failed_truth=joined(self.failed_truth, later.failed_truth),
-        )
-
-
 class MethodFigure(NamedTuple):
     name: FigureName
     method: str
     figure: SimulatedFigure
-    dominated: bool = False
+    dominated: bool
+    replications: int
+    """Those that it rests on."""
 
 
 class Tally(NamedTuple):
@@ -290,36 +256,41 @@ class Tally(NamedTuple):
     """A digest of the data if every replication gave the same, and otherwise empty."""
     checks: FitChecks | None = None
     kept: KeptFits | None = None
-    listing: Listing | None = None
 
     def merge(self, later: "Tally") -> "Tally":
-        merged = {name: merge(own, later.moments[name]) for name, own in self.moments.items()}
+        """A stretch lacks the series of an estimator that failed throughout it."""
+        merged = {**self.moments, **later.moments}
+        for name in self.moments.keys() & later.moments.keys():
+            merged[name] = merge(self.moments[name], later.moments[name])
         only_outcome = self.only_outcome if self.only_outcome == later.only_outcome else ""
         checks = self.checks.merge(later.checks) if self.checks and later.checks else None
-        listing = self.listing.merge(later.listing) if self.listing and later.listing else None
-        return Tally(merged, only_outcome, checks, self.kept, listing)
+        return Tally(merged, only_outcome, checks, self.kept)
 
     def figures(self, unseen: Mapping[Series, Array]) -> list[MethodFigure]:
         """`unseen` holds the series at an outcome that could have occurred, and never did."""
         any_fit_failed = self.checks is not None and self.checks.failed_fits > 0
         figures = []
         for series, seen in self.moments.items():
+            count = int(seen.size)
+            if count < 2:  # there is then no Monte Carlo error
+                continue
             missed = unseen.get(series._replace(method="simulated"))
             for measure, summarise in MEASURES_OF[series.kind].items():
                 figure = summarise(seen)
                 # A rate's own error already allows for one contrary replication.
-                if missed is not None and series.kind not in _RATES:
+                if missed is not None and series.kind not in RATES:
                     with_missed = summarise(merge(seen, moments_of(missed)))
                     figure = figure._replace(mcse=with_missed.mcse)
                 name = FigureName(series.quantity, series.estimator, measure)
-                centre = seen.mean if measure == "variance" else 0.0
-                dominated = series.kind not in _RATES and is_dominated(seen, centre)
+                centre = seen.mean if measure in _ABOUT_THE_MEAN else 0.0
+                dominated = series.kind not in RATES and is_dominated(seen, centre)
                 method = series.method
                 # Dropping the fits that failed would bias the figure.
                 if method == "mcmc" and any_fit_failed:
-                    figures.append(MethodFigure(name, method, SimulatedFigure(np.nan, np.nan)))
+                    empty = SimulatedFigure(np.nan, np.nan)
+                    figures.append(MethodFigure(name, method, empty, False, count))
                     method = "mcmc_unconverged"
-                figures.append(MethodFigure(name, method, figure, dominated))
+                figures.append(MethodFigure(name, method, figure, dominated, count))
         return figures
 
     def to_arrays(self) -> Arrays:
@@ -328,7 +299,7 @@ class Tally(NamedTuple):
             "moments": np.array(list(self.moments.values())),
             "only_outcome": np.array(self.only_outcome),
         }
-        for record in (self.checks, self.kept, self.listing):
+        for record in (self.checks, self.kept):
             if record:
                 arrays |= record._asdict()
         return arrays
@@ -338,9 +309,7 @@ class Tally(NamedTuple):
         rows = zip(arrays["series"].tolist(), arrays["moments"], strict=True)
         by_series = {Series(*name): Moments(*values) for name, values in rows}
         only_outcome = arrays["only_outcome"].item()
-        checks = _record(FitChecks, arrays)
-        kept = _record(KeptFits, arrays)
-        return cls(by_series, only_outcome, checks, kept, _record(Listing, arrays))
+        return cls(by_series, only_outcome, _record(FitChecks, arrays), _record(KeptFits, arrays))
 
 
 def with_shrinkage(
@@ -359,7 +328,7 @@ def with_shrinkage(
     return result
 
 
-def _record[R: (FitChecks, KeptFits, Listing)](kind: type[R], arrays: Arrays) -> R | None:
+def _record[R: (FitChecks, KeptFits)](kind: type[R], arrays: Arrays) -> R | None:
     if not arrays.keys() >= set(kind._fields):
         return None
     return kind(**{field: arrays[field] for field in kind._fields})

@@ -11,6 +11,7 @@ from conjugacy.sweeping.report.reader import SweepReader
 from synthetic_sweeps import put, synthetic
 
 FIXED = [{"slope": 0.8}]
+PAIR_LIMIT = stats.t(499).isf(0.0005 / 6)  # for the six tests of two methods
 
 
 def finding(result, opening):
@@ -129,8 +130,8 @@ def test_a_close_comparison_gives_the_difference_that_could_be_hidden():
     put(result, "mse", 2, 0.1)
     put(result, "mse", 2.1, 0.1, estimator="ols")
     put(result, "excess_mse", 0.1, 0.2, estimator="ols")
-    hidden = np.ceil(100 * (0.1 + 0.2 * stats.t(499).isf(0.0005)) / 2)
-    assert f"A difference of up to {hidden:.0f}% of" in finding(result, "Against ols")
+    hidden = np.ceil(100 * (0.1 + 0.2 * PAIR_LIMIT) / 2.1)
+    assert f"a difference of up to {hidden:.0f}% could remain" in finding(result, "Lowest risk")
 
 
 def test_two_failures_are_too_few_to_show_where_they_gather():
@@ -148,30 +149,30 @@ def test_a_trifling_gap_in_coverage_is_no_finding():
 
 @pytest.mark.parametrize(
     ("limits", "words"),
-    [(1.01, "the lower risk"), (0.99, "neither"), (-0.99, "neither"), (-1.01, "higher")],
+    [
+        (1.01, ": posterior mean, by"),
+        (0.99, "too close"),
+        (-0.99, "too close"),
+        (-1.01, ": ols, by"),
+    ],
 )
 def test_risks_are_compared_by_their_paired_error(limits, words):
     result = synthetic(estimators=["ols"])
-    excess = limits * stats.t(499).isf(0.0005) * 0.01
+    excess = limits * PAIR_LIMIT * 0.01
     put(result, "mse", 1, 0.1)
     put(result, "mse", 1 + excess, 0.1, estimator="ols")
     put(result, "excess_mse", excess, 0.01, estimator="ols")
-    assert words in finding(result, "Against ols")
+    assert words in finding(result, "Lowest risk")
     put(result, "excess_mse", excess, 0.01, estimator="ols", dominated=True)
-    assert "neither" in finding(result, "Against ols")
+    assert "too close" in finding(result, "Lowest risk")
 
 
 def test_the_posterior_mean_wins_near_the_prior_mean_and_loses_far_from_it():
     result = synthetic(grid={"scale": [0.2]}, theta=[{"slope": 0}, *FIXED], estimators=["ols"])
-    text = finding(result, "Against ols")
-    assert "lower risk (MSE) in 1 and the higher in 1." in text
-    assert f"from {(20 / 45) ** 2:.1f} times that of ols (slope at slope = 0) to" in text
-
-
-def test_the_median_ratio_shows_a_gain_that_many_quantities_share():
-    text = finding(synthetic(elements(50), n=[4], estimators=["ols"]), "Against ols")
-    median = float(text.removesuffix(".").rpartition("a median of ")[2])
-    assert median == pytest.approx(4 / 5, abs=0.025)  # 4 standard errors
+    text = finding(result, "Lowest risk")
+    near, far = text.split("; ")
+    assert "posterior mean at slope = 0, by 80." in near  # 1 − (20 / 45)², on any data
+    assert far.startswith("ols at slope = 0.8, by")
 
 
 def test_no_finding_rests_on_a_dominated_figure():
@@ -181,9 +182,9 @@ def test_no_finding_rests_on_a_dominated_figure():
     put(result, "mse", 1e6, 1, row=0, estimator="ols", dominated=True)
     assert "none shows" in finding(result, "Bias")
     assert "leaves out 1 unreliable figure" in finding(result, "Bias")
-    assert "ols has no reliable risk" in finding(result, "Against ols")
+    assert not finding(result, "Lowest risk")
     assert "(bias and risk (MSE)) for slope and tau" in finding(result, "Unreliable")
-    assert short_table(result, 10)["bias"].tolist()[1] == "50*"
+    assert short_table(result, 10)["bias"].tolist()[2] == "50*"
     assert "* Dominated" in short_table_title(result, 10)
 
 

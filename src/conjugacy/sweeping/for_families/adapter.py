@@ -14,7 +14,7 @@ from conjugacy.sweeping.estimators import ExactPosterior, PosteriorMean, Posteri
 from conjugacy.sweeping.for_families.own_rules import THETA, ExtraRule
 from conjugacy.sweeping.protocols import (
     DataSets,
-    Estimate,
+    Estimates,
     Estimator,
     FigureName,
     Inference,
@@ -166,7 +166,7 @@ class _FromData(Estimator):
     def name(self) -> str:
         return self.estimator
 
-    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimate]:
+    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimates]:
         return {THETA: _estimate(self.model, self.estimator, _read(self.model, data))}
 
 
@@ -177,10 +177,10 @@ class _ModelPosterior(ExactPosterior):
     model: Model
     data: Data
 
-    def mean(self) -> Estimate:
-        return _estimate(self.model, "posterior_mean", self.data)
+    def mean(self) -> Estimates:
+        return _estimate(self.model, "posterior_mean", self.data)._replace(interval=self)
 
-    def median(self) -> Estimate:
+    def median(self) -> Estimates:
         return _estimate(self.model, "posterior_median", self.data)
 
 
@@ -205,15 +205,15 @@ class _IntervalAlone(Estimator):
     def user_code(self) -> tuple[str, ...]:
         return self.estimator.user_code
 
-    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimate]:
+    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimates]:
         estimates = self.estimator.estimate(data, posteriors)
         return {quantity: self._blanked(estimate) for quantity, estimate in estimates.items()}
 
-    def _blanked(self, estimate: Estimate) -> Estimate:
+    def _blanked(self, estimate: Estimates) -> Estimates:
         interval = estimate.interval
         if interval is not None and not self.keeps_width:
             interval = _WithoutWidth(interval)
-        return Estimate(np.full(np.shape(estimate.value), np.nan), interval=interval)
+        return Estimates(np.full(np.shape(estimate.value), np.nan), interval=interval)
 
 
 @dataclass(frozen=True)
@@ -227,9 +227,9 @@ class _WithoutWidth:
         return np.full(np.shape(self.interval.width()), np.nan)
 
 
-def _estimate(model: Model, estimator: str, data: Data) -> Estimate:
+def _estimate(model: Model, estimator: str, data: Data) -> Estimates:
     value, remainder = model.split_estimate(estimator, data)
-    return Estimate(value, remainder)
+    return Estimates(value, remainder)
 
 
 def _read(model: Model, data: DataSets) -> Data:

@@ -10,7 +10,7 @@ import numpy as np
 from conjugacy.arguments import wrong_kind
 from conjugacy.sweeping.protocols import (
     DataSets,
-    Estimate,
+    Estimates,
     Estimator,
     Posterior,
     TrueValues,
@@ -54,13 +54,13 @@ class ExtraRule(Estimator):
     def user_code(self) -> tuple[str, ...]:
         return (self.function.role,) if self.function else ()
 
-    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimate]:
+    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimates]:
         values = self.estimator(data) if self.estimator else np.full(data["n"].shape, np.nan)
         if self.interval is None:
-            return {THETA: Estimate(values)}
+            return {THETA: Estimates(values)}
         observed = self.model.likelihood.from_keywords(data)
         ends = ends_of(self.model, self.interval, self.prob, observed)
-        return {THETA: Estimate(values, interval=_SimulatedInterval(ends))}
+        return {THETA: Estimates(values, interval=_SimulatedInterval(ends))}
 
     def exact_measures(self, truth: Truth, ns: Array) -> dict[str, Array]:
         """A sum that is too long is left to the simulation."""

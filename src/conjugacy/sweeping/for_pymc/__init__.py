@@ -1,5 +1,6 @@
 """Sweeps of a user's own PyMC model.
 
-`grid.py` makes the plan, `adapter.py` has the parts of its cells, and `result.py` adds to the
-result what only such a sweep has.
+`grid.py` makes the plan, with `lineup.py` for the models that are fitted at one point of the grid.
+`adapter.py` and `rivals.py` have the parts of its cells. `result.py` and `replications.py` add to
+the result what only such a sweep has.
 """

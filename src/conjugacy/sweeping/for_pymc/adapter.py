@@ -1,7 +1,5 @@
-"""A user's PyMC model as the parts of a sweep: its `Process`, `Inference` and `Estimator`s."""
+"""A user's PyMC model as the parts of a sweep: its `Process` and its `Inference`."""
 
-import difflib
-import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,35 +7,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugacy.arguments import wrong_kind
 from conjugacy.pymc_models.fitting import Fitting
-from conjugacy.pymc_models.labels import in_model_order
 from conjugacy.pymc_models.layout import Layout
 from conjugacy.pymc_models.model import UserModel
-from conjugacy.pymc_models.refusals import holders
 from conjugacy.pymc_models.sources import Source, code_in
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy.sampling.fits import Fits, Mcmc, fit_all
 from conjugacy.sampling.problem import Problem
 from conjugacy.sweeping import moments
-from conjugacy.sweeping.estimators import PosteriorMean, PosteriorMedian
+from conjugacy.sweeping.estimators import Ends, PosteriorMean, PosteriorMedian
+from conjugacy.sweeping.for_pymc.naming import named_quantities
 from conjugacy.sweeping.moments import SimulatedFigure
 from conjugacy.sweeping.protocols import (
     DataSets,
-    Estimate,
-    Estimator,
+    Estimates,
     Inference,
-    Posterior,
     Process,
     Replications,
-    Series,
     TrueValues,
 )
+from conjugacy.sweeping.records import Listing, Records, Whose
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.graphs.interpreter import run
 from conjugacy_models.options import option
-from conjugacy_models.user_code import UserFunction
 
 _MOST_PRIOR_DRAWS = 200_000
 _FEWEST_PRIOR_DRAWS = 10_000
@@ -45,7 +38,7 @@ _MOST_PRIOR_VALUES = 10**7
 _TAIL_DRAWS = 400
 _LEAST_TAIL_INDEX = 2.5  # the variance is finite above 2, and the estimate is good to 5%
 
-ALTERNATIVES = ("greater", "less")
+ALTERNATIVES = ("greater", "less", "two-sided")
 BAYESIAN = (PosteriorMean(), PosteriorMedian())
 
 
@@ -112,7 +105,10 @@ def finite_variance(draws: Array) -> SimulatedFigure | None:
 
 
 class NullTest(NamedTuple):
-    """It rejects where the posterior probability of the alternative exceeds the threshold."""
+    """It rejects where the posterior probability of the alternative exceeds the threshold.
+
+    A user's estimator rejects where its interval lies wholly on the alternative's side.
+    """
 
     nulls: Mapping[str, float]
     """By quantity."""
@@ -121,15 +117,15 @@ class NullTest(NamedTuple):
 
     @classmethod
     def checked(
-        cls, null: object, threshold: float, alternative: str, quantities: Layout
+        cls, null: Mapping[str, object], threshold: float, alternative: str, quantities: Layout
     ) -> "NullTest":
-        if null is None:
-            null = {}
-        if not isinstance(null, Mapping):
-            example = f"a dict by quantity, such as {{{quantities.names[0]!r}: 0}}"
-            raise wrong_kind(option("null"), example, null)
+        nulls: dict[str, float] = {}
+        for name, named in named_quantities(null, quantities, option("null")).items():
+            values = named.flat(null[name], fills=True)
+            checks.finite(f"the value of {name!r} from {option('null')}", values)
+            nulls.update(zip(named.labels, values.tolist(), strict=True))
         return cls(
-            by_quantity(null, quantities, option("null"), fills=True),
+            nulls,
             checks.probability(option("threshold"), threshold),
             checks.choice(option("alternative"), alternative, ALTERNATIVES),
         )
@@ -137,8 +133,19 @@ class NullTest(NamedTuple):
     def rejects(self, draws: Array) -> Array:
         """From draws of shape (fit, chain, draw, null), for each fit and null."""
         nulls = np.array(list(self.nulls.values()))
-        beyond = draws > nulls if self.alternative == "greater" else draws < nulls
-        return beyond.mean(axis=(1, 2)) > self.threshold
+        return self._on_the_alternatives_side(
+            above=(draws > nulls).mean(axis=(1, 2)) > self.threshold,
+            below=(draws < nulls).mean(axis=(1, 2)) > self.threshold,
+        )
+
+    def interval_rejects(self, quantity: str, ends: Ends) -> Array:
+        """NaN where there is no interval."""
+        null = self.nulls[quantity]
+        rejects = self._on_the_alternatives_side(above=ends.lower > null, below=ends.upper < null)
+        return np.where(np.isnan(ends.lower), np.nan, rejects)
+
+    def _on_the_alternatives_side(self, above: Array, below: Array) -> Array:
+        return {"greater": above, "less": below, "two-sided": above | below}[self.alternative]
 
 
 @dataclass(frozen=True)
@@ -148,7 +155,6 @@ class ModelInference(Inference):
     draws_own_data: bool
 
     has_exact_figures = False
-    interval_includes_ends = True
 
     @property
     def quantities(self) -> tuple[str, ...]:
@@ -159,7 +165,10 @@ class ModelInference(Inference):
         return code_in(self.fitting.user)
 
     def problem(self, data: DataSets) -> Problem:
-        return self.fitting.problem(data, self.draws_own_data)
+        """The data may hold covariates that only another model or an estimator uses."""
+        named = self.fitting.user.pymc.named_vars
+        own = {name: values for name, values in data.items() if name in named}
+        return self.fitting.problem(own, self.draws_own_data)
 
     def fit(
         self, problem: Problem, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
@@ -179,163 +188,33 @@ class ModelInference(Inference):
         )
         return fits._replace(summary=summary, verdict=verdict, kept=fits.kept[..., columns])
 
-    def further_series(self, fits: Fits, series: Mapping[Series, Array]) -> dict[Series, Array]:
-        def of_mean(quantity: str, kind: str) -> Series:
-            return Series(quantity, PosteriorMean.name, "mcmc", kind)
-
-        further = {}
-        for quantity, sd in zip(self.quantities, fits.summary.sd.T, strict=True):
-            further[of_mean(quantity, "posterior_variance")] = sd**2
-        for quantity, rejected in zip(self.test.nulls, fits.reduced["rejected"].T, strict=True):
-            further[of_mean(quantity, "rejected")] = rejected.astype(float)
-        # Estimators see the same data, so the paired difference of their risks is the precise one.
-        for name, errors in series.items():
-            if name.kind == "error" and name.estimator != PosteriorMean.name:
-                excess = errors**2 - series[of_mean(name.quantity, "error")] ** 2
-                further[name._replace(method="mcmc", kind="excess_squared_error")] = excess
-        return further
-
-
-def checked_functions(estimators: object) -> dict[str, UserFunction]:
-    if estimators is None:
-        return {}
-    if not isinstance(estimators, Mapping):
-        wanted = "a dict of functions by name, such as {'ols': function}"
-        raise wrong_kind(option("estimators"), wanted, estimators)
-    functions = {}
-    for name, function in estimators.items():
-        if not isinstance(name, str) or not name or name in (each.name for each in BAYESIAN):
-            raise ValueError(f"an estimator cannot be named {name!r}: choose another name")
-        functions[name] = UserFunction.of(f"the estimator {name!r}", function)
-    return functions
-
-
-class UserEstimator(Estimator):
-    """`function(**data)` returns a dict by quantity, for one data set.
-
-    It may also name, as parameters, the model's pm.Data and the cell's own arguments.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        function: UserFunction,
-        user: UserModel,
-        quantities: Layout,
-        arguments: Mapping[str, object],
-        trial: DataSets,
-    ) -> None:
-        """It is tried on the first data set of `trial`, to learn what it estimates."""
-        self._name = name
-        self._function = function
-        self._layout = quantities
-        self._not_studied = {*user.free, *user.deterministics} - set(quantities.names)
-        offered = {**arguments, **_constant_data(user)}
-        if lacking := function.lacking([*trial, *offered]):
-            raise ValueError(
-                f"{function.role} needs {lacking[0]!r}, but it can be given only "
-                f"{', '.join([*trial, *offered])}"
+    def listing(
+        self, estimates: Mapping[Whose, Estimates], replications: Replications, fits: Fits | None
+    ) -> Listing:
+        fits_reject = {}
+        if fits is not None:
+            fits_reject = dict(zip(self.test.nulls, fits.reduced["rejected"].T, strict=True))
+        records = {}
+        for whose, found in estimates.items():
+            quantity = whose.quantity
+            absent = np.full(found.value.shape, np.nan)
+            ends = found.interval if isinstance(found.interval, Ends) else Ends(absent, absent)
+            rejected = absent
+            if quantity in fits_reject and whose.estimator == PosteriorMean.name:
+                rejected = fits_reject[quantity].astype(float)
+            elif quantity in self.test.nulls:
+                rejected = self.test.interval_rejects(quantity, ends)
+            converged = ~np.isnan(found.value)
+            if fits is not None and whose.method == "mcmc":
+                converged = fits.converged
+            records[whose] = Records(
+                truth=replications.truth[quantity].values,
+                estimate=found.value,
+                se=absent if found.se is None else found.se,
+                lower=ends.lower,
+                upper=ends.upper,
+                rejected=rejected,
+                converged=converged,
             )
-        self._fixed = {name: offered[name] for name in function.parameters if name in offered}
-        self._estimated = tuple(self._apply(trial, 0))
-        if not self._estimated:
-            raise ValueError(
-                f"{function.role} estimates none of the quantities ({', '.join(quantities.names)})"
-            )
-
-    @property
-    def name(self) -> str:
-        return self._name
-
-    @property
-    def fingerprint(self) -> str:
-        # A pm.Data is part of the cell's key, but an argument need not have changed the model.
-        plain = {
-            name: value
-            for name, value in self._fixed.items()
-            if isinstance(value, str | float | int)
-        }
-        return f"{self._name} {self._function.fingerprint} {plain}"
-
-    @property
-    def user_code(self) -> tuple[str, ...]:
-        return (self._function.role,)
-
-    def estimate(self, data: DataSets, posteriors: Mapping[str, Posterior]) -> dict[str, Estimate]:
-        count = len(next(iter(data.values())))
-        rows = [self._apply(data, row) for row in range(count)]
-        for row in rows:
-            if differing := row.keys() ^ self._estimated:
-                raise ValueError(
-                    f"{self._function.role} estimates {min(differing)!r} for some data sets, and "
-                    "not for others. It must estimate the same quantities every time"
-                )
-        return {
-            quantity: Estimate(np.array([row[quantity] for row in rows]))
-            for quantity in self._estimated
-        }
-
-    def _apply(self, data: DataSets, row: int) -> dict[str, float]:
-        function = self._function
-        given = self._fixed | {name: values[row] for name, values in function.taken(data).items()}
-        estimates = function(**{name: _own_copy(value) for name, value in given.items()})
-        if not isinstance(estimates, Mapping):
-            raise ValueError(
-                f"{function.role} must return a dict by quantity, such as "
-                f"{{{self._layout.names[0]!r}: ...}}; got {reprlib.repr(estimates)}"
-            )
-        studied = {
-            name: value
-            for name, value in estimates.items()
-            if str(name).partition("[")[0] not in self._not_studied
-        }
-        return by_quantity(studied, self._layout, function.role)
-
-
-def _own_copy(value: object) -> object:
-    """A function that sorts or centres its data in place must not change what is fitted."""
-    return value.copy() if isinstance(value, np.ndarray) else value
-
-
-def _constant_data(user: UserModel) -> dict[str, Array]:
-    """The model's pm.Data, less those that hold observed values, which each data set replaces."""
-    replaced = {holder.name for name in user.observed for holder in holders(user.pymc, name)}
-    return {name: user.held(name) for name in user.data_names if name not in replaced}
-
-
-def by_quantity(
-    given: Mapping[str, object], quantities: Layout, origin: str, fills: bool = False
-) -> dict[str, float]:
-    """Numbers that a user gives by a variable's name, `beta`, or by a single value's, `beta[0]`.
-
-    With `fills`, one number stands for all of a variable's values.
-    """
-    variables = {variable.name: variable for variable in quantities.variables}
-    numbers: dict[str, float] = {}
-    for name, value in given.items():
-        if name not in variables and name not in quantities.labels:
-            raise _not_a_quantity(name, quantities, origin)
-        shape = variables[name].shape if name in variables else ()
-        if name in variables:
-            value = in_model_order(variables[name], value)
-        array = checks.finite(f"the value of {name!r} from {origin}", value)
-        if fills and not array.ndim:
-            array = np.broadcast_to(array, shape)
-        if np.squeeze(array).shape != tuple(length for length in shape if length != 1):
-            raise ValueError(
-                f"{origin} gives {name!r} the shape {array.shape}, but its shape is {shape}"
-            )
-        labels = variables[name].labels if name in variables else [name]
-        if twice := numbers.keys() & labels:
-            raise ValueError(f"{origin} gives {min(twice)!r} twice")
-        numbers.update(zip(labels, array.ravel().tolist(), strict=True))
-    return numbers
-
-
-def _not_a_quantity(name: object, quantities: Layout, origin: str) -> ValueError:
-    close = difflib.get_close_matches(str(name), [*quantities.names, *quantities.labels], n=1)
-    hint = f". Did you mean {close[0]!r}?" if close else ""
-    return ValueError(
-        f"{origin} names {name!r}, which is not among the quantities "
-        f"({', '.join(quantities.names)}){hint}"
-    )
+        data = replications.data
+        return Listing(records, {name: np.abs(data[name], dtype=float).sum() for name in data})

@@ -1,6 +1,6 @@
-"""The result of a sweep of a user's model: the usual figures, with marks, examples and draws."""
+"""The result of a sweep of a user's model: its figures, marks, replications and draws."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -9,10 +9,12 @@ from conjugacy.pymc_models.layout import Layout
 from conjugacy.pymc_models.sources import FromFunction
 from conjugacy.storage.results import MODEL_METHODS
 from conjugacy.sweeping.for_pymc.adapter import ModelProcess
+from conjugacy.sweeping.for_pymc.replications import ReplicationStore
 from conjugacy.sweeping.plan import Cell, Plan
 from conjugacy.sweeping.protocols import FigureName
+from conjugacy.sweeping.records import Listing
 from conjugacy.sweeping.result import FIGURE_DIMS, MEASURES, FigureTable
-from conjugacy.sweeping.tally import KeptFits, Listing, MethodFigure, Tally
+from conjugacy.sweeping.tally import KeptFits, MethodFigure, Tally
 from conjugacy_models.checks import Array
 from conjugacy_models.options import listed
 
@@ -25,6 +27,7 @@ RESERVED_NAMES = {
     *(method + suffix for method in MODEL_METHODS for suffix in ("", "_mcse", "_dominated")),
     *("protocol", "theta", "quantity", "case", "method", "value", "mcse", "dominated"),
     *("has_mcmc", "first_row", "variable", "cut_off", "replication", "failure"),
+    *("replications", "data_key"),
 }
 """What the result calls its own columns and variables, and so no axis can be called."""
 
@@ -33,18 +36,23 @@ _DRAW_DIMS = ("chain", "draw", "cell", "fit")
 
 class ModelTable(FigureTable):
     methods = MODEL_METHODS
-    measures = (*MEASURES, "power", "excess_mse")
+    measures = (
+        *MEASURES,
+        *("power", "excess_mse", "empirical_se", "model_se", "bias_eliminated_coverage"),
+        *("mean_absolute_error", "failures"),
+    )
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self._dominated = {each: np.zeros_like(self._has_mcmc) for each in self._mcse}
+        self._counts = np.zeros(self._has_mcmc.shape, dtype=int)
         self._processes: list[ModelProcess] = []
         self._first_rows: list[int] = []
         self._variables: list[str] = []
         self._cut_off: list[bool] = []
         self._without_shrinkage: list[str] = []
         self._never_varied: dict[int, float] = {}
-        self._listings: list[Listing] = []
+        self._replications = ReplicationStore(plan)
         self._draws = _KeptDraws()
 
     def begin_cell(self, cell: Cell, exact: Mapping[FigureName, Array]) -> None:
@@ -56,23 +64,28 @@ class ModelTable(FigureTable):
             self._variables += [variable.name] * variable.size
             self._cut_off += [variable.name in source.cut_off] * variable.size
         super().begin_cell(cell, exact)
+        self._replications.begin_cell(cell, self._current_rows)
+
+    def add_listing(self, start: int, listing: Listing) -> None:
+        self._replications.add(start, listing)
 
     def finish_cell(self, figures: Sequence[MethodFigure], total: Tally) -> None:
+        # This measure needs the cell's bias first, so no task could find it.
+        needing_bias = Tally(self._replications.coverage_less_bias(), "", total.checks)
+        figures = [*figures, *needing_bias.figures(unseen={})]
         super().finish_cell(figures, total)
+        self._replications.finish_cell()
         process = self._processes[-1]
         for each in figures:
             self._dominated[each.method][self._index(each.name)] = each.dominated
+            self._counts[self._index(each.name)] = each.replications
         if process.own_prior:
             found = {each.name.quantity for each in figures if each.name.measure == "shrinkage"}
             self._without_shrinkage += [name for name in self._current_rows if name not in found]
         if total.kept:
             self._draws.add(self._first_rows[-1], total.kept, process.source.layout)
-        if listing := total.listing:
-            self._listings.append(listing)
-            if isinstance(process.source, FromFunction):
-                for position in np.flatnonzero(listing.lowest_truth == listing.highest_truth):
-                    row = self._first_rows[-1] + int(position)
-                    self._never_varied[row] = listing.lowest_truth[position]
+        if isinstance(process.source, FromFunction):
+            self._never_varied |= self._replications.constant_truths()
 
     def remarks(self) -> dict[str, object]:
         notes = []
@@ -88,7 +101,7 @@ class ModelTable(FigureTable):
                 f"There is no shrinkage for {names} where the prior's "
                 "tails are too heavy for its variance to exist or to be found, or where it is 0."
             )
-        return {"notes": notes}
+        return {"notes": [*notes, *self._replications.notes()]}
 
     def groups(self) -> dict[str, xr.Dataset]:
         groups = super().groups()
@@ -98,48 +111,18 @@ class ModelTable(FigureTable):
             first_row=("cell", self._first_rows),
             variable=("cell", np.array(self._variables, dtype=object)),
             cut_off=("cell", self._cut_off),
+            data_key=("cell", np.array(self._replications.data_keys, dtype=object)),
+            replications=(FIGURE_DIMS, self._counts),
         )
         if "diagnostics" in groups:
             groups["diagnostics"] = groups["diagnostics"][_DIAGNOSTICS]
-            groups |= self._listed_groups()
-        return groups | self._draws.groups()
+        return groups | self._replications.groups(self._labels()) | self._draws.groups()
 
     def _labels(self) -> xr.Coordinates:
         labels = super()._labels()
         theta = labels["theta"].values.copy()
         theta[list(self._never_varied)] = list(self._never_varied.values())
         return labels.assign(theta=("cell", theta))
-
-    def _listed_groups(self) -> dict[str, xr.Dataset]:
-        listings = self._listings
-        converged = [
-            np.broadcast_to(each.converged[:, None], each.estimate.shape) for each in listings
-        ]
-        estimates = {
-            "truth": _by_row(each.listed_truth for each in listings),
-            "estimate": _by_row(each.estimate for each in listings),
-            "lower": _by_row(each.lower for each in listings),
-            "upper": _by_row(each.upper for each in listings),
-            "converged": _by_row(converged),
-        }
-        groups = {"estimates": self._labelled(estimates, "replication")}
-        if most := max(len(each.failed_truth) for each in listings):
-            padded = [_padded(each.failed_truth, most) for each in listings]
-            groups["failures"] = self._labelled({"truth": _by_row(padded)}, "failure")
-        return groups
-
-    def _labelled(self, arrays: Mapping[str, Array], dim: str) -> xr.Dataset:
-        """An axis of the grid gives way to a variable of the same name, such as `lower`."""
-        labels = self._labels().to_dataset().drop_vars(list(arrays), errors="ignore")
-        return labels.assign({name: (("cell", dim), values) for name, values in arrays.items()})
-
-
-def _by_row(by_cell: Iterable[Array]) -> Array:
-    return np.concatenate([values.T for values in by_cell])
-
-
-def _padded(values: Array, length: int) -> Array:
-    return np.pad(values, [(0, length - len(values)), (0, 0)], constant_values=np.nan)
 
 
 class _KeptDraws:

@@ -18,6 +18,8 @@ from conjugacy_models.options import listed, option
 FALSE_LEAD = 0.01
 """The chance of naming a quantity when failures have nothing to do with the true values."""
 
+_MOST_CONVERGED = 200  # of a cell's fits, against which its failures are ranked
+
 
 class TrueValues(NamedTuple):
     """Of one quantity in one cell."""
@@ -56,8 +58,12 @@ def _true_values(sweep: SweepReader) -> dict[str, list[TrueValues]]:
     truth = estimates["truth"].values
     converged = estimates["converged"].values.astype(bool)
     by_quantity: dict[str, list[TrueValues]] = {}
-    for row in np.flatnonzero(np.isfinite(failed).any(axis=1)):
-        values = TrueValues(failed[row][np.isfinite(failed[row])], truth[row][converged[row]])
+    # Cells that share their data tend to fail on the same data sets, which must count only once.
+    hardest = sweep.rows.sort_values("failed_fits", ascending=False, kind="stable")
+    distinct = hardest.drop_duplicates(["data_key", "quantity"]).index.sort_values()
+    for row in distinct[np.isfinite(failed[distinct]).any(axis=1)]:
+        others = truth[row][converged[row]][:_MOST_CONVERGED]
+        values = TrueValues(failed[row][np.isfinite(failed[row])], others)
         if values.converged.size and np.ptp(np.concatenate(values)) > 0:
             by_quantity.setdefault(sweep.summary["quantity"].values[row], []).append(values)
     return by_quantity

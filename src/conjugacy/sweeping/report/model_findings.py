@@ -10,7 +10,6 @@ import pandas as pd
 import xarray as xr
 
 from conjugacy.pages.numbers import (
-    digits_to_tell_apart,
     labels,
     level,
     number,
@@ -20,7 +19,7 @@ from conjugacy.pages.numbers import (
     to_scale,
     with_error,
 )
-from conjugacy.sweeping.report import rules
+from conjugacy.sweeping.report import methods, model_winners, rules
 from conjugacy.sweeping.report.model_failures import about_failures
 from conjugacy.sweeping.report.reader import (
     MEASURE_NAMES,
@@ -36,8 +35,6 @@ type _Describe = Callable[[SweepReader, pd.DataFrame], Finding]
 _MOST_ESTIMATORS = 4
 _CHECK_THE_FIT = "Under the model's own prior a right fit cannot do that, so run calibrate."
 
-_ENOUGH_FOR_A_MEDIAN = 5
-
 
 class Finding(NamedTuple):
     """With the rows that it is about, so that the figures and tables can show them."""
@@ -51,14 +48,18 @@ class Finding(NamedTuple):
 
 
 def findings(result: xr.DataTree) -> list[str]:
+    """In the terminal's order. A page sets each kind apart."""
     sweep = SweepReader(result)
-    study, *others = answers(sweep)
-    return [study, *about_failures(sweep), *others]
+    opening = [*model_winners.sentences(sweep), *about_the_study(sweep)]
+    return [*opening, *about_failures(sweep), *about_each_method(sweep)]
 
 
-def answers(sweep: SweepReader) -> list[str]:
-    """All the findings but that on failures, which a page sets apart."""
-    found = [_about_the_study(sweep), *(finding.text for finding in about_figures(sweep))]
+def about_the_study(sweep: SweepReader) -> list[str]:
+    return [_what_was_studied(sweep), *_about_unseen_data(sweep), *_about_failed_estimates(sweep)]
+
+
+def about_each_method(sweep: SweepReader) -> list[str]:
+    found = [finding.text for finding in about_figures(sweep)]
     return [*found, *_about_dominated(sweep), *sweep.settings["notes"]]
 
 
@@ -69,14 +70,22 @@ def about_figures(sweep: SweepReader) -> list[Finding]:
         found += _topic(sweep, "Bias", "bias", _about_bias)
         found += _topic(sweep, "Coverage", "coverage", _about_coverage)
     for name in sweep.user_estimators[:_MOST_ESTIMATORS]:
-        if sweep.has_mcmc:
-            found += _topic(sweep, f"Against {name}", "mse", partial(_about_estimator, name=name))
-        else:
+        if not sweep.has_mcmc:
             found += _topic(sweep, f"Bias of {name}", "bias", partial(_about_bias, name=name), name)
+        describe = partial(_about_coverage, name=name)
+        found += _topic(sweep, f"Coverage of {name}", "coverage", describe, name)
     if rest := sweep.user_estimators[_MOST_ESTIMATORS:]:
         found.append(Finding(f"{plural(len(rest), 'more estimator')} can be found in summary.csv."))
     found += _topic(sweep, "Power", "power", _about_power)
+    for name in sweep.user_estimators[:_MOST_ESTIMATORS]:
+        found += _topic(sweep, f"Power of {name}", "power", partial(_about_power, name=name), name)
     return found + _topic(sweep, "Shrinkage", "shrinkage", _about_shrinkage)
+
+
+def _distinct(sweep: SweepReader, measure: str, estimator: str) -> pd.DataFrame:
+    """Its figures, with only one of those that stand again in other cells."""
+    entries = methods.entries_by_protocol(sweep)
+    return methods.figures_of(sweep, entries[entries["estimator"] == estimator], measure)
 
 
 def _topic(
@@ -88,7 +97,7 @@ def _topic(
 ) -> list[Finding]:
     """A finding for each protocol that has the measure, since they answer different questions."""
     found = []
-    for protocol, figures in sweep.figures(measure, estimator).groupby("protocol", sort=False):
+    for protocol, figures in _distinct(sweep, measure, estimator).groupby("protocol", sort=False):
         usable = rules.usable(figures, sweep.replications)
         if measure == "bias":  # it is weighed against the risk
             risks = rules.usable(sweep.figures("mse", estimator), sweep.replications)
@@ -110,10 +119,13 @@ def _topic(
 
 def model_name(sweep: SweepReader) -> str:
     name = sweep.settings["model"]
+    if isinstance(name, list):
+        names = listed([f"“{each}”" for each in name], MOST_NAMED + 2)
+        return f"the model{'s' if len(name) > 1 else ''} {names}"
     return "the model" if name == "model" else f"the model “{name}”"
 
 
-def _about_the_study(sweep: SweepReader) -> str:
+def _what_was_studied(sweep: SweepReader) -> str:
     settings = sweep.settings
     data_sets = plural(sweep.replications, "simulated data set")
     if len(sweep.cells) > 1:
@@ -121,7 +133,7 @@ def _about_the_study(sweep: SweepReader) -> str:
     arguments = [
         f"{name} = {listed(axis.labels.unique(), most=6)}"
         for name, axis in sweep.axes.items()
-        if name not in ("case", "protocol")
+        if name not in ("model", "case", "protocol")
     ]
     if arguments:
         data_sets += f" ({'; '.join(arguments)})"
@@ -132,11 +144,47 @@ def _about_the_study(sweep: SweepReader) -> str:
     sentences = [f"Studied {model_name(sweep)} on {data_sets}, with {' and with '.join(sources)}."]
     if maker := settings["simulate"] or settings["truth"]:
         sentences.append(f"The data come from {maker}.")
+    if shared := methods.method_axes(sweep, sweep.cells):
+        sentences.append(
+            f"Cells that differ only in {' or '.join(shared)} have the same data sets."
+        )
     if not sweep.informed_rows.empty:
         sentences.append(f"The figures are for {_quantities_named(sweep.informed_rows)}.")
     if sweep.has_mcmc and not sweep.failed_fits.any():
         sentences.append(f"All {len(sweep.cells) * sweep.replications:,} fits converged.")
     return " ".join([*sentences, "Each ± is one Monte Carlo standard error."])
+
+
+def _about_unseen_data(sweep: SweepReader) -> list[str]:
+    """That may be the point of a comparison, or a covariate that was left as a plain array."""
+    return [
+        f"The model “{model}” is fitted without the simulated {listed(names, MOST_NAMED)}, which "
+        "it does not hold as data."
+        for model, names in sweep.settings.get("unseen", {}).items()
+    ]
+
+
+def _about_failed_estimates(sweep: SweepReader) -> list[str]:
+    found = []
+    for name in sweep.user_estimators:
+        figures = _distinct(sweep, "failures", name)
+        failing = figures[figures["value"] > 0]
+        if failing.empty:
+            continue
+        worst = failing.loc[failing["value"].idxmax()]
+        failed = round(worst["value"] * sweep.replications)
+        count = f"on {failed:,} of {sweep.replications:,} data sets"
+        if len(failing) > 1:
+            count = f"at worst {count} ({_place(worst)})"
+        text = (
+            f"Failures of {name}: it gave no estimate {_in_how_many(failing, figures)}, {count}. "
+            "Its figures rest on the other data sets, which may not be a fair sample, and a "
+            "difference on those where both methods gave one."
+        )
+        if worst["value"] > rules.MOST_FAILED:
+            text += f" No finding rests on them where over {percent(rules.MOST_FAILED)} failed."
+        found.append(text)
+    return found
 
 
 def _fixed_values(sweep: SweepReader) -> str:
@@ -191,7 +239,7 @@ def _about_bias(sweep: SweepReader, bias: pd.DataFrame, name: str = POSTERIOR_ME
         size += f" on a true value of {number(worst['theta'], 4)}"
     sentences = [
         f"{subject} shows a bias {_in_how_many(biased, bias)}.",
-        f"It matters most for {_place(sweep, worst)}, where it is {size} and makes up "
+        f"It matters most for {_place(worst)}, where it is {size} and makes up "
         f"{number(100 * share_of_risk.max(), 2)}% of the risk (MSE).",
     ]
     named = [worst.name]
@@ -227,10 +275,12 @@ def _at_largest_n(sweep: SweepReader, row: pd.Series, figures: pd.DataFrame) -> 
     return None
 
 
-def _about_coverage(sweep: SweepReader, coverage: pd.DataFrame) -> Finding:
+def _about_coverage(
+    sweep: SweepReader, coverage: pd.DataFrame, name: str = POSTERIOR_MEAN
+) -> Finding:
     prob = sweep.prob
     rates = coverage["value"]
-    sides = rules.against_stated_rate(rates, prob, sweep.replications)
+    sides = rules.against_stated_rate(rates, prob, coverage["replications"])
     needed = rules.replications_to_show_excess(len(rates), prob)
     can_show_excess = sweep.replications >= needed
     subject = f"the {level(prob)} intervals"
@@ -240,7 +290,7 @@ def _about_coverage(sweep: SweepReader, coverage: pd.DataFrame) -> Finding:
         lowest = coverage.loc[rates.idxmin()]
         sentences.append(
             f"{subject} cover too rarely {_in_how_many(coverage[sides.below], coverage)}. "
-            f"The lowest coverage is {_rate(lowest)}, for {_place(sweep, lowest)}."
+            f"The lowest coverage is {_rate(lowest)}, for {_place(lowest)}."
         )
         named.append(lowest.name)
         subject = "They"
@@ -250,7 +300,7 @@ def _about_coverage(sweep: SweepReader, coverage: pd.DataFrame) -> Finding:
             f"{subject} cover more often than stated "
             f"{_in_how_many(coverage[sides.above], coverage)}, at most {_rate(highest)}."
         )
-    if sentences and _is_own_prior(sweep, coverage):
+    if sentences and name == POSTERIOR_MEAN and _is_own_prior(sweep, coverage):
         sentences.append(_CHECK_THE_FIT)
     if not sentences:
         seen = percent_range(rates)
@@ -261,15 +311,16 @@ def _about_coverage(sweep: SweepReader, coverage: pd.DataFrame) -> Finding:
             f"{subject} hold the true value in {seen} of data sets, which is not shown to "
             f"{verdict} {level(prob)}."
         )
-    least = math.floor(100 * rules.least_coverage_possible(rates, sweep.replications))
+    least = math.floor(100 * rules.least_coverage_possible(rates, coverage["replications"]))
     if least and not sides.below.any():
         sentences.append(f"A coverage below {least}% is ruled out.")
-    if not can_show_excess:
+    if not can_show_excess and name == sweep.estimators[0]:
         sentences.append(
             f"The test could not have found too high a coverage, even {sweep.replications:,} of "
             f"{sweep.replications:,}: that takes {needed:,} replications."
         )
-    sentences += _about_widths(sweep, coverage)
+    if name == POSTERIOR_MEAN:
+        sentences += _about_widths(sweep, coverage)
     counted = rates[sides.below | sides.above | (rates == 1)].sort_values().index.tolist()
     return Finding(" ".join(sentences), named, counted)
 
@@ -300,97 +351,28 @@ def _widths(sweep: SweepReader, rows: pd.DataFrame) -> str:
     return listed(ranges, MOST_NAMED) or "a size that is not reliably known"
 
 
-def _about_estimator(sweep: SweepReader, risk: pd.DataFrame, name: str) -> Finding:
-    """The posterior mean against a user's estimator.
-
-    `risk` holds the posterior mean's usable figures, under one protocol.
-    """
-    theirs = sweep.figures("mse", name)
-    theirs = theirs[theirs.index.isin(risk.index)]
-    usable = rules.usable(theirs, sweep.replications)
-    if usable.empty:
-        return Finding(f"{name} has no reliable risk (MSE) to set beside the posterior mean's.")
-    ours = risk.loc[usable.index]
-    excess = _excess(sweep, ours, usable, name)
-    sides = rules.against_zero(excess, ours["value"], sweep.replications)
-    is_equal = ours["value"] == usable["value"]
-    ratios = (ours["value"] / usable["value"]).mask(is_equal, 1)
-    sentences = [_count(sides)]
-    if (undecided := ~(sides.below | sides.above) & ~is_equal).any():
-        hidden = rules.largest_possible(excess, ours["value"], sweep.replications)[undecided].max()
-        sentences.append(
-            f"A difference of up to {number(np.ceil(100 * hidden))}% of the posterior mean's risk "
-            "could be hidden."
-        )
-    sentences.append(_ratios(sweep, ours.assign(ratio=ratios), name))
-    if left_out := len(theirs) - len(usable):
-        sentences.append(f"{plural(left_out, 'unreliable risk')} of {name} could not be compared.")
-    return Finding(" ".join(sentences), named=[ratios.idxmin(), ratios.idxmax()])
-
-
-def _excess(
-    sweep: SweepReader, ours: pd.DataFrame, theirs: pd.DataFrame, name: str
-) -> pd.DataFrame:
-    """Their risk less ours. Both see the same data, so a paired error is much the smaller."""
-    paired = rules.usable(sweep.figures("excess_mse", name), sweep.replications)
-    # The sum of two errors bounds that of a difference, whatever the correlation.
-    mcse = paired["mcse"].reindex(ours.index).fillna(ours["mcse"] + theirs["mcse"])
-    return pd.DataFrame({"value": theirs["value"] - ours["value"], "mcse": mcse})
-
-
-def _count(sides: rules.Sides) -> str:
-    total = len(sides.above)
-    wins = sides.above.sum()
-    losses = sides.below.sum()
-    if not wins and not losses:
-        return "neither risk (MSE) is shown to be the lower, given the Monte Carlo error."
-    if total in (wins, losses):
-        scope = f" in all {total:,} comparisons" if total > 1 else ""
-        return f"the posterior mean has the {'lower' if wins else 'higher'} risk (MSE){scope}."
-    text = (
-        f"of {total:,} comparisons, the posterior mean has the lower risk (MSE) in "
-        f"{wins or 'none'} and the higher in {losses or 'none'}"
-    )
-    if undecided := total - wins - losses:
-        text += f", with {undecided:,} too close to call"
-    return f"{text}."
-
-
-def _ratios(sweep: SweepReader, rows: pd.DataFrame, name: str) -> str:
-    least = rows.loc[rows["ratio"].idxmin()]
-    most = rows.loc[rows["ratio"].idxmax()]
-    digits = min(digits_to_tell_apart([least["ratio"], most["ratio"], 1], least=2), 4)
-    text = f"{number(least['ratio'], digits)} times that of {name} ({_place(sweep, least)})"
-    if most["ratio"] > least["ratio"]:
-        text = f"from {text} to {number(most['ratio'], digits)} times ({_place(sweep, most)})"
-    if (
-        len(rows) >= _ENOUGH_FOR_A_MEDIAN
-    ):  # a gain that most of them share may be too small to show in any one
-        text += f", with a median of {number(rows['ratio'].median(), 2)}"
-    return f"As simulated, the posterior mean's risk is {text}."
-
-
-def _extremes(sweep: SweepReader, figures: pd.DataFrame) -> Finding:
+def _extremes(figures: pd.DataFrame) -> Finding:
     lowest = figures.loc[figures["value"].idxmin()]
     highest = figures.loc[figures["value"].idxmax()]
     if len(figures) > 1 and lowest["value"] == highest["value"]:
         return Finding(f"{_rate(lowest)} throughout")
-    text = f"{_rate(lowest)} ({_place(sweep, lowest)})"
+    text = f"{_rate(lowest)} ({_place(lowest)})"
     if len(figures) > 1:
-        text = f"from {text} to {_rate(highest)} ({_place(sweep, highest)})"
+        text = f"from {text} to {_rate(highest)} ({_place(highest)})"
     return Finding(text, named=[lowest.name, highest.name])
 
 
-def _about_power(sweep: SweepReader, power: pd.DataFrame) -> Finding:
-    null = _nulls(sweep)[power.index]
-    is_greater = sweep.settings["alternative"] == "greater"
-    is_beyond = power["theta"] > null if is_greater else power["theta"] < null
+def _about_power(sweep: SweepReader, power: pd.DataFrame, name: str = POSTERIOR_MEAN) -> Finding:
+    null = sweep.nulls[power.index]
+    is_beyond = sweep.is_beyond_null[power.index]
     value = number(null.iloc[0], 7) if null.nunique() == 1 else "its null value"
     subject = power["quantity"].iloc[0] if power["quantity"].nunique() == 1 else "the quantity"
-    sentences = [
-        f"a success is a posterior probability over {level(sweep.settings['threshold'])} that "
-        f"{subject} is {'above' if is_greater else 'below'} {value}."
-    ]
+    sides = {"greater": f"above {value}", "less": f"below {value}"}
+    side = sides.get(sweep.settings["alternative"], f"above {value}, or that it is below")
+    evidence = f"a posterior probability over {level(sweep.settings['threshold'])}"
+    if name != POSTERIOR_MEAN:
+        evidence = "an interval which shows"
+    sentences = [f"a success is {evidence} that {subject} is {side}."]
     is_drawn = power["theta"].isna()
     groups = {
         "Where it truly is, the chance of success is": power[is_beyond],
@@ -400,26 +382,14 @@ def _about_power(sweep: SweepReader, power: pd.DataFrame) -> Finding:
     named: list[int] = []
     for opening, figures in groups.items():
         if not figures.empty:
-            extremes = _extremes(sweep, figures)
+            extremes = _extremes(figures)
             sentences.append(f"{opening} {extremes.text}.")
             named += extremes.named
     return Finding(" ".join(sentences), named)
 
 
-def _nulls(sweep: SweepReader) -> pd.Series:
-    """By row. A variable's null value is one number for all its elements, or an array."""
-    rows = sweep.rows
-    element = rows.groupby(["cell", "variable"]).cumcount()
-    nulls = pd.Series(np.nan, index=rows.index)
-    for name, given in sweep.settings["null"].items():
-        named = (rows["quantity"] == name) | (rows["variable"] == name)
-        values = np.ravel(given)
-        nulls[named] = values[element[named]] if values.size > 1 else values[0]
-    return nulls
-
-
 def _about_shrinkage(sweep: SweepReader, shrinkage: pd.DataFrame) -> Finding:
-    extremes = _extremes(sweep, shrinkage)
+    extremes = _extremes(shrinkage)
     text = f"the share of the prior variance that the data leave is {extremes.text}."
     return Finding(text, extremes.named)
 
@@ -455,10 +425,9 @@ def _quantities_named(rows: pd.DataFrame) -> str:
     return listed(names, MOST_NAMED)
 
 
-def _place(sweep: SweepReader, row: pd.Series) -> str:
+def _place(row: pd.Series) -> str:
     """A figure's quantity and cell, within one protocol."""
-    cell = sweep.cell_name(row["cell"], without=["protocol"])
-    return f"{row['quantity']} at {cell}" if cell else row["quantity"]
+    return f"{row['quantity']} at {row['place']}" if row["place"] else row["quantity"]
 
 
 def _amount(figure: pd.Series) -> str:

@@ -56,11 +56,17 @@ def notable_quantities(
 def notable_cells(
     sweep: SweepReader, most: int, measures: Collection[str] = MEASURE_NAMES
 ) -> list[int]:
+    """The first of `ranked_cells`, in the grid's order."""
+    return sorted(ranked_cells(sweep, most, measures)[:most])
+
+
+def ranked_cells(
+    sweep: SweepReader, least: int, measures: Collection[str] = MEASURE_NAMES
+) -> list[int]:
     """The cells that the findings name, each protocol's worst, those counted, and then others."""
     found = found_rows(sweep, measures)
     named = found.loc[found["named"], "cell"]
     worst_rows = _trouble(sweep).groupby(sweep.informed_rows["protocol"], sort=False).idxmax()
     worst = sweep.informed_rows.loc[worst_rows, "cell"].tolist()
     cells = sweep.informed_rows["cell"].unique().tolist()
-    candidates = dict.fromkeys([*named, *worst, *found["cell"], cells[-1], *evenly(cells, most)])
-    return sorted(list(candidates)[:most])
+    return list(dict.fromkeys([*named, *worst, *found["cell"], cells[-1], *evenly(cells, least)]))

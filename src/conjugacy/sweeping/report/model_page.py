@@ -11,15 +11,17 @@ from conjugacy.pages.numbers import level, plural, some_of
 from conjugacy.pages.page import Page
 from conjugacy.pages.provenance import provenance
 from conjugacy.sweeping.report import (
+    methods,
     model_failures,
+    model_findings,
     model_highlights,
     model_tables,
+    model_winners,
     plot_quantities,
     plot_recovery,
     plot_trends,
-    plotting,
+    plot_zip,
 )
-from conjugacy.sweeping.report.model_findings import answers, model_name
 from conjugacy.sweeping.report.reader import (
     MEASURE_NAMES,
     MOST_NAMED,
@@ -28,7 +30,7 @@ from conjugacy.sweeping.report.reader import (
 from conjugacy_models.options import listed
 
 _TABLE_ROWS = 24
-_MOST_ESTIMATORS = 4
+_COMPARED_ROWS = 48
 _MOST_AXES = 3
 _HARDEST_CELLS = 8
 _MOST_GATHERINGS = 5
@@ -36,26 +38,67 @@ _MOST_GATHERINGS = 5
 _MEANINGS = {
     "bias": "Bias is the mean of estimate − true value.",
     "variance": "Variance is that of the error about its own mean.",
+    "empirical_se": "The empirical SE is the sd of the error.",
+    "model_se": "The model SE is the root mean square of the posterior sd or the standard error.",
     "mse": "Risk is the mean squared error (MSE), which is bias² + variance.",
-    "coverage": "Coverage is how often the {prob} equal-tailed interval holds the true value.",
+    "coverage": "Coverage is how often the {prob} interval holds the true value.",
     "width": "Width is the mean length of that interval.",
-    "power": "Power is how often the posterior puts more than {threshold} beyond the null value.",
+    "power": (
+        "Power is how often the posterior puts more than {threshold} beyond the null value, or an "
+        "estimator's interval lies beyond it."
+    ),
     "shrinkage": "Shrinkage is the mean posterior variance as a share of the prior variance.",
 }
+_ALONG_THE_FIRST_AXIS = ("bias", "variance", "mse", "coverage", "width", "power", "shrinkage")
 _ALONG_EVERY_AXIS = ("bias", "mse", "coverage", "power")
 
 
 def make_page(result: xr.DataTree) -> Page:
     sweep = SweepReader(result)
     checks = [Check(sentence, passed=False) for sentence in model_failures.about_failures(sweep)]
-    blocks: list[Block] = [*failed_checks(checks), Bullets(answers(sweep), answer=True)]
+    blocks = [*failed_checks(checks), *_opening(sweep)]
     if sweep.failed_fits.any():
         blocks += [Heading("Fits that failed"), *_failures(sweep), *_sampling(sweep)]
     if not sweep.informed_rows.empty:
-        blocks += [*_recovery(sweep), *_overview(sweep), *_trends(sweep), *_figures(sweep)]
+        blocks += [*_recovery(sweep), *_zip(sweep), *_overview(sweep), *_trends(sweep)]
+        blocks += _figures(sweep)
     if sweep.has_mcmc and not sweep.failed_fits.any():
         blocks += [Heading("How the sampler did"), *_sampling(sweep)]
-    return Page(f"Bias, risk and coverage of {model_name(sweep)}", blocks + provenance(result))
+    title = f"Bias, risk and coverage of {model_findings.model_name(sweep)}"
+    return Page(title, blocks + provenance(result))
+
+
+def _opening(sweep: SweepReader) -> list[Block]:
+    study = model_findings.about_the_study(sweep)
+    by_method = model_findings.about_each_method(sweep)
+    winners = model_winners.sentences(sweep)
+    if not winners:
+        return [Bullets([*study, *by_method], answer=True)]
+    table = model_winners.table(sweep)
+    rule = model_winners.rule(sweep) + some_of(_TABLE_ROWS, len(table), "rows", "comparison_table")
+    return [
+        Bullets(winners, answer=True),
+        Bullets(study, answer=True, look="plain"),
+        Heading("Which method does best"),
+        Text(rule),
+        Table.of(table.head(_TABLE_ROWS)),
+        Heading("Each method by itself"),
+        Bullets(by_method, answer=True, look="plain"),
+    ]
+
+
+def _zip(sweep: SweepReader) -> list[Block]:
+    """The posterior's intervals alone are seen well enough among its estimates."""
+    figures = methods.figures_of(sweep, methods.entries_by_protocol(sweep), "coverage")
+    if figures["method"].nunique() <= sweep.has_mcmc:
+        return []
+    alt = (
+        "A zip plot of each method's intervals, from the best centred up to the worst miss, with "
+        "its coverage. Misses on one side show a bias."
+    )
+    if len(figures.drop_duplicates(["quantity", "setting"])) > 1:
+        alt += " This is where coverage is lowest, and plots.plot_zip can draw the others."
+    return [Heading("Why intervals miss"), pictures.picture(plot_zip.plot_zip(sweep.result), alt)]
 
 
 def _failures(sweep: SweepReader) -> list[Block]:
@@ -119,7 +162,7 @@ def _drawn(function: str, **shares: _Share) -> str:
 
 def _overview(sweep: SweepReader) -> list[Block]:
     figures = sweep.figures("bias", sweep.estimators[0])
-    if figures["quantity"].nunique() < 2 and plot_trends.trend_axes(sweep):
+    if figures["quantity"].nunique() < 2 and set(plot_trends.trend_axes(sweep)) - {"model"}:
         return []  # the trends show all that it would
     cells = plot_quantities.usual_cells(sweep, sweep.informed_rows)
     if not figures["cell"].isin(cells).any():
@@ -161,13 +204,12 @@ def _meaning(sweep: SweepReader, measure: str) -> str:
 
 def _trends(sweep: SweepReader) -> list[Block]:
     blocks: list[Block] = []
-    axes = plot_trends.trend_axes(sweep)
+    axes = [name for name in plot_trends.trend_axes(sweep) if name != "model"]
     about = "Points are simulated figures ± 2 MCSE, and lines only join them."
-    about += _estimators_left_out(sweep, plot_trends.MOST_ESTIMATORS)
     for position, x in enumerate(axes[:_MOST_AXES]):
         name = "the true values" if x == "case" else x
         blocks += [Heading(f"Against {name}"), Text(about)]
-        for measure in _ALONG_EVERY_AXIS if position else _MEANINGS:
+        for measure in _ALONG_EVERY_AXIS if position else _ALONG_THE_FIRST_AXIS:
             blocks += _trend(sweep, measure, x)
     if rest := axes[_MOST_AXES:]:
         blocks.append(Text(f"plots.plot_trends can also draw against {listed(rest, MOST_NAMED)}."))
@@ -178,14 +220,14 @@ def _trend(sweep: SweepReader, measure: str, x: str) -> list[Block]:
     figures = plot_trends.trend_figures(sweep, measure, x)
     if figures.empty:
         return []
-    notable = plot_trends.of_notable_quantities(sweep, figures, measure)
-    lines = notable["cell"].map(plot_trends.line_names(sweep, x)).nunique()
-    alt = _meaning(sweep, measure) + _drawn(
-        "plot_trends",
-        quantities=_Share(notable["quantity"].nunique(), figures["quantity"].nunique()),
-        lines=_Share(len(plotting.COLOURS), lines),
-    )
-    if len(notable) < len(figures):
+    notable = plot_trends.within_room(sweep, figures, measure)
+
+    def share(column: str) -> _Share:
+        return _Share(notable[column].nunique(), figures[column].nunique())
+
+    shares = {"quantities": share("quantity"), "settings": share("facet"), "lines": share("line")}
+    alt = _meaning(sweep, measure) + _drawn("plot_trends", **shares)
+    if shares["quantities"].drawn < shares["quantities"].total:
         alt += " The quantities are picked for standing out, which may be chance."
     name = MEASURE_NAMES[measure]
     figure = plot_trends.draw_trends(sweep, notable, measure, x)
@@ -193,14 +235,16 @@ def _trend(sweep: SweepReader, measure: str, x: str) -> list[Block]:
 
 
 def _figures(sweep: SweepReader) -> list[Block]:
-    blocks: list[Block] = [Heading("The figures")]
-    for estimator in sweep.estimators[: _MOST_ESTIMATORS + 1]:
-        rows = model_tables.shown_rows(sweep, _TABLE_ROWS, estimator)
-        if rows.empty:
-            continue
-        about = model_tables.caption(sweep, rows, [estimator])
-        blocks += [Text(about), Table.of(model_tables.figure_table(sweep, rows, estimator))]
-    main = sweep.estimators[0]
-    present = [measure for measure in _MEANINGS if not sweep.figures(measure, main).empty]
-    meanings = " ".join(_meaning(sweep, measure) for measure in present)
-    return [*blocks, Text(meanings + _estimators_left_out(sweep, _MOST_ESTIMATORS + 1))]
+    compares = methods.entries_by_protocol(sweep)["method"].nunique() > 1
+    entries = model_tables.shown_entries(sweep, _COMPARED_ROWS if compares else _TABLE_ROWS)
+    present = [
+        measure
+        for measure in model_tables.ALL_MEASURES
+        if not methods.figures_of(sweep, entries, measure).empty
+    ]
+    return [
+        Heading("The figures"),
+        Text(model_tables.caption(sweep, entries)),
+        Table.of(model_tables.figure_table(sweep, entries)),
+        Text(" ".join(_meaning(sweep, measure) for measure in present)),
+    ]

@@ -1,13 +1,13 @@
 """A model sweep's tables, for the terminal and for the page."""
 
+from collections.abc import Collection
+
 import pandas as pd
 import xarray as xr
 
 from conjugacy.pages.numbers import labels, level, number, some_of, to_scale
-from conjugacy.sweeping.report import model_highlights
+from conjugacy.sweeping.report import methods, model_highlights
 from conjugacy.sweeping.report.reader import (
-    MEASURE_NAMES,
-    POSTERIOR_MEAN,
     RATES,
     SweepReader,
 )
@@ -15,99 +15,118 @@ from conjugacy.sweeping.report.rules import ROUNDING
 
 _DOMINATED = "*"
 _UNCONVERGED = "†"
-_HEADINGS = {"mse": "MSE"}
+_FEWER = "‡"
+_HEADINGS = {"mse": "MSE", "empirical_se": "empirical SE", "model_se": "model SE"}
 _SHORT_MEASURES = ("bias", "mse", "coverage", "power")
-_ALL_MEASURES = tuple(MEASURE_NAMES)
+ALL_MEASURES = (
+    *("bias", "empirical_se", "model_se", "mse", "coverage", "width", "power", "shrinkage"),
+)
 _LEAST_QUANTITIES = 3
 
 
 def short_table(result: xr.DataTree, most: int) -> pd.DataFrame:
     """The main figures, narrow enough for a terminal."""
     sweep = SweepReader(result)
-    rows = shown_rows(sweep, most)
-    table = figure_table(sweep, rows, sweep.estimators[0], _SHORT_MEASURES)
-    for estimator in sweep.estimators[1:2]:
-        table[f"{estimator} MSE"] = _column(sweep, rows, "mse", estimator)
-    return table
+    return figure_table(sweep, shown_entries(sweep, most), _SHORT_MEASURES)
 
 
 def short_table_title(result: xr.DataTree, most: int) -> str:
     sweep = SweepReader(result)
-    return caption(sweep, shown_rows(sweep, most), sweep.estimators[:2], _SHORT_MEASURES)
+    return caption(sweep, shown_entries(sweep, most), _SHORT_MEASURES)
 
 
-def shown_rows(sweep: SweepReader, most: int, estimator: str | None = None) -> pd.DataFrame:
-    """Quantity by quantity, so that a figure can be followed down the grid."""
-    rows = sweep.informed_rows
-    if estimator:
-        rows = rows.loc[sweep.figures("mse", estimator).index]
-    if len(rows) > most:
-        count = min(most, max(most // len(sweep.cells), _LEAST_QUANTITIES))
-        quantities = model_highlights.notable_quantities(sweep, count, among=rows.index)
-        cells = model_highlights.notable_cells(sweep, most // len(quantities))
-        rows = rows[rows["quantity"].isin(quantities) & rows["cell"].isin(cells)]
-    return rows.iloc[pd.factorize(rows["quantity"])[0].argsort(kind="stable")]
+def _all_entries(sweep: SweepReader) -> pd.DataFrame:
+    entries = methods.entries(sweep, sweep.cells)
+    return entries.join(sweep.rows[["quantity", "cell", "theta"]], on="row")
+
+
+def shown_entries(sweep: SweepReader, most: int) -> pd.DataFrame:
+    """Quantity by quantity and then setting by setting, with all the methods of each."""
+    entries = _all_entries(sweep)
+    if len(entries) > most:
+        room = max(most // entries["method"].nunique(), 1)  # for quantities × settings
+        count = min(room, max(room // entries["setting"].nunique(), _LEAST_QUANTITIES))
+        among = pd.Index(entries["row"].unique())
+        quantities = model_highlights.notable_quantities(sweep, count, among)
+        room //= len(quantities)
+        axes = methods.method_axes(sweep, sweep.cells)
+        notable = model_highlights.ranked_cells(sweep, room)
+        names = [sweep.cell_name(cell, without=axes) for cell in notable]
+        settings = list(dict.fromkeys([*names, *entries["setting"]]))[:room]
+        entries = entries[entries["quantity"].isin(quantities) & entries["setting"].isin(settings)]
+    by_row = entries.sort_values("row", kind="stable")
+    order = [by_row.groupby(name, sort=False).ngroup() for name in ("quantity", "setting")]
+    ranks = pd.concat(order, axis=1).sort_index().sort_values([0, 1], kind="stable")
+    return entries.loc[ranks.index].head(most)
 
 
 def caption(
-    sweep: SweepReader,
-    rows: pd.DataFrame,
-    estimators: list[str],
-    measures: tuple[str, ...] = _ALL_MEASURES,
+    sweep: SweepReader, entries: pd.DataFrame, measures: tuple[str, ...] = ALL_MEASURES
 ) -> str:
     """Whose figures a table holds, and what its marks mean."""
-    subject = f"The estimator {estimators[0]}"
-    available = len(sweep.figures("mse", estimators[0]))
-    if estimators[0] == POSTERIOR_MEAN:
+    available = _all_entries(sweep)
+    subject = f"The estimator {sweep.estimators[0]}"
+    if sweep.has_mcmc:
         subject = f"The posterior mean and its {level(sweep.prob)} interval"
-    sentences = [f"{subject}, ± 1 MCSE.{some_of(len(rows), available, 'rows', 'summary.csv')}"]
-    figures = pd.concat(
-        sweep.figures(measure, estimator) for measure in measures for estimator in estimators
-    )
-    shown = figures[figures.index.isin(rows.index)]
+    if available["method"].nunique() > 1:
+        subject = "Each method's figures"
+    opening = f"{subject}, ± 1 MCSE.{some_of(len(entries), len(available), 'rows', 'summary.csv')}"
+    shown = pd.concat(methods.figures_of(sweep, entries, measure) for measure in measures)
+    sentences = [opening]
     if shown["unconverged"].any():
         sentences.append(f"{_UNCONVERGED} Includes fits that did not converge (mcmc_unconverged).")
     if shown["dominated"].any():
         sentences.append(f"{_DOMINATED} Dominated by a few replications.")
+    if (shown["replications"] < sweep.replications).any():
+        sentences.append(f"{_FEWER} Without the data sets on which the estimator failed.")
     return " ".join(sentences)
 
 
 def figure_table(
-    sweep: SweepReader,
-    rows: pd.DataFrame,
-    estimator: str,
-    measures: tuple[str, ...] = _ALL_MEASURES,
+    sweep: SweepReader, entries: pd.DataFrame, measures: tuple[str, ...] = ALL_MEASURES
 ) -> pd.DataFrame:
-    columns = {"quantity": rows["quantity"].tolist(), **_cell_columns(sweep, rows["cell"])}
-    if rows["theta"].notna().any():
-        columns["truth"] = rows["theta"].map(labels(rows["theta"])).fillna("drawn").tolist()
+    axes = methods.method_axes(sweep, sweep.cells)
+    columns = {"quantity": entries["quantity"].tolist()}
+    columns |= _cell_columns(sweep, entries["cell"], without=axes)
+    if entries["theta"].notna().any():
+        columns["truth"] = entries["theta"].map(labels(entries["theta"])).fillna("drawn").tolist()
+    if axes or len(sweep.estimators) > 1:
+        columns["method"] = entries["method"].tolist()
+    if methods.figures_of(sweep, entries, "failures")["value"].any():
+        measures = (*measures, "failures")
     for measure in measures:
-        if sweep.figures(measure, estimator).index.isin(rows.index).any():
-            columns[_HEADINGS.get(measure, measure)] = _column(sweep, rows, measure, estimator)
+        texts = [
+            _entry(sweep, row, estimator, measure)
+            for row, estimator in zip(entries["row"], entries["estimator"], strict=True)
+        ]
+        if set(texts) != {"–"}:
+            columns[_HEADINGS.get(measure, measure)] = texts
     return pd.DataFrame(columns)
 
 
-def _cell_columns(sweep: SweepReader, cells: pd.Series) -> dict[str, list[str]]:
+def _cell_columns(
+    sweep: SweepReader, cells: pd.Series, without: Collection[str] = ()
+) -> dict[str, list[str]]:
     """An axis that has the name of one of our own columns is told apart by a word."""
-    ours = {*_ALL_MEASURES, "MSE", "truth", "failed", "divergences"}
+    ours = {*ALL_MEASURES, "failures", "MSE", "truth", "failed", "divergences"}
     return {
         f"{name} (grid)" if name in ours else name: sweep.axes[name].labels[cells].tolist()
         for name in sweep.varying
+        if name not in without
     }
 
 
-def _column(sweep: SweepReader, rows: pd.DataFrame, measure: str, estimator: str) -> list[str]:
+def _entry(sweep: SweepReader, row: int, estimator: str, measure: str) -> str:
     figures = sweep.figures(measure, estimator)
-    return [
-        _entry(figures.loc[row], measure) if row in figures.index else "–" for row in rows.index
-    ]
-
-
-def _entry(figure: pd.Series, measure: str) -> str:
+    if row not in figures.index:
+        return "–"
+    figure = figures.loc[row]
     if figure["dominated"]:  # its MCSE is no more reliable than it is
         text = number(figure["value"], 2) + _DOMINATED
     else:
         text = _with_error(figure, measure)
+    if figure["replications"] < sweep.replications:
+        text += _FEWER
     return text + _UNCONVERGED if figure["unconverged"] else text
 
 

@@ -92,8 +92,8 @@ def plot_quantities(
     >>> figure = plots.plot_quantities(sweep(eight_schools), "theta")  # doctest: +SKIP
     """
     sweep = plotting.read_for_plot(result)
-    rows = sweep.informed_rows if quantities is None else plotting.rows_named(sweep, quantities)
-    cells = plotting.cells_where(sweep, where) if where else usual_cells(sweep, rows)
+    rows = sweep.informed_rows if quantities is None else sweep.rows_named(quantities)
+    cells = sweep.cells_where(where) if where else usual_cells(sweep, rows)
     if len(cells) > len(_MARKERS):
         raise ValueError(
             f"this figure holds at most {len(_MARKERS)} cells, and where leaves {len(cells):,}"
@@ -188,14 +188,17 @@ def _columns(sweep: SweepReader) -> list[_Column]:
 
 
 def _risk_ratio(sweep: SweepReader, name: str) -> pd.DataFrame:
-    """Its error is that of the paired difference, which is the ratio's where the ratio is 1."""
+    """On the data sets where both gave an estimate.
+
+    Its error is that of the paired difference, which is the ratio's where the ratio is 1.
+    """
     ours = sweep.figures("mse")
     theirs = sweep.figures("mse", name).reindex(ours.index)
-    ratio = ours["value"] / theirs["value"]
-    larger = np.maximum(ours["value"], theirs["value"])
+    excess = sweep.figures("excess_mse", name).reindex(ours.index)
+    ratio = 1 - excess["value"] / theirs["value"]
     figures = ours.assign(
         value=ratio,
-        mcse=ratio * sweep.figures("excess_mse", name)["mcse"] / larger,
+        mcse=np.minimum(ratio, 1) * excess["mcse"] / theirs["value"],
         dominated=ours["dominated"] | theirs["dominated"].eq(True),
     )
     return figures[np.isfinite(ratio)]

@@ -30,7 +30,6 @@ _MOST_NAMES = 4
 _MOST_NAMES_FOR_ONE_CELL = 9
 MOST_INTERVALS = 200
 _FAR_OUT = 8  # in interquartile ranges beyond the quartiles
-_MISS = "#D55E00"
 
 
 def plot_recovery(
@@ -68,12 +67,12 @@ def plot_recovery(
     >>> figure = plots.plot_recovery(result, "slope", where={"n": 20})  # doctest: +SKIP
     """
     sweep = plotting.read_for_plot(result)
-    if "estimates" not in result:
+    if not sweep.has_mcmc:
         raise ValueError("this sweep has no posteriors: it was run with exact_only")
-    cells = plotting.cells_where(sweep, where) if where else usual_cells(sweep)
+    cells = sweep.cells_where(where) if where else usual_cells(sweep)
     if quantities is None:
         quantities = notable_variables(sweep, len(cells))
-    plotting.rows_named(sweep, quantities)
+    sweep.rows_named(quantities)
     names = [quantities] if isinstance(quantities, str) else quantities
     count = len(names) * len(cells)
     plotting.require_few_panels(count)
@@ -84,7 +83,7 @@ def plot_recovery(
     places = iter(grid.axes)
     handles: Handles = {}
     for name in names:
-        rows = plotting.rows_named(sweep, name)
+        rows = sweep.rows_named(name)
         with_one_truth = []
         for cell in cells:
             axes = next(places)
@@ -119,7 +118,8 @@ def _replications(sweep: SweepReader, rows: pd.Index) -> pd.DataFrame:
     """A fair sample over these rows and their replications, and the same one at every call."""
     estimates = sweep.result["estimates"].to_dataset()
     names = ("truth", "estimate", "lower", "upper", "converged")
-    fits = pd.DataFrame({name: estimates[name].values[rows].ravel() for name in names})
+    first = slice(MOST_INTERVALS)
+    fits = pd.DataFrame({name: estimates[name].values[rows, first].ravel() for name in names})
     return fits.sample(min(len(fits), MOST_INTERVALS), random_state=0)
 
 
@@ -144,7 +144,7 @@ def _draw_panel(axes: Axes, fits: pd.DataFrame, prob: float) -> Handles:
     converged = fits["converged"].astype(bool)
     kinds = {
         f"{level(prob)} interval holds it": (converged & holds, Look(plotting.BLUE, "-", "o")),
-        f"{level(prob)} interval misses it": (converged & ~holds, Look(_MISS, "-", "s")),
+        f"{level(prob)} interval misses it": (converged & ~holds, Look(plotting.MISS, "-", "s")),
         "fit did not converge": (~converged, Look("#444444", "-", "^")),
     }
     for label, (chosen, look) in kinds.items():

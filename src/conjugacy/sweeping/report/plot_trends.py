@@ -1,4 +1,4 @@
-"""One measure along one axis of the grid, with a panel for each quantity."""
+"""One measure along one axis of the grid, in panels by quantity and setting."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ from matplotlib.transforms import ScaledTranslation
 
 from conjugacy.pages import style
 from conjugacy.pages.drawing import (
-    Dashes,
     Handles,
     Look,
     draw_level,
@@ -21,6 +20,7 @@ from conjugacy.pages.drawing import (
 )
 from conjugacy.pages.grid import GivenAxes, add_legend, make_grid
 from conjugacy.sweeping.report import model_highlights, plotting
+from conjugacy.sweeping.report.methods import entries_by_protocol, figures_of
 from conjugacy.sweeping.report.reader import (
     MEASURE_NAMES,
     POSTERIOR_MEAN,
@@ -31,14 +31,15 @@ from conjugacy.sweeping.report.reader import (
 from conjugacy_models import checks
 
 _USUAL_QUANTITIES = 3
+_USUAL_PANELS = 9
 _MOST_TICKS = 8
+_ON_A_LOG_SCALE = ("variance", "mse", "width", "empirical_se", "model_se", "mean_absolute_error")
 # Lines stand a little apart, so that their error bars can be told from each other.
-_POINTS_APART = 3
-_MOST_POINTS_APART = 12
-# The posterior mean's come first.
-_MARKERS = ("o", "s", "^", "D")
-MOST_ESTIMATORS = len(_MARKERS)
-_DASHES: tuple[Dashes, ...] = ("-", "--", ":", "-.")
+_POINTS_APART = 4
+_MOST_POINTS_APART = 24
+# Okabe and Ito's colours, which stay apart for readers who confuse red and green.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#444444", "#E69F00", "#56B4E9", "#882255")
+_MARKERS = "os^DvP<X"
 
 
 def plot_trends(
@@ -48,27 +49,31 @@ def plot_trends(
     x: str | None = None,
     quantities: str | Sequence[str] | None = None,
     where: dict[str, float | str] | None = None,
+    methods: str | Sequence[str] | None = None,
     ax: GivenAxes | None = None,
 ) -> Figure:
     """Draw one measure of a PyMC model's sweep against n, an axis of the grid or the true values.
 
-    Each quantity has a panel, in a row for each protocol. Up to six colours tell the other axes'
-    values apart, and dashes tell the posterior mean from your first three estimators.
+    Each method has a line, which is dashed for an estimator of yours, and each quantity has a panel
+    for each setting. If there is only one method, the lines are the settings. Up to eight lines and
+    nine settings are drawn.
 
     Parameters
     ----------
     result : DataTree
         What `sweep` returned for a PyMC model.
-    measure : {"bias", "variance", "mse", "coverage", "width", "power", "shrinkage"}
-        What to draw.
+    measure : str
+        What to draw, such as "bias", "mse", "coverage", "width", "power" or "empirical_se".
     x : str, optional
-        "n", "strength", an axis of `grid`, or "case" for the dicts of `theta`. By default it is
-        the first that varies.
+        "n", "strength", an axis of `grid`, "case" for the dicts of `theta`, or "model". By default
+        it is the first that varies.
     quantities : str or sequence of str, optional
-        The quantities or variables to draw. By default three, starting with those that the
+        The quantities or variables to draw. By default up to three, starting with those that the
         findings name.
     where : dict, optional
         Draw only the cells that have these values, as in ``{"scale": 0.5}``.
+    methods : str or sequence of str, optional
+        Draw only these models and estimators, by the names in the legend.
     ax : Axes or sequence of Axes, optional
         Where to draw: one Axes for each panel. By default a new figure is made.
 
@@ -88,99 +93,103 @@ def plot_trends(
     if not options:
         raise ValueError("this sweep has no axis that varies; see plot_quantities")
     x = options[0] if x is None else checks.choice("x", x, options)
-    figures = trend_figures(sweep, measure, x)
-    figures = figures[figures["cell"].isin(plotting.cells_where(sweep, where))]
-    if quantities is not None:
-        figures = figures[figures.index.isin(plotting.rows_named(sweep, quantities).index)]
-    if figures.empty:
-        raise ValueError(f"this sweep has no {measure} for those quantities and cells")
-    if quantities is None:
-        figures = of_notable_quantities(sweep, figures, measure)
+    entries = _entries_along(sweep, x)
+    figures = plotting.narrowed(
+        sweep, entries, measure, quantities=quantities, where=where, methods=methods
+    )
+    figures = within_room(sweep, _in_lines(sweep, figures, x), measure, quantities is None)
     return draw_trends(sweep, figures, measure, x, ax)
 
 
 def trend_axes(sweep: SweepReader) -> list[str]:
-    return [name for name in sweep.varying if name != "protocol"]
+    """Models have no order, so they come last."""
+    names = [name for name in sweep.varying if name != "protocol"]
+    return sorted(names, key=lambda name: name == "model")
+
+
+def _entries_along(sweep: SweepReader, x: str) -> pd.DataFrame:
+    entries = entries_by_protocol(sweep, x)
+    return entries[sweep.rows.loc[entries["row"], "cell"].map(sweep.axes[x].values).notna().values]
 
 
 def trend_figures(sweep: SweepReader, measure: str, x: str) -> pd.DataFrame:
-    """Of each estimator that is drawn, in the cells that have a place along `x`."""
-    figures = pd.concat(
-        sweep.figures(measure, estimator).assign(estimator=estimator)
-        for estimator in sweep.estimators[:MOST_ESTIMATORS]
-    )
-    return figures[figures["cell"].map(sweep.axes[x].values).notna()]
+    """All that have a place along `x`, each with its `line` and its `facet`."""
+    return _in_lines(sweep, figures_of(sweep, _entries_along(sweep, x), measure), x)
 
 
-def of_notable_quantities(sweep: SweepReader, figures: pd.DataFrame, measure: str) -> pd.DataFrame:
-    among = figures.index.unique()
-    notable = model_highlights.notable_quantities(sweep, _USUAL_QUANTITIES, among, [measure])
+def _in_lines(sweep: SweepReader, figures: pd.DataFrame, x: str) -> pd.DataFrame:
+    if _entries_along(sweep, x)["method"].nunique() > 1:
+        return figures.assign(line=figures["method"], facet=figures["setting"])
+    lines = {cell: sweep.cell_name(cell, without=[x, "protocol"]) for cell in sweep.cells}
+    facets = figures["protocol"].map(sweep.source_of_truth) if len(sweep.protocols) > 1 else ""
+    return figures.assign(line=figures["cell"].map(lines), facet=facets)
+
+
+def within_room(
+    sweep: SweepReader, figures: pd.DataFrame, measure: str, chooses_quantities: bool = True
+) -> pd.DataFrame:
+    """The lines and facets that the findings name, and a spread over the others."""
+    found = model_highlights.found_rows(sweep, [measure])
+    for column, most in (("facet", _USUAL_PANELS), ("line", len(_COLOURS))):
+        named = figures.loc[figures.index.isin(found.index[found["named"]]), column]
+        by_estimator = figures.drop_duplicates("estimator")[column] if column == "line" else []
+        spread = evenly(figures[column].unique().tolist(), most)
+        chosen = list(dict.fromkeys([*named, *by_estimator, *spread]))[:most]
+        figures = figures[figures[column].isin(chosen)]
+    if not chooses_quantities:
+        return figures
+    count = min(_USUAL_QUANTITIES, _USUAL_PANELS // figures["facet"].nunique())
+    notable = model_highlights.notable_quantities(sweep, count, figures.index.unique(), [measure])
     return figures[figures["quantity"].isin(notable)]
-
-
-def line_names(sweep: SweepReader, x: str) -> dict[int, str]:
-    """By cell. The cells of one line differ only along `x`."""
-    return {cell: sweep.cell_name(cell, without=[x, "protocol"]) for cell in sweep.cells}
 
 
 def draw_trends(
     sweep: SweepReader, figures: pd.DataFrame, measure: str, x: str, ax: GivenAxes | None = None
 ) -> Figure:
-    figures = figures.assign(line=figures["cell"].map(line_names(sweep, x)))
-    colours = dict(zip(_chosen_lines(sweep, figures, measure), plotting.COLOURS, strict=False))
-    figures = figures[figures["line"].isin(colours)]
-    quantities = figures["quantity"].unique().tolist()
-    protocols = figures["protocol"].unique().tolist()
-    count = len(protocols) * len(quantities)
+    in_order = figures.sort_index(kind="stable")
+    quantities = in_order["quantity"].unique().tolist()
+    facets = in_order["facet"].unique().tolist()
+    count = len(facets) * len(quantities)
     plotting.require_few_panels(count)
 
-    columns = len(protocols) if len(quantities) == 1 else min(len(quantities), 3)
-    grid = make_grid(count, ax=ax, columns=columns, row_height=2.6)
+    across = len(facets) if len(facets) > 1 else len(quantities)
+    grid = make_grid(count, ax=ax, columns=2 if across == 4 else min(across, 3), row_height=2.6)
     titles = style.plain_names(quantities, 34, lines=1)
-    handles = _legend(sweep, colours, figures["estimator"].unique().tolist())
+    looks = _looks(sweep, figures, x)
+    handles: Handles = {line: look.key() for line, look in looks.items() if line}
     places = iter(grid.axes)
-    for protocol in protocols:
-        for quantity in quantities:
+    for quantity in quantities:
+        drawn = []
+        of_quantity = figures[figures["quantity"] == quantity]
+        for facet in facets:
             axes = next(places)
-            own = figures[(figures["protocol"] == protocol) & (figures["quantity"] == quantity)]
+            own = of_quantity[of_quantity["facet"] == facet]
             if own.empty:
                 axes.set_axis_off()
                 continue
-            placed = _frame(axes, sweep, own, measure, x)
-            handles |= _draw_lines(axes, sweep, placed, colours)
-            title = titles[quantity]
-            if len(sweep.protocols) > 1:
-                title += f"\n{style.plain(sweep.source_of_truth(protocol), 44)}"
-            axes.set_title(title, size=9)
+            if measure in _ON_A_LOG_SCALE:
+                use_log_scale(axes, "y", of_quantity["value"])
+            handles |= _draw_lines(axes, _frame(axes, sweep, own, measure, x), looks)
+            axes.set_title(f"{titles[quantity]}\n{style.plain(facet, 44)}".strip(), size=9)
+            drawn.append(axes)
+        limits = [limit for axes in drawn for limit in axes.get_ylim()]
+        for axes in drawn:  # so that the eye can compare the facets
+            axes.set_ylim(min(limits), max(limits))
     add_legend(grid, handles)
     return grid.figure
 
 
-def _chosen_lines(sweep: SweepReader, figures: pd.DataFrame, measure: str) -> list[str]:
-    """Those that the findings name, and a spread over the grid with a share for each protocol."""
-    lines = figures["line"].unique().tolist()
-    if len(lines) <= len(plotting.COLOURS):
-        return lines
-    by_protocol = figures.groupby("protocol", sort=False)["line"].unique()
-    share = len(plotting.COLOURS) // len(by_protocol)
-    spread = [line for own in by_protocol for line in evenly(own, share)]
-    found = model_highlights.found_rows(sweep, [measure])
-    named = figures.loc[figures.index.isin(found.index[found["named"]]), "line"]
-    chosen = list(dict.fromkeys([*named, *spread, *lines]))[: len(plotting.COLOURS)]
-    return [line for line in lines if line in chosen]
-
-
-def _look(sweep: SweepReader, estimator: str, colour: str) -> Look:
-    index = sweep.estimators.index(estimator)
-    return Look(colour, _DASHES[index], _MARKERS[index])
-
-
-def _legend(sweep: SweepReader, colours: dict[str, str], estimators: list[str]) -> Handles:
-    handles: Handles = {line: Look(colour, "-").key() for line, colour in colours.items() if line}
-    if estimators != [POSTERIOR_MEAN]:
-        colour = "black" if handles else plotting.BLUE
-        handles |= {estimator: _look(sweep, estimator, colour).key() for estimator in estimators}
-    return handles
+def _looks(sweep: SweepReader, figures: pd.DataFrame, x: str) -> dict[str, Look]:
+    """A method keeps its look from figure to figure, if there are enough to go round."""
+    estimators = figures.drop_duplicates("line").set_index("line")["estimator"]
+    order = _entries_along(sweep, x)["method"].unique().tolist()
+    if len(order) > len(_COLOURS) or not estimators.index.isin(order).all():
+        order = estimators.index.tolist()
+    looks = {}
+    for line, colour, marker in zip(order, _COLOURS, _MARKERS, strict=False):
+        if line in estimators:
+            looks[line] = Look(colour, "-" if estimators[line] == POSTERIOR_MEAN else "--", marker)
+    return looks
 
 
 def _frame(
@@ -200,8 +209,6 @@ def _frame(
         use_log_scale(axes, "x", positions)
     style.label_axes(axes, "", xlabel, MEASURE_NAMES[measure])
 
-    if measure in ("variance", "mse", "width"):
-        use_log_scale(axes, "y", figures["value"])
     if measure in RATES:
         in_percent(axes.yaxis)
     if (ideal := plotting.ideal_value(measure, sweep.prob)) is not None:
@@ -222,15 +229,15 @@ def _in_order(axes: Axes, names: pd.Series) -> pd.Series:
     return names.map(distinct.index)
 
 
-def _draw_lines(
-    axes: Axes, sweep: SweepReader, figures: pd.DataFrame, colours: dict[str, str]
-) -> Handles:
+def _draw_lines(axes: Axes, figures: pd.DataFrame, looks: dict[str, Look]) -> Handles:
     handles: Handles = {}
-    series = figures.sort_values("position").groupby(["line", "estimator"], sort=False)
+    series = [(figures[figures["line"] == line], look) for line, look in looks.items()]
+    series = [(own.sort_values("position"), look) for own, look in series if not own.empty]
     step = min(_POINTS_APART, _MOST_POINTS_APART / len(series))
-    for index, ((line, estimator), own) in enumerate(series):
+    if len(series) > 2 and axes.get_autoscalex_on():
+        axes.set_xmargin(0.1)
+    for index, (own, look) in enumerate(series):
         earlier = set(axes.get_children())
-        look = _look(sweep, estimator, colours[line])
         joined = own["value"].mask(own["dominated"])
         draw_line(axes, own["position"], joined, look, width=1.2)
         handles |= plotting.draw_figures(axes, own, look, value_on="y")

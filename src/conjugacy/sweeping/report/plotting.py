@@ -9,7 +9,6 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from conjugacy.arguments import wrong_kind
 from conjugacy.pages import style
 from conjugacy.pages.drawing import (
     Direction,
@@ -19,13 +18,16 @@ from conjugacy.pages.drawing import (
     draw_points,
 )
 from conjugacy.pages.grid import require_kind
+from conjugacy.sweeping.report.methods import figures_of
 from conjugacy.sweeping.report.reader import (
+    RATES,
     SweepReader,
 )
 from conjugacy_models.options import listed
 
 BLUE = style.ESTIMATOR_COLOURS["posterior_mean"]
 COLOURS = (BLUE, "#CC6677", "#44AA99", "#999933", "#AA4499", "#332288")
+MISS = "#D55E00"
 MOST_PANELS = 24
 AXIS_NAMES = {"n": "sample size n", "strength": "prior strength m", "theta": "true θ"}
 
@@ -42,32 +44,36 @@ def read_for_plot(result: xr.DataTree) -> SweepReader:
     return sweep
 
 
-def rows_named(sweep: SweepReader, names: str | Sequence[str]) -> pd.DataFrame:
-    """A variable's name stands for all its elements."""
-    chosen = [names] if isinstance(names, str) else names
-    if not isinstance(chosen, Sequence) or not chosen:
-        raise wrong_kind("quantities", "a name or a list of names", names)
-    rows = sweep.informed_rows
-    known = {*rows["quantity"], *rows["variable"]}
-    if unknown := [name for name in chosen if name not in known]:
-        quantities = listed(rows["quantity"].unique(), 12)
-        raise ValueError(f"this sweep has no figures for {unknown[0]!r}; it has {quantities}")
-    return rows[rows["quantity"].isin(chosen) | rows["variable"].isin(chosen)]
-
-
-def cells_where(sweep: SweepReader, where: dict[str, float | str] | None) -> list[int]:
-    cells = pd.Index(sweep.cells)
-    for name, value in (where or {}).items():
-        if name not in sweep.axes:
-            raise ValueError(f"where can name {listed(sweep.axes, 12)}; got {name!r}")
-        values = sweep.axes[name].values
-        cells = cells[values[cells] == value]
-        if cells.empty:
+def narrowed(
+    sweep: SweepReader,
+    entries: pd.DataFrame,
+    measure: str,
+    *,
+    quantities: str | Sequence[str] | None,
+    where: dict[str, float | str] | None,
+    methods: str | Sequence[str] | None,
+) -> pd.DataFrame:
+    """The figures of those entries that the user chose. None chooses all."""
+    figures = figures_of(sweep, entries, measure)
+    if where:
+        # An estimator's entry may be in another cell than the chosen ones, with the same data.
+        chosen = sweep.rows.loc[sweep.cells_where(where)]
+        is_alike = figures["data_key"].isin(chosen["data_key"])
+        is_alike &= figures["estimator"] == figures["method"]
+        figures = figures[figures["cell"].isin(chosen.index) | is_alike]
+    if quantities is not None:
+        figures = figures[figures.index.isin(sweep.rows_named(quantities).index)]
+    if methods is not None:
+        names = [methods] if isinstance(methods, str) else list(methods)
+        known = dict.fromkeys(entries["method"])
+        if unknown := [name for name in names if name not in known]:
             raise ValueError(
-                f"no cell has {where}: the values of {name} are "
-                f"{listed(values.dropna().astype(str).unique(), 12)}"
+                f"no method is called {unknown[0]!r}; there are {listed(map(repr, known), 12)}"
             )
-    return cells.tolist()
+        figures = figures[figures["method"].isin(names)]
+    if figures.empty:
+        raise ValueError(f"this sweep has no {measure} for those quantities, cells and methods")
+    return figures
 
 
 def require_few_panels(count: int) -> None:
@@ -80,7 +86,7 @@ def require_few_panels(count: int) -> None:
 
 def ideal_value(measure: str, prob: float) -> float | None:
     """Where a panel has a line for reference, if the measure has one."""
-    return {"bias": 0, "coverage": prob}.get(measure)
+    return {"bias": 0, "coverage": prob, "bias_eliminated_coverage": prob}.get(measure)
 
 
 def with_bars(figures: pd.DataFrame, measure: str, is_linear: bool) -> pd.DataFrame:
@@ -90,7 +96,7 @@ def with_bars(figures: pd.DataFrame, measure: str, is_linear: bool) -> pd.DataFr
     """
     low = figures["value"] - 2 * figures["mcse"]
     high = figures["value"] + 2 * figures["mcse"]
-    if measure in ("coverage", "power"):
+    if measure in RATES and measure != "shrinkage":
         low = low.clip(lower=0)
         high = high.clip(upper=1)
     dominated = figures["dominated"]

@@ -9,22 +9,31 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conjugacy.arguments import wrong_kind
 from conjugacy.pages.numbers import labels, number
+from conjugacy.pymc_models.builders import as_label
 from conjugacy.storage.results import CELL_COLUMNS, settings_of, summary_table
+from conjugacy.sweeping.records import Records
 from conjugacy.sweeping.report.rules import without_rounding
 from conjugacy_models.checks import Array
+from conjugacy_models.options import listed, option
 
 POSTERIOR_MEAN = "posterior_mean"
 MEASURE_NAMES = {
     "bias": "bias",
     "variance": "variance",
+    "empirical_se": "empirical SE",
+    "model_se": "model SE",
     "mse": "risk (MSE)",
+    "mean_absolute_error": "mean absolute error",
     "coverage": "coverage",
+    "bias_eliminated_coverage": "bias-eliminated coverage",
     "width": "interval width",
     "power": "power",
     "shrinkage": "shrinkage",
+    "failures": "failures",
 }
-RATES = ("coverage", "power", "shrinkage")
+RATES = ("coverage", "bias_eliminated_coverage", "power", "shrinkage", "failures")
 MOST_NAMED = 4
 """In one sentence. The rest are counted."""
 MIDDLING = {"theta": 0.5, "n": 0.4, "strength": 0.6}
@@ -81,7 +90,7 @@ class SweepReader:
     def rows(self) -> pd.DataFrame:
         """The labels of each row, with its `variable`, its `cell` and that cell's `failed_fits`."""
         summary = self.summary
-        columns = [name for name in (*CELL_COLUMNS, "quantity") if name in summary]
+        columns = [name for name in (*CELL_COLUMNS, "quantity", "data_key") if name in summary]
         rows = pd.DataFrame({name: summary[name].values for name in columns})
         rows["variable"] = summary.get("variable", summary["quantity"]).values
         rows["cell"] = summary.get("first_row", summary["cell"]).values
@@ -93,8 +102,8 @@ class SweepReader:
     @cached_property
     def informed_rows(self) -> pd.DataFrame:
         """Without the quantities that are cut off from the data or that cannot vary."""
-        has_no_width = self._estimated("width", POSTERIOR_MEAN)["value"] <= _CONSTANT
-        has_no_error = self._estimated("mse", POSTERIOR_MEAN)["value"] <= _CONSTANT**2
+        has_no_width = self.estimated("width", POSTERIOR_MEAN)["value"] <= _CONSTANT
+        has_no_error = self.estimated("mse", POSTERIOR_MEAN)["value"] <= _CONSTANT**2
         is_cut_off = np.asarray(self.summary.get("cut_off", False))
         return self.rows[~is_cut_off & ~(has_no_width & has_no_error)]
 
@@ -111,6 +120,88 @@ class SweepReader:
         """By cell."""
         return self.rows.loc[self.cells, "failed_fits"].astype(int)
 
+    def rows_named(self, names: str | Sequence[str]) -> pd.DataFrame:
+        """A variable's name stands for all its elements."""
+        chosen = [names] if isinstance(names, str) else names
+        if not isinstance(chosen, Sequence) or not chosen:
+            raise wrong_kind("quantities", "a name or a list of names", names)
+        rows = self.informed_rows
+        known = {*rows["quantity"], *rows["variable"]}
+        if unknown := [name for name in chosen if name not in known]:
+            quantities = listed(rows["quantity"].unique(), 12)
+            raise ValueError(f"this sweep has no figures for {unknown[0]!r}; it has {quantities}")
+        return rows[rows["quantity"].isin(chosen) | rows["variable"].isin(chosen)]
+
+    def cells_where(self, where: Mapping[str, object]) -> list[int]:
+        if not isinstance(where, Mapping):
+            raise wrong_kind(option("where"), "a dict, such as {'n': 20}", where)
+        cells = pd.Index(self.cells)
+        for name, value in where.items():
+            if name not in self.axes:
+                raise ValueError(
+                    f"{option('where')} can name {listed(self.axes, 12)}; got {name!r}"
+                )
+            values = self.axes[name].values
+            cells = cells[values[cells] == as_label(value, among=values.tolist())]
+            if cells.empty:
+                raise ValueError(
+                    f"no cell has {where}: the values of {name} are "
+                    f"{listed(values.dropna().astype(str).unique(), 12)}"
+                )
+        return cells.tolist()
+
+    @cached_property
+    def nulls(self) -> pd.Series:
+        """By row. A variable's null value is one number for all its elements, or an array."""
+        rows = self.rows
+        element = rows.groupby(["cell", "variable"]).cumcount()
+        nulls = pd.Series(np.nan, index=rows.index)
+        for name, given in (self.settings.get("null") or {}).items():
+            named = (rows["quantity"] == name) | (rows["variable"] == name)
+            values = np.ravel(given)
+            nulls[named] = values[element[named]] if values.size > 1 else values[0]
+        return nulls
+
+    @cached_property
+    def is_beyond_null(self) -> pd.Series:
+        """By row, whether the true value is fixed on the alternative's side."""
+        above = self.rows["theta"] > self.nulls
+        below = self.rows["theta"] < self.nulls
+        sides = {"greater": above, "less": below, "two-sided": above | below}
+        return sides[self.settings["alternative"]]
+
+    # Replications
+
+    def records(self, row: int, estimator: str) -> Records | None:
+        """Of the replications that are listed. Format 2 listed only the posterior mean."""
+        if (row, estimator) not in self.lines:
+            return None
+        group, line = self.lines[row, estimator]
+        truth = self._arrays["estimates"]["truth"][row]
+        fields = {name: values[line] for name, values in self._arrays[group].items()}
+        absent = np.broadcast_to(np.nan, truth.shape)
+        return Records(**dict.fromkeys(Records._fields, absent) | fields | {"truth": truth})
+
+    @cached_property
+    def lines(self) -> dict[tuple[int, str], tuple[str, int]]:
+        """By row and estimator, the group that lists its replications, and its place there."""
+        lines = {}
+        if "estimate" in self._arrays.get("estimates", ()):
+            lines = {(row, POSTERIOR_MEAN): ("estimates", row) for row in range(len(self.rows))}
+        if "other_estimates" in self.result:
+            others = self.result["other_estimates"].to_dataset()
+            whose = zip(others["row"].values.tolist(), others["estimator"].values, strict=True)
+            lines |= {key: ("other_estimates", line) for line, key in enumerate(whose)}
+        return lines
+
+    @cached_property
+    def _arrays(self) -> dict[str, dict[str, Array]]:
+        return {
+            group: {str(name): each.values for name, each in self.result[group].data_vars.items()}
+            for group in ("estimates", "other_estimates")
+            if group in self.result
+        }
+
     # Figures
 
     def exact(self, measure: str, estimator: str = POSTERIOR_MEAN) -> pd.Series:
@@ -123,7 +214,7 @@ class SweepReader:
         return without_rounding(self.summary["exact"])
 
     def by_method(self, method: str, measure: str, estimator: str = POSTERIOR_MEAN) -> pd.DataFrame:
-        """By row, the `value`, `mcse` and `dominated` of a method that simulates."""
+        """By row, the `value`, `mcse`, `dominated` and `replications` of a simulating method."""
         place = {
             "estimator": self.summary.indexes["estimator"].get_loc(estimator),
             "measure": self.summary.indexes["measure"].get_loc(measure),
@@ -138,34 +229,39 @@ class SweepReader:
             "value": column(method, np.nan),
             "mcse": column(f"{method}_mcse", np.nan),
             "dominated": column(f"{method}_dominated", False),
+            "replications": column("replications", self.replications),
         }
         return pd.DataFrame(columns)
 
     def figures(self, measure: str, estimator: str = POSTERIOR_MEAN) -> pd.DataFrame:
-        """The informed rows that have this figure: `value`, `mcse`, `dominated`, `unconverged`."""
+        """The informed rows that have this figure, with the columns of `estimated`."""
         if (measure, estimator) not in self._figures:
-            joined = self.informed_rows.join(self._estimated(measure, estimator))
+            joined = self.informed_rows.join(self.estimated(measure, estimator))
             self._figures[measure, estimator] = joined.dropna(subset="value")
         return self._figures[measure, estimator]
 
-    def _estimated(self, measure: str, estimator: str) -> pd.DataFrame:
-        """Each row's figure by MCMC if it has one, and otherwise by simulation alone."""
+    def estimated(self, measure: str, estimator: str) -> pd.DataFrame:
+        """Each row's figure by MCMC if it has one, and otherwise by simulation alone.
+
+        The columns are those of `by_method`, and `unconverged`.
+        """
         count = len(self.rows)
-        value = np.full(count, np.nan)
-        mcse = np.full(count, np.nan)
-        dominated = np.zeros(count, dtype=bool)
+        columns = {
+            "value": np.full(count, np.nan),
+            "mcse": np.full(count, np.nan),
+            "dominated": np.zeros(count, dtype=bool),
+            "replications": np.zeros(count, dtype=int),
+        }
         unconverged = np.zeros(count, dtype=bool)
-        if estimator in self.estimators:
+        known = self.summary.indexes["estimator"] if self.has_mcmc else self.user_estimators
+        if estimator in known and measure in self.summary.indexes["measure"]:
             for method in ("simulated", "mcmc", "mcmc_unconverged"):
                 own = self.by_method(method, measure, estimator)
                 here = own["value"].notna().to_numpy()
-                value[here] = own["value"].to_numpy()[here]
-                mcse[here] = own["mcse"].to_numpy()[here]
-                dominated[here] = own["dominated"].to_numpy()[here]
+                for name, values in columns.items():
+                    values[here] = own[name].to_numpy()[here]
                 unconverged[here] = method == "mcmc_unconverged"
-        return pd.DataFrame(
-            {"value": value, "mcse": mcse, "dominated": dominated, "unconverged": unconverged}
-        )
+        return pd.DataFrame({**columns, "unconverged": unconverged})
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -254,9 +350,10 @@ class SweepReader:
 
     @cached_property
     def axes(self) -> dict[str, Axis]:
-        """n, strength and the grid's other arguments, and then `case` and `protocol`."""
+        """`model` for a dict of them, n, strength, the rest of the grid, `case` and `protocol`."""
         axes = {}
-        for name in ("n", "strength", *(self.settings.get("grid") or {})):
+        models = ["model"] if isinstance(self.settings.get("model"), list) else []
+        for name in (*models, "n", "strength", *(self.settings.get("grid") or {})):
             values = self._by_cell(name)
             if values.notna().any():
                 axes[name] = self._argument_axis(name, values)

@@ -30,7 +30,8 @@ _MCSE_SLACK = 1.5  # an MCSE is itself an estimate, from an estimated ESS
 _NEGLIGIBLE_SD = 0.001
 
 MOST_FAILED = 0.1
-"""The share of a cell's fits that may fail before its figures say more of MCMC than of a model."""
+"""The share of a cell's fits, or of an estimator's data sets, that may fail. Beyond it, a figure
+says more of the failures than of the method."""
 
 _COVERAGE_SLACK = 0.1  # of the stated rate of misses: interval ends from draws are not exact
 
@@ -190,6 +191,7 @@ class Sides(NamedTuple):
 def usable(figures: pd.DataFrame, replications: int) -> pd.DataFrame:
     """The figures on which a finding may rest."""
     too_many_failed = figures["unconverged"] & (figures["failed_fits"] > MOST_FAILED * replications)
+    too_many_failed |= replications - figures["replications"] > MOST_FAILED * replications
     is_finite = np.isfinite(figures["value"]) & np.isfinite(figures["mcse"])
     return figures[is_finite & ~figures["dominated"] & ~too_many_failed]
 
@@ -215,7 +217,7 @@ def largest_possible(figures: pd.DataFrame, scale: pd.Series, replications: int)
     return ((figures["value"].abs() + margin) / scale).fillna(0)
 
 
-def against_stated_rate(coverage: pd.Series, prob: float, replications: int) -> Sides:
+def against_stated_rate(coverage: pd.Series, prob: float, replications: pd.Series) -> Sides:
     covered = (coverage * replications).round()
     count = scipy.stats.binom(replications, prob)
     tail = _each_tail(len(coverage))
@@ -230,10 +232,10 @@ def replications_to_show_excess(figures: int, prob: float) -> int:
     return math.floor(math.log(_each_tail(figures)) / math.log(prob)) + 1
 
 
-def least_coverage_possible(coverage: pd.Series, replications: int) -> float:
+def least_coverage_possible(coverage: pd.Series, replications: pd.Series) -> float:
     """Clopper and Pearson's lower limit, over all the figures at once."""
-    covered = round(coverage.min() * replications)
-    if not covered:
+    covered = (coverage * replications).round()
+    if not covered.all():
         return 0
     missed = replications - covered
-    return float(scipy.special.betaincinv(covered, missed + 1, _each_tail(len(coverage))))
+    return float(scipy.special.betaincinv(covered, missed + 1, _each_tail(len(coverage))).min())

@@ -1,0 +1,1 @@
+"""The public tables of a sweep, beyond its summary: a file for each."""

@@ -32,6 +32,7 @@ _COLUMNS = {
     "converged": bool,
     "max_rhat": float,
     "min_ess": float,
+    "several_modes": bool,
     "divergences": int,
     "attempts": int,
 }

@@ -106,6 +106,7 @@ class Fitting:
             target=partial(UserTarget, self, names),  # type: ignore[arg-type]  # no exact answer
             size=self.layout.size,
             policy=CAUTIOUS,
+            wanted=self.columns,
         )
 
     def data_in(self, row: Mapping[str, Array]) -> dict[str, Array]:

@@ -18,6 +18,8 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGING = 0.0025
 
+_APART_RHAT = 1.2
+_ESS_OF_A_SETTLED_CHAIN = 50
 _DIRECT_LAGS = 24  # beyond these, an FFT is cheaper
 _CACHED_VALUES = 65_536
 
@@ -206,16 +208,32 @@ class Verdict(NamedTuple):
     converged: Array
     max_rhat: Array
     min_ess: Array
+    several_modes: Array
+    has_unweighed_modes: Array
+    """Whether some wanted value differs between modes whose weights the draws do not show."""
     rhat: Array
     """With shape (fit, value), as is `ess`. The fields above have one value a fit."""
     ess: Array
 
     def by_fit(self) -> dict[str, Array]:
-        return {"converged": self.converged, "max_rhat": self.max_rhat, "min_ess": self.min_ess}
+        names = ("converged", "max_rhat", "min_ess", "several_modes")
+        return {name: getattr(self, name) for name in names}
 
 
-type Rule = Callable[[Summary, Array, Array], Verdict]
-"""From a summary (fit, value), the draws (fit, value, chain, draw), and which of them diverged."""
+class Evidence(NamedTuple):
+    """What a fit is judged on. Arrays start with the axes (fit, value), or with the fit alone."""
+
+    summary: Summary
+    series: Array  # (fit, value, chain, draw)
+    diverging: Array  # (fit, chain, draw)
+    several_modes: Array | bool = False
+    """Whether the sampler found several."""
+    in_doubt: Array | bool = False
+    """The values that differ between modes which it could not weigh."""
+    is_wanted: Array | bool = True
+
+
+type Rule = Callable[[Evidence], Verdict]
 
 
 def moments_converged(summary: Summary) -> Array:
@@ -224,19 +242,23 @@ def moments_converged(summary: Summary) -> Array:
     return (summary.rhat <= MAX_RHAT) & (summary.ess >= MIN_ESS) & is_sd_known
 
 
-def by_moments(summary: Summary, series: Array, diverging: Array) -> Verdict:
+def by_moments(evidence: Evidence) -> Verdict:
     """The `Rule` for posteriors that have all their moments."""
+    summary = evidence.summary
     converged = moments_converged(summary).all(axis=1)
-    ess = summary.ess
-    return Verdict(converged, summary.rhat.max(axis=1), ess.min(axis=1), summary.rhat, ess)
+    never = np.zeros_like(converged)
+    rhat, ess = summary.rhat, summary.ess
+    return Verdict(converged, rhat.max(axis=1), ess.min(axis=1), never, never, rhat, ess)
 
 
-def by_moments_or_ranks(summary: Summary, series: Array, diverging: Array) -> Verdict:
+def by_moments_or_ranks(evidence: Evidence) -> Verdict:
     """The `Rule` for any posterior.
 
     A value whose moments do not settle, as in a heavy tail, is judged by ranks, as in ArviZ.
     A value that is the same in every draw, such as a correlation matrix's diagonal, is left out.
+    So is one that differs between modes of unknown weight, and it fails the fit if it is wanted.
     """
+    summary, series = evidence.summary, evidence.series
     rhat = summary.rhat.copy()
     ess = summary.ess
     constant = summary.sd <= 1e-12 * np.abs(summary.mean)
@@ -245,10 +267,25 @@ def by_moments_or_ranks(summary: Summary, series: Array, diverging: Array) -> Ve
         ranked = summarise(rank_scores(series[doubtful]), prob=0.9)
         rhat[doubtful] = rank_rhat(series[doubtful])
         ess[doubtful] = np.fmin(ranked.ess_mean, np.fmin(ranked.ess_lower, ranked.ess_upper))
+    in_doubt = np.broadcast_to(evidence.in_doubt, rhat.shape).copy()
+    disagreeing = doubtful & (rhat > _APART_RHAT) & ~in_doubt
+    if disagreeing.any():
+        in_doubt[disagreeing] = _are_in_separate_modes(series[disagreeing])
+    unweighed = np.any(in_doubt & evidence.is_wanted, axis=1)
+    several_modes = in_doubt.any(axis=1) | evidence.several_modes
+
+    judged = ~constant & (~in_doubt | evidence.is_wanted)
     stuck = constant.all(axis=1)
-    max_rhat = np.where(stuck, np.nan, rhat.max(axis=1, where=~constant, initial=0))
-    min_ess = np.where(stuck, np.nan, ess.min(axis=1, where=~constant, initial=np.inf))
+    max_rhat = np.where(stuck, np.nan, rhat.max(axis=1, where=judged, initial=0))
+    min_ess = np.where(stuck, np.nan, ess.min(axis=1, where=judged, initial=np.inf))
     # Chains that keep diverging are missing part of the posterior, however well they agree.
-    explored = diverging.mean(axis=(1, 2)) <= MAX_DIVERGING
-    converged = (max_rhat <= MAX_RHAT) & (min_ess >= MIN_ESS) & explored
-    return Verdict(converged, max_rhat, min_ess, rhat, ess)
+    explored = evidence.diverging.mean(axis=(1, 2)) <= MAX_DIVERGING
+    converged = (max_rhat <= MAX_RHAT) & (min_ess >= MIN_ESS) & explored & ~unweighed
+    return Verdict(converged, max_rhat, min_ess, several_modes, unweighed, rhat, ess)
+
+
+def _are_in_separate_modes(draws: Array) -> Array:
+    """Whether chains that disagree have each settled, so that they do not just move slowly."""
+    count, chains, length = draws.shape
+    _, own_ess = rhat_and_ess(draws.reshape(count * chains, 1, length))
+    return np.all(own_ess.reshape(count, chains) >= _ESS_OF_A_SETTLED_CHAIN, axis=1)

@@ -9,6 +9,8 @@ import numpy as np
 from conjugacy import defaults
 from conjugacy.sampling.agreement import lacks_fourth_moment
 from conjugacy.sampling.diagnostics import (
+    MAX_DIVERGING,
+    Evidence,
     Summary,
     Verdict,
     moments_converged,
@@ -16,8 +18,8 @@ from conjugacy.sampling.diagnostics import (
     summarise,
 )
 from conjugacy.sampling.policies import CAUTIOUS
-from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once
-from conjugacy.sampling.samplers import LAST_RESORT, Sampler
+from conjugacy.sampling.problem import Draws, Earlier, Problem, Run, fits_at_once
+from conjugacy.sampling.samplers import Sampler
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.likelihood import Data
@@ -26,6 +28,9 @@ from conjugacy_models.numerics.arrays import batch_slices
 
 MAX_CHAINS = 64
 MAX_DRAWS_A_FIT = 4_000_000
+
+_BATCHES_A_ROUND = 4  # the failures of a round wait in memory, and are then run again together
+_SOUND_RHAT = 1.05
 
 
 @dataclass(frozen=True)
@@ -108,33 +113,41 @@ def fit_all(
     with_r_hat: bool = False,
     reduce: Reduce | None = None,
 ) -> Fits:
-    """Fit every data set, and try again, afresh and for longer, where that does not converge.
+    """Fit every data set, and run for longer where that does not converge.
 
     `reduce` sees each fit's draws, thinned as the kept ones are, before they are dropped.
     """
     record = _Record(problem, mcmc, min(keep, problem.fits), prob, with_r_hat, reduce)
     first = Run(mcmc.chains, mcmc.tune, mcmc.draws)
-    for some in batch_slices(problem.fits, fits_at_once(problem.size, first)):
-        index = np.arange(some.start, some.stop)
-        record.add(index, mcmc.sampler.sample(problem.take(index), first, rng))
+    at_once = fits_at_once(problem.size, first)
+    for places in batch_slices(problem.fits, _BATCHES_A_ROUND * at_once):
+        in_round = np.arange(places.start, places.stop)
+        for some in batch_slices(in_round.size, at_once):
+            index = in_round[some]
+            record.add(index, mcmc.sampler.sample(problem.take(index), first, rng))
+        _climb_ladder(record, in_round, rng)
+        record.earlier.clear()
+    return record.fits
 
+
+def _climb_ladder(record: "_Record", in_round: Array, rng: np.random.Generator) -> None:
+    problem, mcmc, fits = record.problem, record.mcmc, record.fits
     for attempt, rung in enumerate(problem.policy.ladder, start=1):
-        if rung.is_last_resort and mcmc.sampler != Sampler("batched"):
-            break  # another sampler was chosen for its own sake
-        sampler = LAST_RESORT if rung.is_last_resort else mcmc.sampler
         run = Run(mcmc.chains, mcmc.tune * rung.longer, mcmc.draws * rung.longer, attempt)
         if run.chains * run.draws > MAX_DRAWS_A_FIT:
             break
-        pending = problem.policy.to_rerun(record.fits.verdict, record.fits.divergences, attempt)
-        pending = pending[: rung.most_fits]
+        pending = problem.policy.to_rerun(fits.verdict, fits.divergences, attempt)
+        is_hopeless = np.nan_to_num(fits.verdict.min_ess[pending]) < rung.least_ess
+        pending = pending[np.isin(pending, in_round) & ~is_hopeless]
         for some in batch_slices(pending.size, min(rung.at_once, fits_at_once(problem.size, run))):
             index = pending[some]
-            record.add(index, sampler.sample(problem.take(index), run, rng))
+            earlier = tuple(record.earlier.pop(fit) for fit in index if fit in record.earlier)
+            own_run = run._replace(earlier=earlier)
+            record.add(index, mcmc.sampler.sample(problem.take(index), own_run, rng))
             tried = some.stop
-            rescued = np.count_nonzero(record.fits.converged[pending[:tried]])
+            rescued = np.count_nonzero(fits.converged[pending[:tried]])
             if rescued < rung.least_rescued * tried:
                 break
-    return record.fits
 
 
 def problem_for_own_data(model: Model, data: Data) -> Problem:
@@ -198,6 +211,8 @@ class _Record:
     with_r_hat: bool
     reduce: Reduce | None
     fits: Fits = field(init=False)
+    earlier: dict[int, Earlier] = field(default_factory=dict)
+    """Of the fits that have failed, if their sampler can go on."""
 
     def add(self, index: Array, draws: Draws) -> None:
         found = self._assess(index, draws)
@@ -212,6 +227,10 @@ class _Record:
             chosen = slice(None) if is_kept.all() else is_kept  # a slice copies nothing
             fits.kept[index[chosen]] = found.kept[chosen]
             fits.kept_diverging[index[chosen]] = found.kept_diverging[chosen]
+        for row in np.flatnonzero(~found.converged) if draws.ends else ():
+            values, diverging = draws.values[row].copy(), draws.diverging[row].copy()
+            is_sound = found.verdict.max_rhat[row] < _SOUND_RHAT and diverging.mean() <= MAX_DIVERGING
+            self.earlier[index[row]] = Earlier(draws.ends[row], values, diverging, is_sound)
 
     def _assess(self, index: Array, draws: Draws) -> Fits:
         count, chains, length, values = draws.values.shape
@@ -220,7 +239,11 @@ class _Record:
         series = np.moveaxis(draws.values, -1, 1)
         flat = series.reshape(count * values, chains, length)
         summary = Summary(*(column.reshape(count, values) for column in summarise(flat, self.prob)))
-        verdict = self.problem.policy.judge(summary, series, draws.diverging)
+        wanted = self.problem.wanted
+        is_wanted = True if wanted is None else np.isin(np.arange(values), wanted)
+        verdict = self.problem.policy.judge(
+            Evidence(summary, series, draws.diverging, draws.several_modes, draws.in_doubt, is_wanted)
+        )
         r_hat = np.full((count, values), np.nan)
         if self.with_r_hat:
             r_hat = rank_rhat(flat[..., ::thinning]).reshape(count, values)

@@ -6,7 +6,7 @@ changes the number of XLA devices for the whole process.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,9 +34,17 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Shape, SpecifyShape
 
-from conjugacy.sampling.policies import Policy
+from conjugacy.sampling.hmc.jax_transforms import results_of
 from conjugacy.sampling.problem import Problem
 from conjugacy.sampling.runtime import once_per_structure, set_up_jax
+
+UNTRANSLATABLE = (NotImplementedError, TypeError, ValueError, IndexError)
+
+_FACTORISING = ("cholesky", "lu", "eigh", "svd", "qr")
+_SMALL_MATRIX = 16  # values
+
+type Terms = Sequence[Any]
+"""Arrays, nested in any way. They come from one fit's inputs, and are the same at every position."""
 
 
 class JaxDensity(NamedTuple):
@@ -46,15 +54,53 @@ class JaxDensity(NamedTuple):
     """The number of values that `constrain` returns."""
     largest_array: int
     """The size of the largest array that the log density computes."""
+    factorises: bool
+    """Whether it factorises a matrix too large to be safe in single precision."""
     origin: np.ndarray
     """The position around which chains start."""
     own_inputs: dict[str, np.ndarray]
     """The data that the model was built with."""
-    prepare: Callable[[Mapping[str, ArrayLike]], Sequence[Array]]
-    """From one fit's inputs, the terms that stay the same at every position."""
-    log_density: Callable[[Array, Sequence[Array]], Array]
-    constrain: Callable[[Array, Sequence[Array]], Array]
+    prepare: Callable[[Mapping[str, ArrayLike]], Terms]
+    log_density: Callable[[Array, Terms], Array]
+    constrain: Callable[[Array, Terms], Array]
     """The problem's variables, end to end."""
+
+
+class Translation(NamedTuple):
+    """Some of a model's tensors, in JAX."""
+
+    prepare: Callable[[Mapping[str, ArrayLike]], Terms]
+    evaluate: Callable[[Array, Terms], Sequence[Array]]
+
+
+class Source(NamedTuple):
+    """A problem's PyMC model, from which to translate."""
+
+    problem: Problem
+    model: pm.Model
+    origin: list[np.ndarray]
+    """For each free variable."""
+
+    def translate(self, tensors: Sequence[Variable]) -> Translation:
+        """The tensors are functions of the model's value variables and the problem's inputs."""
+        names = list(self.problem.inputs)
+        shapes = [part.shape for part in self.origin]
+        cuts = np.cumsum([part.size for part in self.origin])[:-1]
+        graph = _rewritten_graph(self.model, self.problem, tensors)
+        unknowns = graph.inputs[: len(shapes)]
+        inputs = graph.inputs[len(shapes) :]
+        fixed = _fixed_terms(graph, unknowns, inputs)
+        from_inputs = jax_funcify(FunctionGraph(inputs, fixed, clone=True)) if fixed else None
+        from_parts = jax_funcify(FunctionGraph([*unknowns, *fixed], graph.outputs, clone=True))
+
+        def prepare(row: Mapping[str, ArrayLike]) -> Terms:
+            return list(from_inputs(*(row[name] for name in names))) if from_inputs else []
+
+        def evaluate(position: Array, terms: Terms) -> Sequence[Array]:
+            parts = zip(jnp.split(position, cuts), shapes, strict=True)
+            return from_parts(*(part.reshape(shape) for part, shape in parts), *terms)
+
+        return Translation(prepare, evaluate)
 
 
 class NotJaxError(ValueError):
@@ -75,17 +121,24 @@ def why_not_jax(problem: Problem) -> str | None:
 
 
 @once_per_structure
-def jax_density(problem: Problem) -> JaxDensity:
+def source_of(problem: Problem) -> Source:
     set_up_jax()
     model = problem.build()
     if discrete := [variable.name for variable in model.discrete_value_vars]:
         raise NotJaxError(f"{', '.join(discrete)} is discrete")
-    graph = _rewritten_graph(model, problem)
-    origin = _origin(model, problem)
-    own_inputs = {name: model[name].get_value() for name in problem.inputs}
+    return Source(problem.take(np.arange(0)), model, _origin(model, problem))
+
+
+@once_per_structure
+def jax_density(problem: Problem) -> JaxDensity:
+    source = source_of(problem)
+    model = source.model
+    variables = model.replace_rvs_by_values([model[name] for name in problem.variables])
+    tensors = [pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in variables]
+    outputs = [model.logp(), *tensors]
     try:
-        return _translated(graph, own_inputs, origin, problem.policy)
-    except (NotImplementedError, TypeError, ValueError, IndexError) as error:
+        return _density(source, source.translate(outputs))
+    except UNTRANSLATABLE as error:
         raise NotJaxError(str(error).partition("\n")[0]) from error
 
 
@@ -111,12 +164,12 @@ def _origin(model: pm.Model, problem: Problem) -> list[np.ndarray]:
     return [np.nan_to_num(point[value.name], posinf=0, neginf=0) for value in model.value_vars]
 
 
-def _rewritten_graph(model: pm.Model, problem: Problem) -> FunctionGraph:
-    """From the unknowns and then the inputs, to the log density and then the variables."""
+def _rewritten_graph(
+    model: pm.Model, problem: Problem, tensors: Sequence[Variable]
+) -> FunctionGraph:
+    """From the unknowns and then the inputs."""
     swaps = {model[name]: model[name].type(name) for name in problem.inputs}
-    variables = model.replace_rvs_by_values([model[name] for name in problem.variables])
-    tensors = [pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in variables]
-    outputs = graph_replace([model.logp(), *tensors], swaps, strict=False)
+    outputs = graph_replace(list(tensors), swaps, strict=False)
     graph = FunctionGraph([*model.value_vars, *swaps.values()], outputs, clone=True)
     if problem.policy.checks_parameters:  # JAX cannot raise from compiled code, so they give −∞
         in2out(_check_as_penalty).rewrite(graph)
@@ -130,48 +183,34 @@ def _rewritten_graph(model: pm.Model, problem: Problem) -> FunctionGraph:
     return graph
 
 
-def _translated(
-    graph: FunctionGraph,
-    own_inputs: dict[str, np.ndarray],
-    origin: list[np.ndarray],
-    policy: Policy,
-) -> JaxDensity:
-    unknowns = graph.inputs[: len(origin)]
-    inputs = graph.inputs[len(origin) :]
-    fixed = _fixed_terms(graph, unknowns, inputs)
-    from_inputs = jax_funcify(FunctionGraph(inputs, fixed, clone=True)) if fixed else None
-    evaluate = jax_funcify(FunctionGraph([*unknowns, *fixed], graph.outputs, clone=True))
-    cuts = np.cumsum([part.size for part in origin])
+def _density(source: Source, translation: Translation) -> JaxDensity:
+    """The translation gives the log density, and then the problem's variables."""
+    own_inputs = {name: source.model[name].get_value() for name in source.problem.inputs}
 
-    def prepare(row: Mapping[str, ArrayLike]) -> Sequence[Array]:
-        return from_inputs(*(row[name] for name in own_inputs)) if from_inputs else ()
-
-    def at(position: Array, terms: Sequence[Array]) -> Sequence[Array]:
-        parts = zip(jnp.split(position, cuts[:-1]), origin, strict=True)
-        return evaluate(*(part.reshape(like.shape) for part, like in parts), *terms)
-
-    def log_density(position: Array, terms: Sequence[Array]) -> Array:
-        value = at(position, terms)[0]
-        if not policy.checks_parameters:
+    def log_density(position: Array, terms: Terms) -> Array:
+        value = translation.evaluate(position, terms)[0]
+        if not source.problem.policy.checks_parameters:
             return value
         # Rounding can give +inf far out, as when a correlation reaches 1. No chain could leave it.
         return jnp.where(value < jnp.inf, value, -jnp.inf)
 
-    def constrain(position: Array, terms: Sequence[Array]) -> Array:
-        return jnp.concatenate([jnp.ravel(v).astype(float) for v in at(position, terms)[1:]])
+    def constrain(position: Array, terms: Terms) -> Array:
+        variables = translation.evaluate(position, terms)[1:]
+        return jnp.concatenate([jnp.ravel(each).astype(float) for each in variables])
 
     # Tracing once finds the sizes, and any operation that JAX cannot run or differentiate.
-    start = np.concatenate([part.ravel() for part in origin])
-    terms = jax.eval_shape(prepare, own_inputs)
+    start = np.concatenate([part.ravel() for part in source.origin])
+    terms = jax.eval_shape(translation.prepare, own_inputs)
     traced = jax.make_jaxpr(jax.grad(log_density))(start, terms)
-    arrays = [value for operation in traced.eqns for value in operation.outvars]
+    sizes = [(name, math.prod(shape)) for name, shape in results_of(traced.jaxpr)]
     return JaxDensity(
         size=start.size,
         outputs=jax.eval_shape(constrain, start, terms).size,
-        largest_array=max([1, *(math.prod(getattr(value.aval, "shape", ())) for value in arrays)]),
+        largest_array=max([1, *(size for _, size in sizes)]),
+        factorises=any(name in _FACTORISING and size > _SMALL_MATRIX for name, size in sizes),
         origin=start,
         own_inputs=own_inputs,
-        prepare=prepare,
+        prepare=translation.prepare,
         log_density=log_density,
         constrain=constrain,
     )

@@ -21,9 +21,8 @@ class Rung(NamedTuple):
     at_once: int
     least_rescued: float = 0.0
     """It is given up once less than this share of the fits that it has tried have converged."""
-    most_fits: int | None = None
-    is_last_resort: bool = False
-    """Whether NUTS takes over from the default sampler. Any other stops short of this rung."""
+    least_ess: float = 0.0
+    """A fit whose last attempt fell below this is hopeless."""
 
 
 class Policy(NamedTuple):
@@ -36,8 +35,12 @@ class Policy(NamedTuple):
     """Whether a fit that nutpie cannot start counts as unconverged, and is not an error."""
     checks_parameters: bool
     """Whether a position has no density if it puts a parameter out of range, or overflows."""
-    centres_offsets: bool
-    """Whether the default sampler looks for terms such as `tau * z`, and centres them."""
+    centres_effects: bool
+    """Whether the default sampler looks for hierarchies, and changes their variables."""
+    searches_for_modes: bool
+    """Whether it looks for modes from all over the prior."""
+    goes_on: bool
+    """Whether it goes on from a failed attempt, and does not start afresh."""
     compiles_pymc_once: bool
     """Whether PyMC's step methods are compiled once for all fits, and not by `pm.sample`."""
     judge: Rule
@@ -54,8 +57,11 @@ def _failed_or_diverged(verdict: Verdict, divergences: Array, attempt: int) -> A
 
 
 def _most_promising_failures(verdict: Verdict, divergences: Array, attempt: int) -> Array:
-    """The greatest ESS comes first, since an attempt that keeps failing is given up."""
-    failed = np.flatnonzero(~verdict.converged)
+    """The greatest ESS comes first, since an attempt that keeps failing is given up.
+
+    No length of run weighs modes that chains do not cross between, and a new one may miss some.
+    """
+    failed = np.flatnonzero(~verdict.converged & ~verdict.has_unweighed_modes)
     return failed[np.argsort(-verdict.min_ess[failed], kind="stable")]
 
 
@@ -63,7 +69,9 @@ REGULAR = Policy(
     start="zero",
     allows_failed_starts=False,
     checks_parameters=False,  # a family's were checked when it was made
-    centres_offsets=False,
+    centres_effects=False,
+    searches_for_modes=False,
+    goes_on=False,
     compiles_pymc_once=False,
     judge=by_moments,
     to_rerun=_failed_or_diverged,
@@ -79,14 +87,16 @@ CAUTIOUS = Policy(
     start="initial point",
     allows_failed_starts=True,
     checks_parameters=True,
-    centres_offsets=True,
+    centres_effects=True,
+    searches_for_modes=True,
+    goes_on=True,
     compiles_pymc_once=True,
     judge=by_moments_or_ranks,
     to_rerun=_most_promising_failures,
     # Some models never converge, so the effort is bounded.
     ladder=(
         Rung(longer=2, at_once=32, least_rescued=0.25),
-        Rung(longer=4, at_once=8, least_rescued=0.5),
-        Rung(longer=2, at_once=1, least_rescued=0.5, most_fits=16, is_last_resort=True),
+        Rung(longer=4, at_once=8, least_rescued=0.25, least_ess=15),
+        Rung(longer=8, at_once=4, least_rescued=0.5, least_ess=100),
     ),
 )

@@ -37,6 +37,8 @@ class Problem:
     size: int = 1
     """How many numbers the variables hold in all, which sets the memory that draws need."""
     policy: Policy = REGULAR
+    wanted: Array | None = None
+    """The places of the values that the user asked for, if those are not all."""
 
     @classmethod
     def of_data(
@@ -76,7 +78,8 @@ class Problem:
     def of_target(cls, target: Target) -> "Problem":
         if isinstance(target, ScalarTarget):
             return replace(cls.of_data(target.source, target.data), target=lambda _: target)
-        return cls(build=target.build, target=lambda _: target)
+        policy = REGULAR._replace(centres_effects=True)
+        return cls(build=target.build, target=lambda _: target, policy=policy)
 
     def take(self, index: Array | slice) -> "Problem":
         inputs = {name: values[index] for name, values in self.inputs.items()}
@@ -100,11 +103,19 @@ class Run(NamedTuple):
     draws: int
     attempt: int = 0
     """How often these fits have failed to converge already."""
+    earlier: tuple["Earlier", ...] = ()
+    """For each fit, if the sampler can go on from its last attempt."""
 
 
 class Draws(NamedTuple):
     values: Array  # (fit, chain, draw, dim)
     diverging: Array  # (fit, chain, draw)
+    ends: Sequence[object] = ()
+    """For each fit, whatever the sampler needs in order to go on."""
+    several_modes: Array | bool = False
+    """For each fit, if the sampler looks for modes."""
+    in_doubt: Array | bool = False
+    """With shape (fit, dim): the values that differ between modes of unknown weight."""
 
     @classmethod
     def stack(cls, fits: Sequence[tuple[ArrayLike, ArrayLike | None]]) -> "Draws":
@@ -112,6 +123,16 @@ class Draws(NamedTuple):
         values = np.array([np.atleast_3d(draws) for draws, _ in fits], dtype=float)
         none = np.zeros(values.shape[1:3], dtype=bool)
         return cls(values, np.array([none if flags is None else flags for _, flags in fits]))
+
+
+class Earlier(NamedTuple):
+    """One fit's last attempt."""
+
+    end: object
+    values: Array  # (chain, draw, dim)
+    diverging: Array  # (chain, draw)
+    is_sound: bool
+    """Whether its draws are worth keeping, and were only too few."""
 
 
 class Sample(Protocol):

@@ -50,7 +50,6 @@ SAMPLERS = {
 }
 
 _UNLISTED = {
-    "last-resort": Entry("backends.jax_nuts", "careful_nuts", threads=True, needs_jax=True),
     "pymc": Entry("backends.pymc", "nuts"),
 }
 
@@ -145,9 +144,6 @@ def _checked_draws(drawn: object, target: Target, run: Run) -> Array:
         raise WrongShapeError(f"draws have shape {values.shape}, not {axes} = {wanted}")
     return values
 
-
-LAST_RESORT = Sampler("last-resort")
-"""NUTS with small steps, for the fits of a user's model that `batched` cannot make converge."""
 
 PYMC_DEFAULT = Sampler("pymc")
 """The step method that PyMC assigns to each variable, for models that JAX cannot run."""

@@ -29,21 +29,10 @@ type Chain = Callable[[LogDensity, Array, Array, int, int], Path]
 
 
 def blackjax_chain(
-    log_density: LogDensity,
-    key: Array,
-    start: Array,
-    tune: int,
-    draws: int,
-    target_accept: float = 0.8,
-    most_doublings: int = 10,
+    log_density: LogDensity, key: Array, start: Array, tune: int, draws: int
 ) -> Path:
     warm_up_key, draw_key = jax.random.split(key)
-    adaptation = blackjax.window_adaptation(
-        blackjax.nuts,
-        log_density,
-        target_acceptance_rate=target_accept,
-        max_num_doublings=most_doublings,
-    )
+    adaptation = blackjax.window_adaptation(blackjax.nuts, log_density)
     (state, parameters), _ = adaptation.run(warm_up_key, start, num_steps=tune)
     nuts = blackjax.nuts(log_density, **parameters)
 
@@ -102,4 +91,3 @@ def _side_by_side(chain: Chain) -> Sample:
 
 blackjax_nuts = _side_by_side(blackjax_chain)
 numpyro_nuts = _side_by_side(_numpyro_chain)
-careful_nuts = _side_by_side(partial(blackjax_chain, target_accept=0.95, most_doublings=8))

@@ -1,150 +1,362 @@
-"""Find a model's non-centred terms, and centre each as far as its data call for.
+"""Sample each effect on a scale between its centred and its non-centred form.
 
-In `effect = tau * z` with `z ~ Normal(0, 1)`, `z` is an offset and `tau` its scale. Data that pin
-the effect down leave z and tau on a thin, curved ridge, which no metric can straighten. Given tau,
-the precision of z is its prior's times 1 + information · tau². So the sampler moves
-z · √(1 + information · tau²), whose spread is the same at every tau. That is z where the data say
-little, and a multiple of the effect where they say much. The warm-up measures the information of
-each offset in each fit.
+Let the data act on what they see of an effect, e = m + L u, roughly as a Normal with the precision
+C, so that their force on e is h − C e. Given the other unknowns, the standard values u then have the
+precision P = I + Lᵀ C L and the mean P⁻¹ b, with b = Lᵀ (h − C m). With U Uᵀ = P⁻¹, the sampler
+moves w in u = U (Uᵀ b + w), which is near a standard Normal whatever m and L are (Kleppe 2019;
+Tan 2021). C = 0 gives the non-centred form, and a large C the centred one. Any C and h leave the
+posterior exact, so the warm-up measures them for each fit.
+
+Vectors have shape (member, group), and matrices (member, member, group).
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from types import ModuleType
+from contextlib import suppress
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.typing import ArrayLike
 
-from conjugacy.sampling.jax_density import JaxDensity, jax_density
+from conjugacy.sampling.hmc.effects import MOST_ROTATED, Effect, Grouping, find_effects
+from conjugacy.sampling.jax_density import (
+    UNTRANSLATABLE,
+    JaxDensity,
+    Source,
+    Terms,
+    Translation,
+    jax_density,
+    source_of,
+)
 from conjugacy.sampling.problem import Problem
-from conjugacy.sampling.runtime import once_per_structure
-from conjugacy_models.checks import Array
 
-_LOG_OF_NOTHING = -100
-_ROUNDING = 1e-8
-_NUDGE = 1e-3
-_MOST_SCALES = 2  # an offset, as in a horseshoe prior
-
-type _Gradient = Callable[[Array], Array]
+_NUDGE = 1e-4
+_ENTANGLED = 0.3  # the least eigenvalue of the data's precision, once its diagonal is 1
 
 
-class Offsets(NamedTuple):
-    scales: Array
-    """Which unknowns are the logarithms of scales."""
-    scale_of: Array
-    """Places in `scales`, with shape (factor, unknown). One past the end stands for no scale."""
-    prior_precision: Array
-    """For each unknown. It is infinite for those that are not offsets."""
-    informed: bool
-    """Whether, where chains start, the data say more about some offset than its prior does."""
+class Information(NamedTuple):
+    """What one fit's data say of an effect, for a noise sd of 1."""
 
-    def squared_scale[Values: (Array, jax.Array)](self, position: Values, xp: ModuleType) -> Values:
-        """Of each unknown, for unknowns along the first axis. `xp` is NumPy or JAX's NumPy."""
-        squares = xp.exp(2 * position[self.scales])
-        squares = xp.concat([squares, xp.ones_like(squares[:1])])
-        product: Values = squares[self.scale_of[0]]
-        for places in self.scale_of[1:]:
-            product = product * squares[places]
-        return product
+    precision: ArrayLike  # C
+    pull: ArrayLike  # h
 
 
-def centred(density: JaxDensity, offsets: Offsets) -> JaxDensity:
-    """The same posterior in the new coordinates. The information is the last of its terms."""
-
-    def prepare(row: Mapping[str, ArrayLike]) -> Sequence[jax.Array]:
-        return [*density.prepare(row), jnp.zeros(density.size)]
-
-    def uncentred(position: jax.Array, information: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The model's own position, and the log Jacobian."""
-        gain = 1 + information * offsets.squared_scale(position, jnp)
-        return position * jax.lax.rsqrt(gain), -jnp.sum(jnp.log(gain)) / 2
-
-    def log_density(position: jax.Array, terms: Sequence[jax.Array]) -> jax.Array:
-        own_position, log_jacobian = uncentred(position, terms[-1])
-        return density.log_density(own_position, terms[:-1]) + log_jacobian
-
-    def constrain(position: jax.Array, terms: Sequence[jax.Array]) -> jax.Array:
-        own_position, _ = uncentred(position, terms[-1])
-        return density.constrain(own_position, terms[:-1])
-
-    return density._replace(prepare=prepare, log_density=log_density, constrain=constrain)
+class EffectTerms(NamedTuple):
+    of_shape: Terms
+    of_prior: Terms
+    information: Information
 
 
-@once_per_structure
-def find_offsets(problem: Problem) -> Offsets | None:
-    """Two things in the density mark an offset and its scale, however they are written.
+class CentredTerms(NamedTuple):
+    own: Terms
+    effects: list[EffectTerms]
 
-    When the scale is zero, only a Normal prior around zero acts on the offset. And the rest of the
-    model sees only their product. A mistake either way changes the speed, and not the target.
+
+class Sighting(NamedTuple):
+    """An effect at one position, from which to measure the `Information`."""
+
+    seen: Array  # e
+    reach: Array  # L
+    force: Array
+    """Of the data on the standard values, for a noise sd of 1."""
+
+
+class _Conditional(NamedTuple):
+    """An effect given the other unknowns."""
+
+    mean: Array
+    root: Array
+    location: Array  # m
+    reach: Array  # L
+    noise: Array
+    precision: Array  # P
+    spread: Array  # U
+    middle: Array  # Uᵀ b
+
+
+def _times(matrix: Array, vector: Array) -> Array:
+    return sum((matrix[:, i] * vector[i] for i in range(1, len(vector))), matrix[:, 0] * vector[0])
+
+
+def _product(left: Array, right: Array) -> Array:
+    return _times(left[:, :, None], right)
+
+
+def _transposed(matrix: Array) -> Array:
+    return matrix.swapaxes(0, 1)
+
+
+def _inverse_root(precision: Array) -> Array:
+    """The upper triangular U with U Uᵀ = P⁻¹, by Gram–Schmidt."""
+    members = len(precision)
+    if members == 1:
+        return jax.lax.rsqrt(precision)
+    columns: list[Array] = []
+    for member, unit in enumerate(np.eye(members)):
+        column = jnp.asarray(unit[:, None])
+        remaining = precision[member, member]
+        if columns:
+            earlier = jnp.stack(columns, axis=1)
+            overlaps = jnp.sum(earlier * precision[:, member, None], axis=0)
+            column = column - jnp.sum(earlier * overlaps, axis=1)
+            remaining = remaining - jnp.sum(overlaps**2, axis=0)
+        columns.append(column * jax.lax.rsqrt(remaining))
+    return jnp.stack(columns, axis=1)
+
+
+def _log_determinant(triangle: Array, groups: int) -> Array:
+    logs = sum(jnp.sum(jnp.log(triangle[i, i])) for i in range(len(triangle)))
+    return logs * (groups // triangle.shape[-1])
+
+
+class Centred(NamedTuple):
+    """One effect's part of the change of variables."""
+
+    place: slice
+    """Of its variable in a position."""
+    grouping: Grouping
+    shape_given_others: Translation
+    log_prior: Translation
+    basis: np.ndarray | None = None
+    """Where groups share a scale: standard values in which the data keep them independent."""
+
+    @property
+    def own_places(self) -> np.ndarray:
+        """Of its values in a position, in any order."""
+        places = np.arange(self.place.start, self.place.stop).reshape(self.grouping.shape)
+        return (places[..., 1:] if self.grouping.is_walk else places).ravel()
+
+    def read(self, position: Array) -> Array:
+        grouping = self.grouping
+        values = position[self.place].reshape(grouping.shape)
+        if grouping.is_walk:
+            values = values[..., 1:]
+        if grouping.member_axis is not None:
+            values = jnp.moveaxis(values, grouping.member_axis, 0)
+        return values.reshape(grouping.members, grouping.groups)
+
+    def written(self, position: Array, vector: Array) -> Array:
+        shape, axis, is_walk = self.grouping
+        if axis is not None:
+            vector = vector.reshape(shape[axis], *np.delete(shape, axis))
+            vector = jnp.moveaxis(vector, 0, axis)
+        values = vector.reshape(self.grouping.effect_shape)
+        if is_walk:
+            first = position[self.place].reshape(shape)[..., :1]
+            values = jnp.concatenate([first, values], axis=-1)
+        before, after = position[: self.place.start], position[self.place.stop :]
+        return jnp.concatenate([before, values.ravel(), after])
+
+    def _in_basis(self, vector: Array) -> Array:
+        if self.basis is None:
+            return vector
+        inverse = np.linalg.inv(self.basis)
+        return vector * inverse.sum(axis=1) if vector.size == 1 else vector @ inverse.T
+
+    def _given(self, position: Array, terms: EffectTerms) -> _Conditional:
+        parts = self.shape_given_others.evaluate(position, terms.of_shape)
+        mean, root, offset, factor, noise = (jnp.asarray(part, float) for part in parts)
+        location = self._in_basis(offset + _times(factor, mean))
+        reach = _product(factor, root)
+        weighted = _transposed(reach) / noise**2
+        data_precision, pull = map(jnp.asarray, terms.information)
+        identity = np.eye(len(reach))[..., None]
+        precision = identity + _product(weighted, _product(data_precision, reach))
+        spread = _inverse_root(precision)
+        drawn_to = _times(weighted, pull - _times(data_precision, location))
+        middle = _times(_transposed(spread), drawn_to)
+        return _Conditional(mean, root, location, reach, noise, precision, spread, middle)
+
+    def to_model(self, position: Array, terms: EffectTerms) -> tuple[Array, Array]:
+        """The position with this effect's own values in place of w, and the log Jacobian."""
+        given = self._given(position, terms)
+        standard = _times(given.spread, given.middle + self.read(position))
+        if self.basis is not None:
+            standard = standard @ self.basis.T
+        values = given.mean + _times(given.root, standard)
+        groups = self.grouping.groups
+        log_jacobian = _log_determinant(given.spread, groups) + _log_determinant(given.root, groups)
+        return self.written(position, values), log_jacobian
+
+    def _standard(self, own: Array, given: _Conditional) -> Array:
+        """The root is lower triangular, so each member follows from those before it."""
+        left = self.read(own) - given.mean
+        members = []
+        for member in range(len(left)):
+            members.append(left[member] / given.root[member, member])
+            left = left - given.root[:, member] * members[-1]
+        return self._in_basis(jnp.stack(members))
+
+    def from_model(self, own: Array, terms: EffectTerms) -> Array:
+        given = self._given(own, terms)
+        pulled = _times(given.precision, self._standard(own, given))
+        return _times(_transposed(given.spread), pulled) - given.middle
+
+    def prior_force(self, own: Array, terms: EffectTerms) -> Array:
+        return self.read(jax.grad(lambda at: self.log_prior.evaluate(at, terms.of_prior)[0])(own))
+
+    def sighting(self, own: Array, force_on_w: Array, terms: EffectTerms) -> Sighting:
+        given = self._given(own, terms)
+        of_prior = _times(_transposed(given.root), self.prior_force(own, terms))
+        if self.basis is not None:
+            of_prior = of_prior @ self.basis
+        total = _times(given.precision, _times(given.spread, force_on_w))
+        seen = given.location + _times(given.reach, self._standard(own, given))
+        reach = jnp.broadcast_to(given.reach, given.precision.shape)
+        return Sighting(seen, reach, (total - of_prior) * given.noise**2)
+
+    def prepare(self, row: Mapping[str, ArrayLike]) -> EffectTerms:
+        members, groups = self.grouping.members, self.grouping.groups
+        nothing = Information(jnp.zeros((members, members, groups)), jnp.zeros((members, groups)))
+        return EffectTerms(self.shape_given_others.prepare(row), self.log_prior.prepare(row), nothing)
+
+
+class Centring:
+    """The change of variables for a whole model. Parents come before their children."""
+
+    def __init__(self, effects: Sequence[Centred]) -> None:
+        self.effects = effects
+        # For the warm-up. They take points of shape (fit, dim, point).
+        self.to_model = _for_batches(lambda position, terms: self._to_model(position, terms)[0])
+        self.from_model = _for_batches(self._from_model)
+        self.sightings = _for_batches(self._sightings)
+
+    def _to_model(self, position: Array, terms: CentredTerms) -> tuple[Array, Array]:
+        total = jnp.zeros(())
+        for effect, own_terms in zip(self.effects, terms.effects, strict=True):
+            position, log_jacobian = effect.to_model(position, own_terms)
+            total += log_jacobian
+        return position, total
+
+    def _from_model(self, own: Array, terms: CentredTerms) -> Array:
+        position = own
+        for effect, own_terms in zip(self.effects, terms.effects, strict=True):
+            position = effect.written(position, effect.from_model(own, own_terms))
+        return position
+
+    def _sightings(self, state: tuple[Array, Array], terms: CentredTerms) -> list[Sighting]:
+        position, force = state
+        own, _ = self._to_model(position, terms)
+        return [
+            effect.sighting(own, effect.read(force), own_terms)
+            for effect, own_terms in zip(self.effects, terms.effects, strict=True)
+        ]
+
+    def applied_to(self, density: JaxDensity) -> JaxDensity:
+        """The same posterior in the new coordinates."""
+
+        def prepare(row: Mapping[str, ArrayLike]) -> CentredTerms:
+            return CentredTerms(density.prepare(row), [each.prepare(row) for each in self.effects])
+
+        def log_density(position: Array, terms: Terms) -> Array:
+            own, log_jacobian = self._to_model(position, CentredTerms(*terms))
+            value = density.log_density(own, terms[0]) + log_jacobian
+            return jnp.where(value < jnp.inf, value, -jnp.inf)
+
+        def constrain(position: Array, terms: Terms) -> Array:
+            own, _ = self._to_model(position, CentredTerms(*terms))
+            return density.constrain(own, terms[0])
+
+        return density._replace(prepare=prepare, log_density=log_density, constrain=constrain)
+
+
+def _for_batches[T](function: Callable[..., T]) -> Callable[..., T]:
+    """For fits along the first axis of all arrays, and points along the last of the first's."""
+    batched = jax.vmap(jax.vmap(function, (-1, None), -1))
+    return jax.jit(batched, compiler_options={"xla_backend_optimization_level": 1})
+
+
+def measured(sighting: Sighting) -> Information:
+    """From pairs of points that differ in this effect alone: the first half and the second.
+
+    Arrays have a fit on their first axis, and a point on their last.
     """
+    seen, reach, force = (np.moveaxis(each, (-2, -1), (1, 2)) for each in sighting)
+    with np.errstate(all="ignore"):
+        on_seen = np.linalg.solve(_regular(reach).mT, force[..., None])[..., 0]
+        moves, responses = (np.subtract(*np.split(each, 2, axis=2)) for each in (seen, on_seen))
+        slopes = np.linalg.solve(_regular(moves.mT @ moves), -moves.mT @ responses)
+        values, vectors = np.linalg.eigh(_finite_or_zero((slopes + slopes.mT) / 2))
+        precision = vectors * np.maximum(values, 0)[..., None, :] @ vectors.mT
+        pull = np.mean(on_seen + seen @ precision, axis=2, keepdims=True)
+        # Without a precision to hold it, a pull would grow without limit.
+        pull = (pull @ vectors * (values > 0)[..., None, :]) @ vectors.mT
+    return Information(np.moveaxis(precision, 1, -1), np.moveaxis(_finite_or_zero(pull)[:, :, 0], 1, -1))
+
+
+def _regular(matrices: np.ndarray) -> np.ndarray:
+    """NaN in place of any that is singular, since NumPy would refuse them all."""
+    is_regular = np.linalg.slogdet(matrices).sign != 0
+    return np.where(is_regular[..., None, None], matrices, np.nan)
+
+
+def _finite_or_zero(matrices: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(matrices).all(axis=(-2, -1), keepdims=True), matrices, 0)
+
+
+def find_centring(problem: Problem) -> Centring | None:
     density = jax_density(problem)
-    if not problem.policy.centres_offsets or density.size == 1:
+    if not problem.policy.centres_effects or density.size == 1:
         return None
-    # Any points would do. These are fixed, so that every process finds the same offsets.
-    rng = np.random.default_rng(0)
-    points = density.origin + rng.uniform(0.1, 0.5, (2, density.size))
-    gradient = _gradient(density, rng)
-    scales: list[int] = []
-    scale_of = np.full((_MOST_SCALES, density.size), -1)
-    prior_precision = np.full(density.size, np.inf)
-    for unknown in range(density.size):
-        with np.errstate(all="ignore"):
-            precision = _precision_of_offsets(gradient, points, unknown)
-        factors = np.count_nonzero(scale_of >= 0, axis=0)
-        offsets = np.flatnonzero(np.isfinite(precision) & (factors < _MOST_SCALES))
-        if offsets.size:
-            scale_of[factors[offsets], offsets] = len(scales)
-            prior_precision[offsets] = precision[offsets]
-            scales.append(unknown)
-    if not scales:
+    source = source_of(problem)
+    variables = source.model.free_RVs
+    shapes = {each: part.shape for each, part in zip(variables, source.origin, strict=True)}
+    starts = np.cumsum([0, *map(math.prod, shapes.values())])
+    effects = []
+    for effect in find_effects(source.model, shapes):
+        index = variables.index(effect.variable)
+        with suppress(*UNTRANSLATABLE):  # the effect is then sampled as it is written
+            centred = _translated(source, effect, slice(*starts[index : index + 2].tolist()))
+            effects.append(centred._replace(basis=_basis(centred, density)))
+    return Centring(effects) if effects else None
+
+
+def _translated(source: Source, effect: Effect, place: slice) -> Centred:
+    model = source.model
+    shape_given_others = source.translate(model.replace_rvs_by_values(effect.tensors))
+    log_prior = source.translate([model.logp(effect.variable)])
+    return Centred(place, effect.grouping, shape_given_others, log_prior)
+
+
+def _basis(effect: Centred, density: JaxDensity) -> np.ndarray | None:
+    """Data on a random walk, or on a spline's weights, tie the groups together.
+
+    If the groups share one scale, the eigenvectors of the data's precision untie them at every
+    value of that scale. They are found once, from the model's own data.
+    """
+    grouping = effect.grouping
+    terms = jax.eval_shape(effect.prepare, density.own_inputs)
+    given = jax.eval_shape(effect._given, density.origin, terms)
+    if given.reach.size > 1 or not 1 < grouping.groups <= MOST_ROTATED:
         return None
-    # The change of coordinates leaves the scales alone, which keeps its Jacobian simple.
-    prior_precision[scales] = np.inf
-    scale_of = scale_of[(scale_of >= 0).any(axis=1)]
-    scale_of[scale_of < 0] = len(scales)
-    informed = _is_informed(gradient, density.origin, prior_precision)
-    return Offsets(np.array(scales), scale_of, prior_precision, informed)
+    totals = np.eye(grouping.groups)
+    if grouping.is_walk:
+        steps = grouping.effect_shape[-1]
+        totals = np.kron(np.eye(grouping.groups // steps), np.tri(steps))
+    precision = totals.T @ _data_precision(effect, density) @ totals
+    informed = np.diag(precision) > 0
+    sds = np.sqrt(np.diag(precision)[informed])
+    correlations = precision[np.ix_(informed, informed)] / np.outer(sds, sds)
+    if not grouping.is_walk and np.linalg.eigvalsh(correlations).min(initial=1) > _ENTANGLED:
+        return None
+    return totals @ np.linalg.eigh(precision).eigenvectors
 
 
-def _gradient(density: JaxDensity, rng: np.random.Generator) -> _Gradient:
-    """On the model's own data, nudged, since placeholders of zero would pass for a prior's mean."""
-    row = {
-        name: values + _NUDGE * rng.random(values.shape) if values.dtype.kind == "f" else values
-        for name, values in density.own_inputs.items()
-    }
+def _data_precision(effect: Centred, density: JaxDensity) -> np.ndarray:
+    """Of the effect's own values, where the chains start."""
 
-    @jax.jit
-    def evaluate(position: Array, row: dict[str, Array]) -> jax.Array:
-        return jax.grad(density.log_density)(position, density.prepare(row))
+    def force(nudge: Array, row: Mapping[str, Array]) -> Array:
+        origin = jnp.asarray(density.origin)
+        own = effect.written(origin, effect.read(origin) + nudge)
+        total = effect.read(jax.grad(density.log_density)(own, density.prepare(row)))
+        return (total - effect.prior_force(own, effect.prepare(row)))[0]
 
-    return lambda position: np.asarray(evaluate(position, row))
-
-
-def _precision_of_offsets(gradient: _Gradient, points: Array, scale: int) -> Array:
-    """The prior precision of each unknown that this one scales, and NaN for the others."""
-    without_scale = points.copy()
-    without_scale[:, scale] = _LOG_OF_NOTHING
-    precision, elsewhere = (-gradient(point) / point for point in without_scale)
-    is_offset = np.abs(precision - elsewhere) < _ROUNDING * precision
-    is_offset[scale] = False
-    if not is_offset.any():
-        return np.full(precision.shape, np.nan)
-
-    def pull_of_data(position: Array) -> Array:
-        return gradient(position) + precision * position
-
-    pull = pull_of_data(points[0])
-    is_offset &= np.abs(pull) > _ROUNDING * precision
-    # Twice the scale and half the offsets make the same product, so the pull on them doubles.
-    traded = np.where(is_offset, points[0] / 2, points[0])
-    traded[scale] += np.log(2)
-    is_offset &= np.isclose(pull_of_data(traded), 2 * pull, rtol=1e-5, atol=0)
-    return np.where(is_offset, precision, np.nan)
-
-
-def _is_informed(gradient: _Gradient, origin: Array, prior_precision: Array) -> bool:
-    step = _NUDGE * np.isfinite(prior_precision)
-    precision = (gradient(origin) - gradient(origin + step)) / _NUDGE
-    return bool(np.any(precision > 2 * prior_precision))
+    compiled = jax.jit(force, compiler_options={"xla_backend_optimization_level": 0})
+    groups = effect.grouping.groups
+    nudges = _NUDGE * np.eye(groups + 1, groups, k=-1)
+    forces = np.array([compiled(nudge, density.own_inputs) for nudge in nudges])
+    precision = np.nan_to_num((forces[0] - forces[1:]) / _NUDGE, posinf=0, neginf=0)
+    return (precision + precision.T) / 2

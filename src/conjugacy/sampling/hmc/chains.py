@@ -1,30 +1,36 @@
 """The chains of a batch of fits, as NumPy holds them, and how far and how hard they are run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from conjugacy.sampling.hmc.kernel import Kernel, Noise, Progress, Steps, Trace
+from conjugacy.sampling.hmc.metric import Metric
 from conjugacy.sampling.hmc.whitened import Posteriors
+from conjugacy.sampling.jax_density import Terms
 from conjugacy.sampling.problem import Draws
 from conjugacy_models.checks import Array
 from conjugacy_models.numerics.arrays import batch_slices
 
 FEWEST_STEPS = 2
+POINTS = 32
+"""How many points of each fit are scored at once, apart from its chains."""
+QUARTER_TURN = np.pi / 2
 
 _STRETCH = 50  # iterations a compiled call, few enough that their noise stays in the cache
 _JUMPS = 2  # random-walk proposals an iteration, for a posterior that may have several modes
-_SINGLE_PRECISION_REACH = 1e4  # in sd from zero; a 32-bit float resolves 0.001 sd there
+_POINTS_A_SET = 4
+_NUDGE = 1e-4  # in sd
+_TOLERATED_ERROR = 0.3  # in a force, whose length is 1 for each unknown of a standard Normal
 
 
 class Chains(NamedTuple):
     """Fits lie along the first axis of every array."""
 
-    terms: list[Array]
-    centre: Array  # (fit, dim)
-    scale: Array  # (fit, dim, dim), or (fit, dim) for a diagonal
+    terms: Terms
+    metric: Metric
     positions: Array  # (fit, dim, chain), whitened
     step_size: Array
     duration: Array
@@ -32,6 +38,17 @@ class Chains(NamedTuple):
 
     def take(self, index: Array) -> "Chains":
         return jax.tree.map(lambda array: array[index], self)
+
+
+def at_rest(terms: Terms, whitening: Metric, positions: Array) -> Chains:
+    """Chains that are yet to be tuned."""
+    ones = np.ones(len(positions))
+    return Chains(terms, whitening, positions, step_size=0.3 * ones, duration=QUARTER_TURN * ones)
+
+
+class Scores(NamedTuple):
+    log_density: Array  # (fit, point)
+    forces: Array  # (fit, dim, point)
 
 
 class Window(NamedTuple):
@@ -91,9 +108,12 @@ def _fits_last(array: Array) -> Array:
     return array.transpose(*range(1, array.ndim), 0)
 
 
+def _positions(progress: Progress) -> Array:
+    return np.moveaxis(np.asarray(progress.state.position), -1, 0)
+
+
 def _posteriors(chains: Chains) -> Posteriors:
-    terms, centre, scale = jax.tree.map(_fits_last, (chains.terms, chains.centre, chains.scale))
-    return Posteriors(terms, centre, scale)
+    return jax.tree.map(_fits_last, Posteriors(chains.terms, chains.metric))
 
 
 class Runner:
@@ -107,21 +127,42 @@ class Runner:
         self._proposals = 1 if unimodal else 1 + _JUMPS
         self._always_precise = precise
 
-    def _needs_precision(self, chains: Chains) -> bool:
+    def _start(self, chains: Chains, posteriors: Posteriors, precise: bool) -> Progress:
+        positions = _fits_last(chains.positions)
+        return self.kernel.start(positions, posteriors, chains.step_size, precise)
+
+    def _needs_precision(self, chains: Chains, posteriors: Posteriors) -> bool:
+        """Whether some fit's forces, in single precision, miss the slope of its density."""
         if self._always_precise:
             return True
-        if chains.scale.ndim == 3:  # the sd of each unknown given the others
-            narrowest = 1 / np.linalg.norm(np.linalg.inv(chains.scale), axis=1)
-        else:
-            narrowest = chains.scale
-        return bool(np.any(np.abs(chains.centre) > _SINGLE_PRECISION_REACH * narrowest))
+        direction = self.rng.standard_normal(chains.positions.shape)
+        ends = [chains._replace(positions=chains.positions + n * direction) for n in (_NUDGE, -_NUDGE)]
+        ahead, behind = (self._start(end, posteriors, precise=False).state for end in ends)
+        with np.errstate(all="ignore"):
+            slope = np.subtract(ahead.logdensity, behind.logdensity) / (2 * _NUDGE)
+            force = np.add(ahead.logdensity_grad, behind.logdensity_grad) / 2
+            error = np.abs(slope - np.sum(force * _fits_last(direction), axis=0))
+            is_wrong = error > _TOLERATED_ERROR * np.maximum(1, np.linalg.norm(force, axis=0) / 2)
+        return bool(np.any(is_wrong.mean(axis=0) > 0.5))
 
     def log_density(self, chains: Chains) -> Array:
         """With shape (fit, chain)."""
-        precise = self._needs_precision(chains)
-        positions = _fits_last(chains.positions)
-        progress = self.kernel.start(positions, _posteriors(chains), chains.step_size, precise)
+        progress = self._start(chains, _posteriors(chains), self._always_precise)
         return np.asarray(progress.state.logdensity).T
+
+    def scorer(self, chains: Chains) -> Callable[[Array], Scores]:
+        """For whitened points of shape (fit, dim, `POINTS`)."""
+        posteriors = self.kernel.to_device(_posteriors(chains))
+        fits, dim, _ = chains.positions.shape
+
+        def score(points: Array) -> Scores:
+            sets = points.reshape(fits, dim, -1, _POINTS_A_SET).transpose(2, 1, 3, 0)
+            state = self.kernel.score(sets, posteriors)
+            heights = np.asarray(state.logdensity).reshape(POINTS, fits).T
+            forces = np.asarray(state.logdensity_grad).transpose(3, 1, 0, 2)
+            return Scores(np.where(heights < np.inf, heights, -np.inf), forces.reshape(points.shape))
+
+        return score
 
     def _noise(self, iterations: int, dim: int, chains: int, fits: int) -> Noise:
         normal = np.empty((_STRETCH, self._proposals, dim, chains, fits))
@@ -131,10 +172,9 @@ class Runner:
         return Noise(normal, uniform, self.rng.random((_STRETCH, self._proposals, chains, 1)))
 
     def _stretches(self, chains: Chains, steps: Steps, length: int) -> Iterator[_Stretch]:
-        precise = self._needs_precision(chains)
         posteriors, steps = self.kernel.to_device((_posteriors(chains), steps))
-        positions = _fits_last(chains.positions)
-        progress = self.kernel.start(positions, posteriors, chains.step_size, precise)
+        precise = self._needs_precision(chains, posteriors)
+        progress = self._start(chains, posteriors, precise)
         for stretch in batch_slices(length, _STRETCH):
             iterations = stretch.stop - stretch.start
             noise = self._noise(iterations, *progress.state.position.shape)
@@ -152,17 +192,17 @@ class Runner:
 
         def pooled(parts: list[Array]) -> Array:
             by_fit = np.concatenate(parts)[length - kept :].transpose(3, 1, 0, 2)
-            return by_fit.reshape(*chains.centre.shape, kept * by_fit.shape[-1])
+            return by_fit.reshape(*chains.metric.centre.shape, kept * by_fit.shape[-1])
 
         tuned = np.exp(np.asarray(progress.adaptation.log_step_size_avg))
         moved = chains._replace(
-            positions=np.moveaxis(np.asarray(progress.state.position), -1, 0),
+            positions=_positions(progress),
             step_size=np.minimum(tuned, steps.size),
         )
         log_density = np.asarray(progress.state.logdensity).T
         return Window(moved, pooled(positions), pooled(forces), log_density)
 
-    def draw(self, chains: Chains, steps: Steps, every: int, into: Draws, rows: Array) -> None:
+    def draw(self, chains: Chains, steps: Steps, every: int, into: Draws, rows: Array) -> Chains:
         """Keep one iteration in `every`, in these rows of `into`. Any further fits are padding."""
         done = 0
         for stretch in self._stretches(chains, steps, every * into.values.shape[2]):
@@ -174,3 +214,4 @@ class Runner:
             into.values[rows, :, done : done + count] = values[: rows.size, :, :count]
             into.diverging[rows, :, done : done + count] = diverging[: rows.size, :, :count]
             done += count
+        return chains._replace(positions=_positions(stretch.progress))

@@ -8,7 +8,7 @@ rule for is left to JAX, so they change the speed of any function and never its 
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import jax
@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.core import ShapedArray
-from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 
 type Function = Callable[..., Sequence[Array]]
 
@@ -46,6 +46,15 @@ type _Rule = Callable[[JaxprEqn, list[_Value]], list[_Value]]
 
 def _type(variable: Var | Literal) -> ShapedArray:
     return cast(ShapedArray, variable.aval)
+
+
+def results_of(jaxpr: Jaxpr) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """The name of every operation, within calls and loops too, with the shape of its result."""
+    for operation in jaxpr.eqns:
+        for result in operation.outvars:
+            yield operation.primitive.name, getattr(result.aval, "shape", ())
+        for inner in jaxprs_in_params(operation.params):
+            yield from results_of(inner)
 
 
 def _replay(

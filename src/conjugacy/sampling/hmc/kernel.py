@@ -7,7 +7,7 @@ proposals are handed their random numbers in place of keys. Positions have shape
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,10 @@ from blackjax.mcmc.integrators import IntegratorState
 from jax import Array
 from jax.typing import ArrayLike
 
-from conjugacy.sampling.hmc.centring import Offsets, centred, find_offsets
+from conjugacy.sampling.hmc.centring import Centring, find_centring
+from conjugacy.sampling.hmc.folding import folded
 from conjugacy.sampling.hmc.whitened import Posteriors, Whitened
-from conjugacy.sampling.jax_density import JaxDensity, jax_density
+from conjugacy.sampling.jax_density import JaxDensity, Terms, jax_density
 from conjugacy.sampling.problem import Problem
 from conjugacy.sampling.runtime import once_per_structure
 
@@ -67,12 +68,13 @@ class Trace(NamedTuple):
 
 class Kernel(NamedTuple):
     density: JaxDensity
-    offsets: Offsets | None
-    """Those that the density centres."""
-    prepare: Callable[[Mapping[str, ArrayLike], ArrayLike], list[Array]]
+    centring: Centring | None
+    """That which the warm-up is to measure."""
+    prepare: Callable[[Mapping[str, ArrayLike], ArrayLike], Terms]
     start: Callable[..., Progress]
     advance: Callable[..., tuple[Progress, Trace]]
-    to_device: Callable[[tuple[Posteriors, Steps]], tuple[Posteriors, Steps]]
+    score: Callable[[Array, Posteriors], HMCState]
+    to_device: Callable[..., Any]
     values: Callable[[Array, Posteriors, int], Array]
 
 
@@ -195,36 +197,37 @@ def _values(density: JaxDensity, positions: Array, posteriors: Posteriors, every
     return jax.lax.map(target.values, positions[every - 1 :: every])
 
 
-def hmc_kernel(problem: Problem, attempt: int) -> Kernel:
-    # Centring makes a step dearer, so where the data say little it waits for a fit to fail.
-    offsets = find_offsets(problem)
-    if offsets and (offsets.informed or attempt):
-        return _centring_kernel(problem)
-    return _plain_kernel(problem)
+def _score(density: JaxDensity, points: Array, posteriors: Posteriors) -> HMCState:
+    """In double precision, at several sets of points that are each shaped like the chains."""
+    target = Whitened(density, posteriors, chains=points.shape[2])
+    return jax.lax.map(partial(_state_at, target, True), points)
 
 
 @once_per_structure
-def _plain_kernel(problem: Problem) -> Kernel:
-    return _kernel(jax_density(problem), offsets=None)
+def hmc_kernel(problem: Problem) -> Kernel:
+    density = jax_density(problem)
+    centring = find_centring(problem)
+    if centring is None:
+        return _kernel(density, None)
+    return _kernel(centring.applied_to(density), centring)
 
 
 @once_per_structure
-def _centring_kernel(problem: Problem) -> Kernel:
-    return _kernel(jax_density(problem), find_offsets(problem))
+def folded_kernel(problem: Problem) -> Kernel:
+    return _kernel(folded(hmc_kernel(problem).density), None)
 
 
-def _kernel(density: JaxDensity, offsets: Offsets | None) -> Kernel:
-    if offsets:
-        density = centred(density, offsets)
+def _kernel(density: JaxDensity, centring: Centring | None) -> Kernel:
     options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
     compile_ = partial(jax.jit, compiler_options=options)
     return Kernel(
         density,
-        offsets,
+        centring,
         # The second argument gives the number of fits, for a model without inputs.
-        prepare=jax.jit(jax.vmap(lambda row, _: list(density.prepare(row)))),
+        prepare=jax.jit(jax.vmap(lambda row, _: density.prepare(row))),
         start=compile_(partial(_start, density), static_argnames="precise"),
         advance=compile_(partial(_advance, density), static_argnames="precise"),
+        score=compile_(partial(_score, density)),
         to_device=jax.jit(lambda arrays: arrays),  # several times as fast as jax.device_put
         values=compile_(partial(_values, density), static_argnames="every"),
     )

@@ -1,4 +1,8 @@
-"""Warm up each fit, and then draw in batches of fits that need about as many steps."""
+"""Warm up each fit, settle its modes, and draw in batches of fits that need about as many steps."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -11,8 +15,10 @@ from conjugacy.sampling.hmc.chains import (
     size_to_turn,
     steps_needed,
 )
-from conjugacy.sampling.hmc.kernel import Steps, hmc_kernel
-from conjugacy.sampling.hmc.warm_up import warm_up
+from conjugacy.sampling.hmc.kernel import Steps, folded_kernel, hmc_kernel
+from conjugacy.sampling.hmc.modes import Modes, find_modes, in_folds, in_heaviest, values_at
+from conjugacy.sampling.hmc.prior_points import prior_points
+from conjugacy.sampling.hmc.warm_up import random_start, tuned, warm_up
 from conjugacy.sampling.jax_density import JaxDensity
 from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once
 from conjugacy.sampling.runtime import set_up_jax
@@ -22,46 +28,201 @@ from conjugacy_models.numerics.arrays import batch_slices, items_at_once
 _SMALL_MODEL = 64  # values in its largest array
 _LARGE_MODEL = 2000
 _MOST_VALUES_A_STEP = 2**22
+_NARROW = 4  # fits, whose chains fill a vector register
+_NOTABLE_WEIGHT = 0.01
+_NEGLECT = 20  # a mode's rough weight is not out by this factor
+_SAME_VALUE = 0.3  # in sd
+
+
+class _Batch(NamedTuple):
+    own: Array
+    padded: Array
+
+
+class _Group(NamedTuple):
+    """Fits that one kernel can run together."""
+
+    rows: Array
+    chains: Chains
+    folds: int = 0
+    """How many modes each fit's terms have room for, if they are folded."""
+    kept: int = 0
+    """How many draws each fit keeps from its last attempt."""
+
+    def take(self, index: Array) -> "_Group":
+        return self._replace(rows=self.rows[index], chains=self.chains.take(index))
+
+
+class _Peaks(NamedTuple):
+    """Of a fit with several modes."""
+
+    values: Array  # (mode, value)
+    weights: Array | None
+    """Roughly, if the modes are folded."""
+
+
+class _End(NamedTuple):
+    """Where one fit's attempt ended."""
+
+    batch: _Group
+    place: int
+    peaks: _Peaks | None
+    usual_width: int
 
 
 def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     set_up_jax()
-    kernel = hmc_kernel(problem, run.attempt)
-    # Single precision gains nothing for one unknown, and may be why two attempts have failed.
-    precise = kernel.density.size == 1 or run.attempt > 1
-    runner = Runner(kernel, rng, unimodal=problem.unimodal, precise=precise)
-    width = _width(problem, kernel.density, run)
+    attempt = _Attempt(problem, run, rng)
+    groups = attempt.resumed() if run.earlier else attempt.warmed_up()
+    return attempt.draws(groups)
 
-    def padded(rows: Array) -> Array:
-        return np.resize(rows, width)
 
-    in_order = np.arange(problem.fits)
-    batches = [
-        warm_up(runner, problem.take(padded(in_order[some])), run)
-        for some in batch_slices(problem.fits, width)
-    ]
-    chains = jax.tree.map(lambda *parts: np.concatenate(parts)[: problem.fits], *batches)
+def _joined(parts: Sequence[Chains]) -> Chains:
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
-    # Each value's draws lie together in memory, as the diagnostics want them.
-    values = np.empty((problem.fits, kernel.density.outputs, run.chains, run.draws))
-    diverging = np.empty((problem.fits, run.chains, run.draws), dtype=bool)
-    draws = Draws(np.moveaxis(values, 1, -1), diverging)
-    easiest_first = np.argsort(steps_needed(chains), kind="stable")
-    for some in batch_slices(problem.fits, width):
-        rows = easiest_first[some]
-        batch = chains.take(padded(rows))
-        steps = _steps(batch, run)
-        # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.
-        slow = kernel.density.size > 1 and steps.leapfrogs > FEWEST_STEPS and not run.attempt
-        runner.draw(batch, steps, 2 if slow else 1, draws, rows)
-    return draws
+
+class _Attempt:
+    def __init__(self, problem: Problem, run: Run, rng: np.random.Generator) -> None:
+        self.problem = problem
+        self.run = run
+        self.rng = rng
+        self.density = hmc_kernel(problem).density
+        self.ends = [cast(_End, earlier.end) for earlier in run.earlier]
+        self.peaks = {row: end.peaks for row, end in enumerate(self.ends) if end.peaks}
+        self.width = self.ends[0].usual_width if self.ends else _width(problem, self.density, run)
+
+    def _runner(self, folds: int = 0) -> Runner:
+        kernel = folded_kernel(self.problem) if folds else hmc_kernel(self.problem)
+        # Single precision gains nothing for one unknown.
+        precise = self.density.size == 1 or self.density.factorises
+        return Runner(kernel, self.rng, unimodal=self.problem.unimodal, precise=precise)
+
+    def _batches(self, order: Array) -> Iterator[_Batch]:
+        """Batches come in few widths, because each is compiled anew."""
+        is_few = 2 * order.size <= self.width and self.problem.policy.goes_on
+        width = min(self.width, _NARROW) if is_few and self.density.size > 1 else self.width
+        for some in batch_slices(order.size, width):
+            yield _Batch(order[some], np.resize(order[some], width))
+
+    def _adapted(self, group: _Group, adapt: Callable[[Runner, Chains, Run], Chains]) -> _Group:
+        runner = self._runner(group.folds)
+        # A longer attempt has longer trajectories, so its tuning need not have more of them.
+        run = self.run._replace(tune=self.run.tune // 2**self.run.attempt)
+        parts = [
+            adapt(runner, group.chains.take(batch.padded), run).take(np.arange(batch.own.size))
+            for batch in self._batches(np.arange(group.rows.size))
+        ]
+        return group._replace(chains=_joined(parts))
+
+    def warmed_up(self) -> list[_Group]:
+        problem = self.problem
+        runner = self._runner()
+        parts = []
+        found: list[Modes] = []
+        for batch in self._batches(np.arange(problem.fits)):
+            start = random_start(runner, problem.take(batch.padded), self.run)
+            chains = warm_up(runner, start, self.run)
+            parts.append(chains)
+            if problem.policy.searches_for_modes:
+                found += find_modes(runner, chains, prior_points(problem))[: batch.own.size]
+        whole = _Group(np.arange(problem.fits), _joined(parts))
+        if not any(modes.weighty for modes in found):
+            return [whole]
+        return self._by_modes(whole, found)
+
+    def _by_modes(self, whole: _Group, found: list[Modes]) -> list[_Group]:
+        """A fit stays as it is, has its modes folded, or starts again in its heaviest."""
+        counts = np.array([len(modes.weighty) for modes in found])
+        can_fold = np.array([modes.can_be_folded for modes in found])
+        for row in np.flatnonzero(counts > 1):
+            values = values_at(self.density, whole.chains.take(np.array([row])), found[row])
+            self.peaks[row] = _Peaks(values, found[row].weights if can_fold[row] else None)
+
+        groups = [whole.take(np.flatnonzero(counts == 0))]
+        elsewhere = whole.take(np.flatnonzero((counts > 0) & ~can_fold))
+        if elsewhere.rows.size:
+            start = in_heaviest(elsewhere.chains, [found[row] for row in elsewhere.rows], self.rng)
+            groups.append(self._adapted(elsewhere._replace(chains=start), warm_up))
+        several = whole.take(np.flatnonzero(can_fold))
+        if several.rows.size:
+            start = in_folds(several.chains, [found[row] for row in several.rows], self.rng)
+            folds = counts[can_fold].max()
+            groups.append(self._adapted(several._replace(chains=start, folds=folds), tuned))
+        return groups
+
+    def resumed(self) -> list[_Group]:
+        """The chains go on from where they were, with their steps tuned again."""
+        alike = defaultdict(list)
+        for row, (end, earlier) in enumerate(zip(self.ends, self.run.earlier, strict=True)):
+            alike[end.batch.folds, earlier.values.shape[1] * earlier.is_sound].append(row)
+        groups = []
+        for (folds, kept), rows in alike.items():
+            ends = [self.ends[row] for row in rows]
+            chains = _joined([end.batch.chains.take(np.array([end.place])) for end in ends])
+            groups.append(self._adapted(_Group(np.array(rows), chains, folds, kept), tuned))
+        return groups
+
+    def draws(self, groups: list[_Group]) -> Draws:
+        fits, run = self.problem.fits, self.run
+        outputs = self.density.outputs
+        # Each value's draws lie together in memory, as the diagnostics want them.
+        spare = any(group.folds for group in groups)  # for the number of each draw's mode
+        values = np.moveaxis(np.empty((fits, outputs + spare, run.chains, run.draws)), 1, -1)
+        diverging = np.empty((fits, run.chains, run.draws), dtype=bool)
+        ends = {}
+        for group in groups:
+            kept = group.kept
+            for row in group.rows if kept else ():
+                values[row, :, :kept, :outputs] = run.earlier[row].values
+                diverging[row, :, :kept] = run.earlier[row].diverging
+            into = Draws(values[:, :, kept:, : outputs + bool(group.folds)], diverging[:, :, kept:])
+            for batch in self._drawn(group, into):
+                for place, row in enumerate(batch.rows):
+                    ends[row] = _End(batch, place, self.peaks.get(row), self.width)
+
+        in_doubt = np.zeros((fits, outputs), dtype=bool)
+        for row, peaks in self.peaks.items():
+            in_doubt[row] = _in_doubt(peaks, values[row, :, ends[row].batch.kept :])
+        return Draws(
+            values[..., :outputs],
+            diverging,
+            ends=[ends[row] for row in range(fits)] if self.problem.policy.goes_on else (),
+            several_modes=np.isin(np.arange(fits), list(self.peaks)),
+            in_doubt=in_doubt,
+        )
+
+    def _drawn(self, group: _Group, into: Draws) -> Iterator[_Group]:
+        """Each batch, once it has drawn."""
+        runner = self._runner(group.folds)
+        easiest_first = np.argsort(steps_needed(group.chains)[: group.rows.size], kind="stable")
+        for batch in self._batches(easiest_first):
+            chains = group.chains.take(batch.padded)
+            rows = group.rows[batch.own]
+            steps = _steps(chains, self.run)
+            # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.
+            is_slow = self.density.size > 1 and steps.leapfrogs > FEWEST_STEPS
+            every = 2 if is_slow and not self.run.attempt else 1
+            yield group._replace(rows=rows, chains=runner.draw(chains, steps, every, into, rows))
+
+
+def _in_doubt(peaks: _Peaks, draws: Array) -> Array:
+    """The values that differ between modes, unless the chains have weighed those."""
+    outputs = peaks.values.shape[1]
+    if peaks.weights is not None:
+        visited = draws[..., outputs].ravel()
+        shares = np.mean(visited == np.arange(peaks.weights.size)[:, None], axis=1)
+        is_missed = (peaks.weights > _NOTABLE_WEIGHT) & (shares < peaks.weights / _NEGLECT)
+        if not is_missed.any():
+            return np.zeros(outputs, dtype=bool)
+    spread = draws[..., :outputs].std(axis=(0, 1))
+    return ~(np.ptp(peaks.values, axis=0) <= _SAME_VALUE * spread + 1e-9 * np.abs(peaks.values[0]))
 
 
 def _steps(chains: Chains, run: Run) -> Steps:
     """The count suits three fits in four. The easier ones take smaller steps."""
     effort = effort_of(run.attempt)
     needed = effort.duration * np.quantile(steps_needed(chains), 0.75)
-    if chains.centre.shape[1] == 1 and not run.attempt:
+    if chains.positions.shape[1] == 1 and not run.attempt:
         needed *= 1.5  # a step then costs little beside its draw, and smaller ones save reruns
     count = int(np.clip(np.round(needed), FEWEST_STEPS, effort.most_steps))
     size = np.minimum(chains.step_size, size_to_turn(effort.duration * chains.duration / count))
@@ -69,15 +230,13 @@ def _steps(chains: Chains, run: Run) -> Steps:
 
 
 def _width(problem: Problem, density: JaxDensity, run: Run) -> int:
-    """Fits a batch. Batches come in few widths, because each is compiled anew."""
+    """Fits a batch."""
     if problem.fits == 1 and not (run.attempt and problem.inputs):
         return 1
     if density.size == 1 and density.largest_array <= _SMALL_MODEL:
         return 16 if run.attempt or problem.fits <= 64 else 256
-    if density.largest_array > _LARGE_MODEL and problem.fits <= 4:
-        efficient = 1 if problem.fits == 1 else 4  # padding would cost more than compiling
-    elif run.attempt > 1:
-        efficient = 8
+    if density.largest_array > _LARGE_MODEL and problem.fits <= _NARROW:
+        efficient = _NARROW
     elif density.largest_array <= _SMALL_MODEL and not run.attempt and problem.fits > 64:
         efficient = 32
     else:

@@ -1,25 +1,31 @@
 """The warm-up: bring a batch of fits to their posteriors, whiten those, and tune the step sizes.
 
 It runs in windows of a few iterations. In the first quarter, the approach, chains climb from
-random starts, and each window rescales the unknowns and measures how far to centre any offsets.
+random starts, and each window rescales the unknowns and measures how far to centre any effects.
 Two longer windows then remove correlations, and what is left tunes the step size alone.
 """
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from conjugacy.sampling.hmc.centring import Offsets
+from conjugacy.sampling.hmc import metric
+from conjugacy.sampling.hmc.centring import CentredTerms, Centring, measured
 from conjugacy.sampling.hmc.chains import (
     FEWEST_STEPS,
+    POINTS,
+    QUARTER_TURN,
     Chains,
     Runner,
     Window,
+    at_rest,
     effort_of,
     size_to_turn,
     steps_needed,
 )
 from conjugacy.sampling.hmc.kernel import Steps
+from conjugacy.sampling.hmc.metric import Metric
 from conjugacy.sampling.problem import Problem, Run
 from conjugacy_models.checks import Array
 
@@ -33,18 +39,18 @@ _EARLY_FINISH = 0.05  # the last window's length, where little is left to tune
 _EXTRA_WINDOW = 0.03
 _MOST_EXTRA_WINDOWS = 30
 
-_QUARTER_TURN = np.pi / 2
 _MOST_TURNS = 4
-_MOST_DENSE = 100  # unknowns; beyond this the metric is diagonal
 _START_SPREADS = (0.2, 4, 0.02, 10, 2, 30, 0.001) * 5
-_PRIOR_DRAWS = 5  # how strongly correlations are pulled toward zero
-_MOST_GROWTH = 30  # a window, for a scale in a tail where the gradient is constant
-_BY_CHANCE = 1.5  # a gain in precision that a short window can show without any data
+_NUDGE = 0.5  # in sd, to measure the data's precision
 
 
-def warm_up(runner: Runner, problem: Problem, run: Run) -> Chains:
+def warm_up(runner: Runner, chains: Chains, run: Run) -> Chains:
+    return tuned(runner, _approach(runner, chains, run), run)
+
+
+def tuned(runner: Runner, chains: Chains, run: Run) -> Chains:
+    """The part that follows the approach, for chains that have arrived."""
     effort = effort_of(run.attempt)
-    chains = _approach(runner, problem, run)
     done = round(_APPROACH_END * run.tune)
 
     def adapt(chains: Chains, length: int, kept: int) -> Window:
@@ -78,13 +84,13 @@ def _nearly_normal(chains: Chains) -> bool:
 # The approach
 
 
-def _approach(runner: Runner, problem: Problem, run: Run) -> Chains:
+def _approach(runner: Runner, chains: Chains, run: Run) -> Chains:
     dim = runner.kernel.density.size
-    chains = _starting_points(runner, problem, run)
     done = 0
     if dim > 1:
         done = max(1, round(_CAUTIOUS_END * run.tune))
         chains = _cautious_window(runner, chains, done).chains
+        chains = _recentred(runner, chains, chains.metric.unwhiten(chains.positions))
 
     heights = []
     for share in _DIAGONAL_ENDS:
@@ -106,21 +112,18 @@ def _approach(runner: Runner, problem: Problem, run: Run) -> Chains:
     return _rewhiten(_window(runner, chains, run, length), dense=True)
 
 
-def _starting_points(runner: Runner, problem: Problem, run: Run) -> Chains:
+def random_start(runner: Runner, problem: Problem, run: Run) -> Chains:
     density = runner.kernel.density
-    ones = np.ones(problem.fits)
-    if 1 < density.size <= _MOST_DENSE:
-        scale = np.tile(np.eye(density.size), (problem.fits, 1, 1))
-    else:
-        scale = np.ones((problem.fits, density.size))
+    terms = runner.kernel.prepare(dict(problem.inputs), np.ones(problem.fits))
+    origin = density.origin.copy()
+    for effect in runner.kernel.centring.effects if runner.kernel.centring else ():
+        origin[effect.own_places] = 0
+    centre = np.tile(origin, (problem.fits, 1))
     shape = (problem.fits, density.size, run.chains)
-    chains = Chains(
-        terms=[np.asarray(term) for term in runner.kernel.prepare(dict(problem.inputs), ones)],
-        centre=np.tile(density.origin, (problem.fits, 1)),
-        scale=scale,
-        positions=runner.rng.uniform(-2, 2, shape),
-        step_size=0.3 * ones,
-        duration=_QUARTER_TURN * ones,
+    chains = at_rest(
+        jax.tree.map(np.asarray, terms),
+        Metric.diagonal(centre, np.ones_like(centre)),
+        runner.rng.uniform(-2, 2, shape),
     )
     # A chain cannot leave a point of no density, so those look again, both nearer and farther.
     for spread in _START_SPREADS:
@@ -156,10 +159,8 @@ def _window(runner: Runner, chains: Chains, run: Run, length: int) -> Window:
 
 
 def _rescaled(runner: Runner, window: Window) -> Chains:
-    chains = _rewhiten(window, dense=False)
-    if offsets := runner.kernel.offsets:
-        return _recentred(offsets, chains, _measured_information(offsets, window))
-    return chains
+    visited = window.chains.metric.unwhiten(window.positions[..., -POINTS // 2 :])
+    return _recentred(runner, _rewhiten(window, dense=False), visited)
 
 
 def _far(dim: int) -> int:
@@ -196,124 +197,58 @@ def _without_stragglers(window: Window) -> Window:
     return window._replace(chains=window.chains._replace(positions=positions))
 
 
-# The metric
+# New coordinates
 
 
 def _rewhiten(window: Window, *, dense: bool) -> Chains:
-    """The same chains in better coordinates. Only with `dense` are correlations removed.
-
-    The metric is the geometric mean of the draws' covariance and the inverse covariance of their
-    gradients, which minimises the Fisher divergence from a standard Normal, as in nutpie. For a
-    Normal posterior it is exact from a few points, even while the chains are on their way in.
-    """
+    """The same chains in better coordinates. Only with `dense` are correlations removed."""
     chains = window.chains
-    shift = window.positions.mean(axis=2, keepdims=True)
-    positions = window.positions - shift
-    forces = window.forces - window.forces.mean(axis=2, keepdims=True)
-    spread = np.sqrt(np.vecdot(positions, positions) / positions.shape[2])
-    stretch = _diagonal_metric(spread, np.sqrt(np.vecdot(forces, forces) / forces.shape[2]))
-    current = (chains.positions - shift) / stretch[..., None]
-
-    if chains.scale.ndim == 2:
-        centre = chains.centre + chains.scale * shift[..., 0]
-        scale = chains.scale * stretch
-    else:
-        centre = chains.centre + (chains.scale @ shift)[..., 0]
-        scale = chains.scale * stretch[:, None]
-    reach = spread / stretch
-    if dense and scale.ndim == 3:
-        covariance = _covariance(positions, 1 / stretch)
-        root = _dense_metric(covariance, _covariance(forces, stretch), positions.shape[2])
-        unconstrained_sd = np.sqrt(np.vecdot(scale @ covariance, scale))
-        scale = scale @ root
-        current = np.linalg.solve(root, current)
-        reach = unconstrained_sd / np.linalg.norm(scale, axis=2)
-
-    # Where a posterior is not Normal, some unknown is wider than its scale and takes longer.
-    duration = _QUARTER_TURN * np.clip(np.nan_to_num(reach.max(axis=1)), 1, _MOST_TURNS)
-    step_size = np.clip(chains.step_size / stretch.min(axis=1), 1e-3, 1)
-    return Chains(chains.terms, centre, scale, current, step_size, duration)
-
-
-def _diagonal_metric(spread: Array, force_spread: Array) -> Array:
-    with np.errstate(all="ignore"):
-        stretch = np.minimum(np.sqrt(spread / force_spread), _MOST_GROWTH * (1 + spread))
-    return np.where(np.isfinite(stretch) & (stretch > 0), stretch, 1)
-
-
-def _covariance(centred: Array, factor: Array) -> Array:
-    """Of the values times `factor`, and the identity for a fit whose numbers overflowed."""
-    identity = np.eye(centred.shape[1])
-    with np.errstate(all="ignore"):
-        products = centred @ centred.mT * factor[:, None] * factor[..., None]
-    covariance = (products + _PRIOR_DRAWS * identity) / (centred.shape[2] + _PRIOR_DRAWS)
-    return np.where(np.isfinite(covariance).all(axis=(1, 2), keepdims=True), covariance, identity)
-
-
-def _dense_metric(covariance: Array, force_covariance: Array, draws: int) -> Array:
-    """B, where M = B Bᵀ solves M · force_covariance · M = covariance."""
-    force_root = _factor(force_covariance, power=1 / 2)
-    inner_root = _factor(force_root.mT @ covariance @ force_root, power=1 / 4)
-    # In the new coordinates the draws are uncorrelated, with these variances. A direction that
-    # is wider than chance explains, such as a scale's long tail, would mix slowly: speed it up.
-    variance = np.sum(inner_root**2, axis=1)
-    by_chance = (1 + 1.2 * np.sqrt(variance.shape[1] / draws)) ** 2
-    widening = np.where(variance > by_chance, np.minimum(variance, 25) ** 0.4, 1)
-    return np.linalg.solve(force_root.mT, inner_root * widening[:, None])
-
-
-def _factor(matrix: Array, power: float) -> Array:
-    """The eigenvectors, each times this power of its eigenvalue."""
-    values, vectors = np.linalg.eigh(matrix)
-    values = np.maximum(values, 1e-14 * values[:, -1:])
-    return vectors * values[:, None] ** power
-
-
-# Centring the offsets, while the metric is still diagonal
-
-
-def _measured_information(offsets: Offsets, window: Window) -> Array:
-    """With shape (fit, dim). The variance of a force is its unknown's precision given the rest."""
-    chains = window.chains
-    squared_scale = _squared_scale(offsets, _unwhitened(chains, window.positions))
-    with np.errstate(all="ignore"):
-        stretch = np.sqrt(1 + chains.terms[-1][..., None] * squared_scale)
-        own_forces = window.forces * stretch / _diagonal(chains)
-        gain = own_forces.var(axis=2) / offsets.prior_precision
-        information = (gain - 1) / squared_scale.mean(axis=2)
-    return np.where((gain > _BY_CHANCE) & np.isfinite(information), information, 0)
-
-
-def _recentred(offsets: Offsets, chains: Chains, information: Array) -> Chains:
-    """The same points of the model, in the coordinates that this information gives."""
-    *own_terms, old_information = chains.terms
-    positions = _unwhitened(chains, chains.positions)
-    squared_scale = _squared_scale(offsets, positions)
-    with np.errstate(all="ignore"):
-        new_gain = 1 + information[..., None] * squared_scale
-        old_gain = 1 + old_information[..., None] * squared_scale
-        stretch = np.nan_to_num(np.sqrt(new_gain / old_gain), nan=1, posinf=1)
-    typical = np.median(stretch, axis=2)
-    moved = chains._replace(
-        terms=[*own_terms, information],
-        centre=chains.centre * typical,
-        scale=chains.scale * (typical if chains.scale.ndim == 2 else typical[..., None]),
+    found = metric.estimate(chains.metric, window.positions, window.forces, correlations=dense)
+    return Chains(
+        chains.terms,
+        found.metric,
+        positions=found.metric.whiten(chains.metric.unwhiten(chains.positions)),
+        step_size=np.clip(chains.step_size / found.shrunk_by, 1e-3, 1),
+        # Where a posterior is not Normal, some unknown is wider than its scale and takes longer.
+        duration=QUARTER_TURN * np.clip(found.reach, 1, _MOST_TURNS),
     )
-    whitened = (positions * stretch - moved.centre[..., None]) / _diagonal(moved)
-    return moved._replace(positions=whitened)
 
 
-def _diagonal(chains: Chains) -> Array:
-    """The scale, with shape (fit, dim, 1)."""
-    if chains.scale.ndim == 2:
-        return chains.scale[..., None]
-    return np.diagonal(chains.scale, axis1=1, axis2=2)[..., None]
+def _recentred(runner: Runner, chains: Chains, visited: Array) -> Chains:
+    """The same chains, with their effects centred as the data at these points call for."""
+    centring = runner.kernel.centring
+    if centring is None:
+        return chains
+    terms = _informed_terms(runner, centring, chains, visited)
+    own = centring.to_model(chains.metric.unwhiten(chains.positions), chains.terms)
+    positions = np.asarray(centring.from_model(own, terms))
+    centre = chains.metric.centre.copy()
+    sds = chains.metric.sds.copy()
+    for effect in centring.effects:
+        centre[:, effect.own_places] = positions[:, effect.own_places].mean(axis=2)
+        sds[:, effect.own_places] = 1
+    is_sound = np.isfinite(positions).all(axis=(1, 2))  # a chain may still be far out
+    whitening = Metric.diagonal(np.nan_to_num(centre), sds)
+    moved = chains._replace(terms=terms, metric=whitening, positions=whitening.whiten(positions))
+    return jax.tree.map(lambda new, old: np.where(is_sound, new.T, old.T).T, moved, chains)
 
 
-def _unwhitened(chains: Chains, positions: Array) -> Array:
-    return chains.centre[..., None] + _diagonal(chains) * positions
-
-
-def _squared_scale(offsets: Offsets, positions: Array) -> Array:
-    with np.errstate(all="ignore"):  # a chain may still be far out
-        return offsets.squared_scale(positions.swapaxes(0, 1), np).swapaxes(0, 1)
+def _informed_terms(
+    runner: Runner, centring: Centring, chains: Chains, visited: Array
+) -> CentredTerms:
+    """Each effect in turn is nudged both ways from each point, and the data's force noted."""
+    score = runner.scorer(chains)
+    whitening = chains.metric
+    middles = visited[..., np.arange(POINTS // 2) % visited.shape[2]]
+    terms = CentredTerms(*chains.terms)
+    informed = []
+    for index, effect in enumerate(centring.effects):
+        places = effect.own_places
+        sizes = _NUDGE * np.minimum(whitening.sds[:, places, None], 1)
+        nudges = np.zeros_like(middles)
+        nudges[:, places] = sizes * runner.rng.standard_normal(nudges[:, places].shape)
+        points = np.concatenate([middles + nudges, middles - nudges], axis=2)
+        forces = whitening.gradient(score(whitening.whiten(points)).forces)
+        sighting = centring.sightings((points, forces), terms)[index]
+        informed.append(terms.effects[index]._replace(information=measured(sighting)))
+    return terms._replace(effects=informed)

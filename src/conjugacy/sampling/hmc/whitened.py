@@ -4,7 +4,7 @@ Points have shape (dim, chain, fit). The barriers keep XLA from merging a cheap 
 loop over the observations, where it would be repeated for each of them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -18,17 +18,46 @@ from conjugacy.sampling.hmc.jax_transforms import (
     narrowed,
     over_last_axis,
 )
-from conjugacy.sampling.jax_density import JaxDensity
+from conjugacy.sampling.hmc.metric import Metric
+from conjugacy.sampling.jax_density import JaxDensity, Terms
 
 _MOST_UNROLLED = 48  # beyond this many unknowns, XLA's batched product is the faster
 
 
 class Posteriors(NamedTuple):
-    """Each fit's data, and its map from whitened z to the unconstrained `centre + scale @ z`."""
+    """Each fit's data and its `Metric`, with the fits along the last axis."""
 
-    terms: list[Array]
-    centre: Array  # (dim, fit)
-    scale: Array  # (dim, dim, fit), or (dim, fit) for a diagonal
+    terms: Terms
+    metric: Metric
+
+
+class _Map(NamedTuple):
+    """A metric, laid out for the points."""
+
+    centre: Array
+    scale: Array
+    transposed: Array
+    directions: Array
+    stretched: Array
+
+    @classmethod
+    def of(cls, metric: Metric) -> "_Map":
+        centre, scale, directions, gains = map(jnp.asarray, metric)
+        transposed = scale.swapaxes(0, 1) if scale.ndim == 3 else scale
+        stretched = directions * (gains - 1)
+        return cls(centre[:, None], _laid_out(scale), _laid_out(transposed), directions, stretched)
+
+    def _corrected(self, points: Array) -> Array:
+        if not self.directions.size:
+            return points
+        along = barrier(jnp.einsum("drf,dcf->rcf", self.directions, points))
+        return barrier(points + _times(self.stretched, along))
+
+    def position(self, z: Array) -> Array:
+        return barrier(self.centre + _times(self.scale, self._corrected(z)))
+
+    def force(self, gradient: Array) -> Array:
+        return self._corrected(_times(self.transposed, gradient))
 
 
 def _laid_out(scale: Array) -> Array:
@@ -44,7 +73,7 @@ def _times(scale: Array, points: Array) -> Array:
     if len(points) > _MOST_UNROLLED:
         return jnp.einsum("fij,jcf->icf", scale, points)
     product = scale[:, 0, None] * points[0]
-    for column in range(1, len(scale)):
+    for column in range(1, len(points)):
         product += scale[:, column, None] * points[column]
     return product
 
@@ -60,31 +89,22 @@ def _at_each(function: Function, points: Array, terms: Sequence[Array]) -> Array
 class Whitened:
     def __init__(self, density: JaxDensity, posteriors: Posteriors, chains: int) -> None:
         self._density = density
-        self._centre = posteriors.centre[:, None]
-        scale = posteriors.scale
-        self._scale = _laid_out(scale)
-        self._transposed = _laid_out(scale.swapaxes(0, 1) if scale.ndim == 3 else scale)
-        self._terms = barrier([jnp.tile(term, chains) for term in posteriors.terms])
-        self._single = barrier(
-            jax.tree.map(narrowed, (self._centre, self._scale, self._transposed, self._terms))
-        )
+        self._map = _Map.of(posteriors.metric)
+        terms, self._nesting = jax.tree.flatten(posteriors.terms)
+        self._terms = barrier([jnp.tile(term, chains) for term in terms])
+        self._single = barrier(jax.tree.map(narrowed, (self._map, self._terms)))
 
-    def _unwhiten(self, z: Array) -> Array:
-        return barrier(self._centre + _times(self._scale, z))
+    def _of_flat_terms(self, function: Callable[[Array, Terms], Array]) -> Function:
+        return lambda position, *terms: [function(position, self._nesting.unflatten(terms))]
 
     def log_density(self, z: Array) -> Array:
-        def at_one(position: Array, *terms: Array) -> list[Array]:
-            return [self._density.log_density(position, terms)]
-
-        return _at_each(at_one, self._unwhiten(z), self._terms)
+        at_one = self._of_flat_terms(self._density.log_density)
+        return _at_each(at_one, self._map.position(z), self._terms)
 
     def values(self, z: Array) -> Array:
         """The model's variables, end to end along the first axis."""
-
-        def at_one(position: Array, *terms: Array) -> list[Array]:
-            return [self._density.constrain(position, terms)]
-
-        return _at_each(at_one, self._unwhiten(z), self._terms)
+        at_one = self._of_flat_terms(self._density.constrain)
+        return _at_each(at_one, self._map.position(z), self._terms)
 
     def force(self, z: Array, precise: bool) -> Array:
         """The log density's gradient, which unless `precise` is found in single precision.
@@ -92,20 +112,13 @@ class Whitened:
         The force only steers a proposal. Any fixed function of the position would do, since the
         proposal is then accepted or not by the density itself, which is in double precision.
         """
-        if precise:
-            gradient = _at_each(self._gradient, self._unwhiten(z), self._terms)
-            force = _times(self._transposed, gradient)
-        else:
-            centre, scale, transposed, terms = self._single
-            position = barrier(centre + _times(scale, barrier(narrowed(z))))
-            gradient = _at_each(self._single_gradient(), position, terms)
-            force = _times(transposed, gradient)
+        at_one = self._of_flat_terms(jax.grad(self._density.log_density))
+        linear, terms = self._map, self._terms
+        if not precise:
+            position = jax.ShapeDtypeStruct((self._density.size,), float)
+            originals = [jax.ShapeDtypeStruct(term.shape[:-1], term.dtype) for term in terms]
+            at_one = in_single_precision(at_one, [position, *originals])
+            linear, terms = self._single
+            z = barrier(narrowed(z))
+        force = linear.force(_at_each(at_one, linear.position(z), terms))
         return barrier(jnp.where(jnp.isfinite(force), force, 0)).astype(float)
-
-    def _gradient(self, position: Array, *terms: Array) -> list[Array]:
-        return [jax.grad(self._density.log_density)(position, terms)]
-
-    def _single_gradient(self) -> Function:
-        position = jax.ShapeDtypeStruct((self._density.size,), float)
-        terms = [jax.ShapeDtypeStruct(term.shape[:-1], term.dtype) for term in self._terms]
-        return in_single_precision(self._gradient, [position, *terms])

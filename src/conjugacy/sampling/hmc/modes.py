@@ -1,0 +1,252 @@
+"""Look for each fit's modes, by climbing from all over the prior. No search can be sure.
+
+It follows the warm-up, in whose coordinates a climb is short. Most often every climb ends on the
+peak beneath the chains, and nothing more is done.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import scipy
+
+from conjugacy.sampling.hmc.chains import POINTS, Chains, Runner, at_rest
+from conjugacy.sampling.hmc.climbing import Climbs, Score, climb, laplace
+from conjugacy.sampling.hmc.folding import Folds
+from conjugacy.sampling.hmc.metric import Metric
+from conjugacy.sampling.jax_density import JaxDensity, Terms
+from conjugacy_models.checks import Array
+
+MOST_MEASURED = 100  # unknowns; beyond this a mode's shape is taken to be that of the chains
+
+_MOST_FOLDED = 8
+_MOST_ROUNDS = 6
+_MOST_PEAKS = 32
+_MOST_FALSE_PEAKS = 4
+_SAME_POINT = 0.5  # in sd
+_LEAST_WEIGHT = 1e-3
+_NO_WEIGHT = -1e4  # its logarithm, which is finite so that gradients are
+
+
+class Mode(NamedTuple):
+    """Roughly a Normal, in the chains' whitened coordinates."""
+
+    centre: Array
+    scale: Array | None
+    log_mass: float
+
+
+class Modes(NamedTuple):
+    weighty: list[Mode]
+    """The heaviest first. It is empty if the chains' own hill is the only one."""
+    are_all: bool
+    """Whether the search had stopped finding more."""
+
+    @property
+    def can_be_folded(self) -> bool:
+        is_few = 1 < len(self.weighty) <= _MOST_FOLDED
+        return is_few and self.are_all and self.weighty[0].scale is not None
+
+    @property
+    def weights(self) -> Array:
+        return scipy.special.softmax([mode.log_mass for mode in self.weighty])
+
+
+def find_modes(runner: Runner, chains: Chains, prior: Array) -> list[Modes]:
+    """`prior` has points of the model's prior, with shape (point, dim)."""
+    fits, dim, count = chains.positions.shape
+    score = runner.scorer(chains)
+    typical = runner.log_density(chains).mean(axis=1)
+    surveys = [_Survey(dim, height) for height in typical]
+    # With few unknowns a climb costs little, and a mode's basin may be a small part of the prior.
+    fewest_rounds = max(1, 4 // dim)
+    for rounds in range(1, _MOST_ROUNDS + 1):
+        starts = _starts(runner, chains, prior)
+        own = min(count, POINTS // 4) if rounds == 1 else 0
+        starts[..., :own] = chains.positions[..., :own]
+        known = np.array([len(survey.weighty()) for survey in surveys])
+        _survey(score, climb(score, starts), own, surveys)
+        is_growing = np.array([len(survey.weighty()) for survey in surveys]) > np.maximum(known, 1)
+        if rounds >= fewest_rounds and not is_growing.any():
+            break
+    return [survey.modes(not grows) for survey, grows in zip(surveys, is_growing, strict=True)]
+
+
+def _starts(runner: Runner, chains: Chains, prior: Array) -> Array:
+    """Half are from the prior, a quarter from beyond it, and a quarter from around the chains."""
+    rng = runner.rng
+    fits, dim, _ = chains.positions.shape
+    quarter = POINTS // 4
+    points = prior[rng.integers(len(prior), size=(fits, POINTS))].swapaxes(1, 2)
+    middle = np.median(prior, axis=0)[:, None]
+    widening = 20 ** rng.random((fits, 1, quarter))
+    points[..., :quarter] = middle + widening * (points[..., :quarter] - middle)
+    if centring := runner.kernel.centring:
+        points = np.asarray(centring.from_model(points, chains.terms))
+    with np.errstate(all="ignore"):
+        starts = np.nan_to_num(chains.metric.whiten(np.nan_to_num(points)))
+    reach = 3 * 100 ** rng.random((fits, 1, quarter))
+    starts[..., -quarter:] = reach * rng.standard_normal((fits, dim, quarter))
+    return starts[..., rng.permutation(POINTS)]
+
+
+class _Peak(NamedTuple):
+    centre: Array
+    scale: Array | None
+    height: float
+
+    @property
+    def mode(self) -> Mode:
+        log_volume = 0 if self.scale is None else np.linalg.slogdet(self.scale).logabsdet
+        return Mode(self.centre, self.scale, self.height + log_volume)
+
+    def distances(self, points: Array) -> Array:
+        """In its own sd, for points of shape (dim, point)."""
+        offsets = points - self.centre[:, None]
+        if self.scale is None:  # a climb in so many dimensions ends only near its peak
+            return np.linalg.norm(offsets, axis=0) / np.sqrt(len(offsets))
+        return np.linalg.norm(np.linalg.solve(self.scale, offsets), axis=0)
+
+    def is_top_of(self, points: Array, heights: Array) -> Array:
+        return (self.distances(points) < 1) & (heights < self.height + 1)
+
+    def is_same_as(self, other: "_Peak") -> bool:
+        """A spike may stand on the shoulder of a broad peak, so both must agree."""
+        return max(self.distances(other.centre[:, None]), other.distances(self.centre[:, None])) < 1
+
+
+@dataclass
+class _Survey:
+    """What is known of one fit's posterior."""
+
+    dim: int
+    typical_height: float
+    """Of the chains."""
+    home: Array | None = None
+    """Where the chains' own climbs ended, with shape (dim, chain)."""
+    home_heights: Array | None = None
+    peaks: list[_Peak] = field(default_factory=list)
+    false_peaks: int = 0
+
+    def unexplained(self, points: Array, heights: Array, has_arrived: Array) -> Array:
+        """The climbs that may have reached a new peak."""
+        assert self.home is not None
+        if len(self.peaks) >= _MOST_PEAKS or self.false_peaks >= _MOST_FALSE_PEAKS:
+            return np.zeros_like(has_arrived)
+        # A low peak can be a heavy one, if it is broad.
+        margin = 12 + 2 * min(self.dim, MOST_MEASURED)
+        is_new = has_arrived & (heights > self.typical_height - margin)
+        for peak in self.peaks:
+            is_new &= ~peak.is_top_of(points, heights)
+        if not self.peaks:
+            gaps = np.linalg.norm(points[:, is_new] - self.home[:, :1], axis=0)
+            is_new &= np.any(gaps > _SAME_POINT)
+        return is_new
+
+    def add(self, peak: _Peak) -> None:
+        if any(peak.is_same_as(other) for other in self.peaks):
+            self.false_peaks += 1
+        else:
+            self.peaks.append(peak)
+
+    def _homes(self) -> list[_Peak]:
+        assert self.home is not None
+        assert self.home_heights is not None
+        return [peak for peak in self.peaks if peak.is_top_of(self.home, self.home_heights).any()]
+
+    def weighty(self) -> list[Mode]:
+        if not self.peaks:
+            return []
+        modes = [peak.mode for peak in self.peaks]
+        if not self._homes():  # as in a funnel, which has no peak
+            scale = np.eye(self.dim) if self.dim <= MOST_MEASURED else None
+            bulk = Mode(np.zeros(self.dim), scale, self.typical_height + self.dim / 2)
+            radius = np.sqrt(self.dim) + 3
+            modes = [bulk, *(mode for mode in modes if np.linalg.norm(mode.centre) > radius)]
+        modes.sort(key=lambda mode: -mode.log_mass)
+        return [m for m in modes if m.log_mass - modes[0].log_mass > np.log(_LEAST_WEIGHT)] or modes
+
+    def modes(self, are_all: bool) -> Modes:
+        weighty = self.weighty()
+        if len(weighty) == 1:
+            homes = [peak.centre for peak in self._homes()] or [np.zeros(self.dim)]
+            if all(np.array_equal(centre, weighty[0].centre) for centre in homes):
+                return Modes([], are_all=True)
+        return Modes(weighty, are_all and len(self.peaks) < _MOST_PEAKS)
+
+
+def _survey(score: Score, climbs: Climbs, own: int, surveys: list[_Survey]) -> None:
+    """Measure the highest unexplained end of a climb in each fit, until none is left."""
+    points, heights, has_arrived = climbs
+    fits, dim, _ = points.shape
+    for fit, survey in enumerate(surveys if own else []):
+        survey.home, survey.home_heights = points[fit, :, :own], heights[fit, :own]
+    waiting = has_arrived.copy()
+    while True:
+        waiting = np.array(list(map(_Survey.unexplained, surveys, points, heights, waiting)))
+        if not waiting.any():
+            return
+        chosen = np.argmax(np.where(waiting, heights, -np.inf), axis=1)
+        centres = points[np.arange(fits), :, chosen]
+        shapes = laplace(score, centres) if dim <= MOST_MEASURED else None
+        for fit in np.flatnonzero(waiting.any(axis=1)):
+            if shapes is None:
+                surveys[fit].add(_Peak(centres[fit], None, heights[fit, chosen[fit]]))
+            elif shapes.is_peak[fit]:
+                surveys[fit].add(_Peak(shapes.centres[fit], shapes.scales[fit], shapes.heights[fit]))
+            else:
+                surveys[fit].false_peaks += 1
+        waiting &= np.linalg.norm(points - centres[..., None], axis=1) > 1e-3 * _SAME_POINT
+
+
+# What is done about them
+
+
+def values_at(density: JaxDensity, chains: Chains, modes: Modes) -> Array:
+    """The model's variables at each mode of a single fit, with shape (mode, value)."""
+    centres = np.stack([mode.centre for mode in modes.weighty], axis=1)
+    (positions,) = chains.metric.unwhiten(centres[None])
+    terms = jax.tree.map(lambda array: array[0], chains.terms)
+    return np.array([_constrain(density.constrain, position, terms) for position in positions.T])
+
+
+@partial(jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
+def _constrain(constrain: Callable[..., jax.Array], position: Array, terms: Terms) -> jax.Array:
+    return constrain(position, terms)
+
+
+def _unwhitened(whitening: Metric, modes: list[Mode]) -> tuple[Array, Array]:
+    """The centre and scale of one mode of each fit."""
+    centres = whitening.unwhiten(np.array([mode.centre for mode in modes])[..., None])[..., 0]
+    if modes[0].scale is None:
+        return centres, whitening.sds[..., None]
+    scales = whitening.unwhiten(np.array([mode.scale for mode in modes]))
+    return centres, scales - whitening.centre[..., None]
+
+
+def in_heaviest(chains: Chains, found: list[Modes], rng: np.random.Generator) -> Chains:
+    """Chains at rest on each fit's heaviest mode."""
+    centres, scales = _unwhitened(chains.metric, [modes.weighty[0] for modes in found])
+    whitening = Metric.diagonal(centres, np.linalg.norm(scales, axis=2))
+    return at_rest(chains.terms, whitening, rng.uniform(-0.1, 0.1, chains.positions.shape))
+
+
+def in_folds(chains: Chains, found: list[Modes], rng: np.random.Generator) -> Chains:
+    """Chains at rest for the `folded` density. A fit with fewer modes repeats its first."""
+    fits, dim, count = chains.positions.shape
+    room = max(len(modes.weighty) for modes in found)
+    log_weights = np.full((fits, room), _NO_WEIGHT)
+    places = []
+    for fit, modes in enumerate(found):
+        log_weights[fit, : len(modes.weighty)] = np.log(modes.weights)
+    for index in range(room):
+        chosen = [m.weighty[index if index < len(m.weighty) else 0] for m in found]
+        places.append(_unwhitened(chains.metric, chosen))
+    centres, scales = (np.stack(parts, axis=1) for parts in zip(*places, strict=True))
+    log_volumes = np.linalg.slogdet(scales).logabsdet
+    folds = Folds(centres, scales, np.linalg.inv(scales), log_volumes, log_weights)
+    whitening = Metric.diagonal(np.zeros((fits, dim + 1)), np.ones((fits, dim + 1)))
+    return at_rest([chains.terms, folds], whitening, rng.standard_normal((fits, dim + 1, count)))

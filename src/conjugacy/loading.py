@@ -1,12 +1,21 @@
 """`load`: open a saved result, and bring one from an earlier release up to date."""
 
+import json
 import os
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
-from conjugacy.storage.results import FILE_NAMES, FORMAT_VERSION, RESULTS_FILE, read_netcdf
+from conjugacy.pages.numbers import labels, number
+from conjugacy.storage.results import (
+    FILE_NAMES,
+    FORMAT_VERSION,
+    RESULTS_FILE,
+    read_netcdf,
+    settings_of,
+)
+from conjugacy.validation.migration import update_validation
 
 _LABELLED_GROUPS = {
     "summary": "cell",
@@ -66,7 +75,11 @@ def _bring_up_to_date(result: xr.DataTree) -> None:
         result.attrs["format_version"] = 2
         if kind == "sweep":
             _label_rows(result)
-    if kind == "fit":
+    if kind == "sweep":
+        _name_priors(result)
+    elif kind == "validation":
+        update_validation(result)
+    elif kind == "fit":
         # This loads the models, which no other kind of result needs.
         from conjugacy.fitting.migration import update_fit
 
@@ -83,3 +96,21 @@ def _label_rows(sweep: xr.DataTree) -> None:
                 quantity=(dim, np.full(rows, "theta", dtype=object)),
                 case=(dim, np.full(rows, np.nan)),
             )
+
+
+def _name_priors(sweep: xr.DataTree) -> None:
+    """Release 0.1.0 did not name a prior's distribution at each of its strengths."""
+    settings = settings_of(sweep)
+    unnamed = [entry for entry in settings.get("models", []) if "names" not in entry]
+    if not unnamed:
+        return
+    cells = sweep["summary"].to_dataset()["cell"].to_dataframe()
+    worth = labels(cells["strength"])
+    for entry in unnamed:
+        is_own = (cells["model"] == entry["family"]) & (cells["prior"] == entry["prior"])
+        own = cells[is_own].drop_duplicates("strength")
+        entry["names"] = [
+            f"mean {number(mean)}, worth {worth[strength]}" if strength in worth else entry["prior"]
+            for mean, strength in zip(own["prior_mean"], own["strength"], strict=True)
+        ]
+    sweep.attrs["settings"] = json.dumps(settings, ensure_ascii=False)

@@ -1,12 +1,14 @@
-"""A sweep saved in format 1 opens as the same sweep does in format 2."""
+"""An older result opens with all that today's code saves."""
 
+import json
 from pathlib import Path
 
 import arviz as az
+import numpy as np
 import pandas as pd
 import xarray as xr
 
-from conjugacy import BetaBernoulli, load, summary_table, sweep
+from conjugacy import BetaBernoulli, load, report, summary_table, sweep
 
 SAVED = Path(__file__).parent / "sweep.nc"
 COLUMNS_OF_FORMAT_1 = [
@@ -33,3 +35,26 @@ def test_a_migrated_sweep_is_laid_out_as_a_new_one():
             key: each.dims for key, each in group.variables.items()
         }
     assert len(az.summary(old, coords={"cell": 0})) == old["posterior"].sizes["fit"]
+
+
+def test_a_migrated_sweep_names_its_prior():
+    (prior,) = json.loads(load(SAVED).settings)["models"]
+    assert prior["names"] == ["mean 0.286, worth 7"]  # it is Beta(2, 5)
+
+
+def test_standard_errors_from_intervals_are_upper_bounds_and_say_so(tmp_path):
+    whole = load(SAVED.parent / "format2/validate.nc")
+    summary = whole["summary"].to_dataset()
+    errors = [name for name in summary if name.endswith("_se")]
+    stripped = whole.copy()
+    stripped["summary"] = summary.drop_vars(errors)
+    stripped.to_netcdf(tmp_path / "results.nc", engine="h5netcdf")
+
+    migrated = load(tmp_path)
+    ratios = (summary_table(migrated)[errors] / summary_table(whole)[errors]).stack().dropna()
+    assert len(ratios) == 7  # one target has no correlation
+    assert np.all((ratios >= 1) & (ratios <= 2.132 / 1.959))  # Student's t for its 16 chains
+    assert "remark" not in whole.attrs
+    page = report(migrated).html()
+    assert "standard errors are upper bounds" in page
+    assert "<figure>" in page

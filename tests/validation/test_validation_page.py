@@ -1,14 +1,10 @@
 """A validation's page leads with its failures, and says what each verdict is about."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-from conjugacy import Study, load, report, suite, validate, write_report
+from conjugacy import Study, suite, validate, write_report
 from pages.test_browser import browser, page, pytestmark  # noqa: F401
-
-RELEASED = Path(__file__).parents[1] / "released"
 
 
 def right(target, *, chains, draws, seed):
@@ -56,8 +52,3 @@ def test_a_verdict_on_part_of_a_suite_does_not_claim_the_suite(tmp_path):
     study.validation(validate(right, targets="beta-skewed", draws=500))
     assert "right: pass on 2 chosen targets: " in repr(study.page())
     assert "right: pass on beta-skewed: " in repr(study.page())
-
-
-@pytest.mark.parametrize("saved", ["validate.nc", "format2/validate.nc"])
-def test_a_result_that_names_no_suite_or_coordinate_still_has_its_figures(saved):
-    assert "<figure>" in report(load(RELEASED / saved)).html()

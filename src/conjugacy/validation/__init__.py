@@ -4,4 +4,5 @@
 - `run` draws from a sampler in rounds. A run's draws are searched for `defects`, and turned into
   `features`, of which a `measurement` is made. Those add up to `evidence`, which gives `verdicts`.
 - `result` makes the tree, with its `findings` in words. `report` and `figures` present it.
+- `migration` supplies what an older result lacks.
 """

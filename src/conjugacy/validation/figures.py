@@ -22,8 +22,6 @@ def _shown_targets(result: xr.DataTree, sampler: str | None) -> list[xr.Dataset]
     passed = summary["verdict"].values[rows] == "pass"
     shown = np.sort(rows[np.argsort(passed, kind="stable")[:_MOST_TARGETS]])
     curves = result["pictures"].to_dataset()
-    if "coordinate" not in curves:  # older results do not say which one is drawn
-        curves = curves.assign(coordinate=xr.full_like(summary["target"], "θ"))
     described = curves.assign(target=summary["target"], verdict=summary["verdict"])
     return [described.isel(row=row) for row in shown]
 

@@ -29,13 +29,10 @@ _WORST_FIRST = ("fail", "inconclusive", "pass")
 _LEGEND = (
     "Fail is a demonstrated error, however small. Pass means that none was found, and that the "
     "95% interval of every error lies within the tolerance. Errors are measured on normal scores, "
-    "which are the draws mapped through the exact CDF. Times include compiling."
-)
-_WITH_STANDARD_ERRORS = (
+    "which are the draws mapped through the exact CDF. Times include compiling. "
     "What follows ± is one standard error. The table has one error of each kind: the one that the "
     "target's finding names, or else the largest."
 )
-_WITH_INTERVALS = "The table has the largest error of each kind, with its 95% interval."
 _ECDF_CAPTION = (
     "The empirical CDF minus the exact one. Right draws stay in the band, which allows for "
     "autocorrelation."
@@ -83,22 +80,12 @@ def findings(result: xr.DataTree, suffix: str = "") -> list[Block]:
     return [jumps for jumps in lists if jumps.items]
 
 
-def _has_standard_errors(rows: pd.DataFrame) -> bool:
-    """Results saved by release 0.1.0 have only the intervals."""
-    return "mean_error_se" in rows
-
-
 def _error_column(rows: pd.DataFrame, name: str) -> list[str]:
-    errors = rows[f"{name}_error"]
-    if _has_standard_errors(rows):
-        margins = rows[f"{name}_error_se"]
-    else:
-        margins = rows[f"{name}_error_upper"] - errors
     cells = []
-    for error, margin in zip(errors, margins, strict=True):
-        places = decimal_places(margin)
+    for error, se in zip(rows[f"{name}_error"], rows[f"{name}_error_se"], strict=True):
+        places = decimal_places(se)
         style = f".{places - 2}%" if name in _IN_PERCENT else f".{places}f"
-        cells.append(_NOTHING if pd.isna(error) else f"{error:+z{style}} ± {margin:{style}}")
+        cells.append(_NOTHING if pd.isna(error) else f"{error:+z{style}} ± {se:{style}}")
     return cells
 
 
@@ -134,7 +121,7 @@ def _verdict_grids(table: pd.DataFrame, samplers: pd.Index) -> list[Block]:
 
 def _targets(result: xr.DataTree) -> list[Block]:
     settings = settings_of(result)
-    if "descriptions" not in settings:  # draws made elsewhere, or a result of release 0.1.0
+    if "descriptions" not in settings:  # draws made elsewhere
         return []
     described = {"target": settings["targets"], "what it is": settings["descriptions"]}
     return [Folded("What each target is", [Table.of(pd.DataFrame(described))])]
@@ -161,9 +148,10 @@ def validation_blocks(result: xr.DataTree, pictures: bool = True, suffix: str = 
     """Without `pictures`, the samplers that passed are not drawn, and their tables are folded."""
     table = summary_table(result)
     samplers = _samplers(result, suffix)
-    errors = _WITH_STANDARD_ERRORS if _has_standard_errors(table) else _WITH_INTERVALS
     blocks = _verdict_grids(table, samplers.index) if len(samplers) > 1 else []
-    blocks += [*_targets(result), Text(f"{_LEGEND} {errors}")]
+    blocks += [*_targets(result), Text(_LEGEND)]
+    if remark := result.attrs.get("remark"):
+        blocks.append(Text(remark))
     for name, own in samplers.iterrows():
         rows = table[table["sampler"] == name]
         blocks.append(Heading(own["heading"], level=2 if pictures else 3))

@@ -76,6 +76,11 @@ class Model(ABC):
     unimodal: ClassVar[bool] = False
     """Whether every posterior is certain to have one mode on the unconstrained scale."""
 
+    @property
+    def has_closed_form(self) -> bool:
+        """Whether the exact posterior is a formula. If not, it comes from quadrature."""
+        return self.reference == "closed form"
+
     # Analysing one data set.
 
     @property

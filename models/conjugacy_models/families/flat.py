@@ -33,10 +33,14 @@ NO_NOISE_PRIOR = UnknownSdLikelihood(prior_noise_sd=0.0, noise_strength=0.0)
 
 
 def flat_prior(family: type[Conjugate], likelihood: Likelihood) -> Model:
-    if family is BetaBernoulli:
-        return BetaBernoulli(alpha=1, beta=1)
-    kinds = (FlatMean, FlatRate, FlatMeanAndSd)
-    return next(kind(likelihood) for kind in kinds if kind.conjugate is family)
+    """A known sd is kept. A prior on an unknown one is not, since that becomes flat too."""
+    flat: dict[type[Conjugate], Model] = {
+        BetaBernoulli: BetaBernoulli(alpha=1, beta=1),
+        NormalNormal: FlatMean(likelihood),
+        GammaPoisson: FlatRate(likelihood),
+        NormalInverseGamma: FlatMeanAndSd(NO_NOISE_PRIOR),
+    }
+    return flat[family]
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class Sampled(NamedTuple):
 
 class Analysis(Protocol):
     unimodal: bool
-    reference: str
+    has_closed_form: bool
     node_weights: Array
     """Of the values of the prior's parameters, given each of which the groups are independent."""
 
@@ -109,7 +109,7 @@ class GivenPrior:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.unimodal = model.unimodal
-        self.reference = model.reference
+        self.has_closed_form = model.has_closed_form
         self.is_proper = not isinstance(model, ImproperPrior)
         self.node_weights = np.ones(1)
 
@@ -137,13 +137,13 @@ class GivenPrior:
 
     def about_prior(self) -> PriorNotes:
         if not self.is_proper:
-            return {"name": self.model.prior_name, "reference": self.reference, "worth": None}
+            return {"name": self.model.prior_name, "reference": self.model.reference, "worth": None}
         prior = self.model.prior
         worth = _worth(self.model)
         centre = prior.mean() if worth.method == "strength" else prior.median()
         return {
             "name": self.model.prior_name,
-            "reference": self.reference,
+            "reference": self.model.reference,
             "range": [float(end) for end in prior.interval()],
             "centre": float(centre),
             "worth": worth.observations,
@@ -174,7 +174,7 @@ class GivenPrior:
 
 class LearnedPrior:
     unimodal = False
-    reference = "quadrature"
+    has_closed_form = False
 
     def __init__(self, hierarchy: Hierarchy) -> None:
         if hierarchy.data.n.size > MAX_LEARNED_GROUPS:
@@ -218,7 +218,7 @@ class LearnedPrior:
         least, worth, most = self.hierarchy.strength_quantiles(levels).tolist()
         return {
             "hyperprior": self.population.hyperprior,
-            "reference": self.reference,
+            "reference": "quadrature",
             "centre": centre,
             "centre_range": [lower, upper],
             "worth": worth,

@@ -21,7 +21,7 @@ from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.student import StudentT
 from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.families.flat import NO_NOISE_PRIOR, FlatMeanAndSd, ImproperPrior, flat_prior
+from conjugacy_models.families.flat import ImproperPrior, flat_prior
 from conjugacy_models.likelihood import Data, Likelihood
 from conjugacy_models.model import Model
 
@@ -108,7 +108,7 @@ class FlatFit:
 def _flat_limit(family: type[Conjugate], likelihood: Likelihood, mle: Array) -> Model:
     """As `fit`'s own flat prior, but as the limit of a proper one, which serves an empty group."""
     if likelihood.has_unknown_noise:
-        return FlatMeanAndSd(NO_NOISE_PRIOR)
+        return flat_prior(family, likelihood)
     has_lower, has_upper = likelihood.domain.bounded
     if has_upper:
         return family.from_strength(0.5, 2)
@@ -118,8 +118,7 @@ def _flat_limit(family: type[Conjugate], likelihood: Likelihood, mle: Array) -> 
 
 def best_under_flat_prior(request: Request, data: Data) -> FlatBestNotes | None:
     """Among the groups whose data can stand without a prior."""
-    likelihood = NO_NOISE_PRIOR if request.likelihood.has_unknown_noise else request.likelihood
-    flat = flat_prior(request.family, likelihood)
+    flat = flat_prior(request.family, request.likelihood)
     stands = flat.has_posterior(data) if isinstance(flat, ImproperPrior) else data.n > 0
     groups = np.flatnonzero(stands)
     if groups.size < 2:

@@ -86,7 +86,7 @@ def check_mcmc(
     # Only a closed form can convict the chains. Against quadrature, both sets of figures stay.
     withheld = ~sampled.converged
     for analysis, groups in parts:
-        if analysis.reference == "closed form" and not analysis.unimodal:
+        if analysis.has_closed_form and not analysis.unimodal:
             withheld[groups] |= agreement.missed_a_mode(scores[:, groups])
     estimates = {
         "mcmc_mean": found.mean,

@@ -58,7 +58,7 @@ def _require_sound(fits: Fits, model: Model, data: Data) -> None:
     scores = agreement.gaps_in_mcse(fits.scalar, model.update(data), defaults.PROB)
     failed = agreement.missed_a_mode(scores)
     if failed.any():
-        culprit = "the chains" if model.reference == "closed form" else "one of the two"
+        culprit = "the chains" if model.has_closed_form else "one of the two"
         raise ValueError(
             f"MCMC and the {model.reference} disagree in {failed.sum()} of {count} fits: "
             f"{culprit} may have missed a mode. Try more draws or another sampler"

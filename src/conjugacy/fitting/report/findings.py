@@ -11,7 +11,7 @@ from conjugacy.fitting.report.conflict import MOST_PRIORS_NAMED, conflict, prior
 from conjugacy.fitting.report.influence import most_moved, prior_decides, prior_matters
 from conjugacy.fitting.report.mcmc import mcmc_agreement
 from conjugacy.fitting.report.normality import normality
-from conjugacy.fitting.report.record import MOST_NAMED, FitRecord
+from conjugacy.fitting.report.record import MOST_NAMED, FitRecord, has_closed_form
 from conjugacy.pages.blocks import Block, Bullets
 from conjugacy.pages.checks import Check, failed_checks, other_checks
 from conjugacy.pages.numbers import level, number, percent_range, plural, span, to_scale, with_error
@@ -162,7 +162,7 @@ def _given_prior(fit: FitRecord, own: OwnPriorNotes) -> str:
             f" It puts 95% of σ {_between(*prior['noise_range'])}, which is worth "
             f"{plural(prior['noise_worth'], 'observation')}."
         )
-    if prior["reference"] == "quadrature":
+    if not has_closed_form(prior):
         sentence += " Its posterior comes from quadrature."
     shrinkage = fit.table["shrinkage"].iloc[own["groups"]]
     if shrinkage.notna().any():

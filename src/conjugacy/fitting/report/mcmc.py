@@ -3,7 +3,7 @@
 import pandas as pd
 
 from conjugacy.fitting.notes import McmcNotes
-from conjugacy.fitting.report.record import FitRecord
+from conjugacy.fitting.report.record import FitRecord, has_closed_form
 from conjugacy.pages.checks import Check
 from conjugacy.pages.numbers import plural, to_scale
 
@@ -33,7 +33,7 @@ def mcmc_agreement(fit: FitRecord) -> list[Check]:
 
 
 def _is_closed_form(fit: FitRecord) -> bool:
-    return all(each["prior"]["reference"] == "closed form" for each in fit.priors)
+    return all(has_closed_form(each["prior"]) for each in fit.priors)
 
 
 def failure(fit: FitRecord, unconverged: int) -> str:

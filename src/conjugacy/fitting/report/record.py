@@ -21,6 +21,10 @@ MOST_NAMED = 3
 _UNSEEN = 1e-3  # in posterior sd
 
 
+def has_closed_form(prior: PriorNotes) -> bool:
+    return prior["reference"] == "closed form"
+
+
 @dataclass(frozen=True)
 class FitRecord:
     result: xr.DataTree

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -19,6 +20,15 @@ def pytest_configure(config):
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     # Two workers already fill two cores, and a thread that spins while it waits slows both.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if config.getoption("markexpr") == "not slow":  # the slow tests keep PyTensor's defaults
+        # Else it compiles C to fold constants, and records a traceback for each variable.
+        os.environ.setdefault("PYTENSOR_FLAGS", "cxx=,traceback__limit=0")
+
+
+def pytest_collection_finish():
+    """Searching the libraries' objects and compiled models for garbage took a tenth of the time."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture
@@ -26,4 +36,15 @@ def blank_report(monkeypatch):
     """Drawing the report takes longer than a small sweep, and has tests of its own."""
     from conjugacy import Page  # only now, as NumPy must load after `pytest_configure`
 
-    monkeypatch.setattr("conjugacy.sweeping.sweep.sweep_page", lambda result: Page("", []))
+    for module in ("family_page", "model_page"):
+        maker = f"conjugacy.sweeping.report.{module}.make_page"
+        monkeypatch.setattr(maker, lambda result: Page("", []))
+
+
+@pytest.fixture
+def unpainted(monkeypatch):
+    """A page's figures are built but not painted, for tests of its words."""
+    from conjugacy.pages import pictures
+    from conjugacy.pages.blocks import Picture
+
+    monkeypatch.setattr(pictures, "picture", lambda figure, alt: Picture(alt, [], 1, [], bytes))

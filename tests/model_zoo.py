@@ -1,11 +1,21 @@
 """Small models of the kinds that users write. Each function fills the model that is open."""
 
+from functools import cache
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.ops import wrap_py
 
+from conjugacy.pymc_models import UserModel
+
 X = np.linspace(-1, 1, 6)
+
+
+@cache
+def read(fill):
+    """One `UserModel` for all the tests that leave it as it is, so that it is checked once."""
+    return UserModel(built(fill))
 
 
 def built(fill, **settings):

@@ -14,8 +14,6 @@ from scipy import stats
 
 import toy_samplers
 from conjugacy import BetaBernoulli, NormalNormal, Study, validate
-from conjugacy.pages import pictures
-from conjugacy.pages.blocks import Picture
 from synthetic_sweeps import synthetic
 
 ROOT = Path(__file__).parents[1]
@@ -32,9 +30,8 @@ def with_settings(source, settings):
 
 
 @pytest.fixture
-def run_copy(tmp_path, monkeypatch):
-    """Run a changed copy of a study, and return its page. Figures are built but not painted."""
-    monkeypatch.setattr(pictures, "picture", lambda figure, alt: Picture(alt, [], 1, [], bytes))
+def run_copy(tmp_path, monkeypatch, unpainted):
+    """Run a changed copy of a study, and return its page."""
     monkeypatch.chdir(tmp_path)
 
     def run(name, **settings):
@@ -160,6 +157,7 @@ def test_wrong_prior(run_copy):
     assert_follows(page, 6, says, no_longer=["n = 20", "on 0.3", "on 0.55", "95%", "strength of 4"])
 
 
+@pytest.mark.slow
 def test_robust_priors(run_copy):
     page = run_copy(
         "robust_priors",

@@ -6,7 +6,8 @@ import pymc as pm
 import pytest
 from scipy import integrate, optimize, special, stats
 
-from conjugacy import BetaBernoulli, CustomPrior, NormalNormal, fit, summary_table
+from conjugacy import BetaBernoulli, CustomPrior, NormalNormal, fit, load, summary_table
+from conjugacy.cli.main import run
 from conjugacy.fitting.report.findings import findings
 
 AB = pd.DataFrame({"variant": ["A", "B"], "k": [12, 21], "n": [100, 110]})
@@ -14,6 +15,16 @@ COUNTS = {"successes": "k", "trials": "n"}
 BETA = BetaBernoulli(alpha=2, beta=5)
 # Rubin (1981), as in Bayesian Data Analysis.
 SCHOOLS = pd.DataFrame({"y": [28, 8, -3, 7, -1, 1, 18, 12], "se": [15, 10, 16, 11, 9, 11, 10, 18]})
+EVENTS = pd.DataFrame(
+    {"events": [0, 7, 30, 4, 11, 9, 2, 16], "years": [1.5, 4.25, 9, 3, 5, 2, 2, 7]}
+)
+ESTIMATES = [SCHOOLS, SCHOOLS[:3], SCHOOLS.assign(y=5.0), SCHOOLS.assign(se=0.5) * 1e-4]
+SUCCESSES = [
+    pd.DataFrame({"k": [0, 1, 4, 9, 3, 20], "n": [20, 15, 20, 30, 10, 40]}),
+    pd.DataFrame({"k": [10] * 6, "n": 50}),
+    pd.DataFrame({"k": [0, 3], "n": [8, 9]}),
+]
+LEARNED = {"learn_prior": True, "exact_only": True}
 
 
 def assert_mcmc_agrees(result):
@@ -111,8 +122,7 @@ def test_robust_and_custom_priors():
 
 
 def test_event_rates():
-    frame = pd.DataFrame({"events": [0, 7, 30], "years": [1.5, 4.25, 9]})
-    result = fit(frame, "gamma-poisson", events="events", exposure="years", shape=2, rate=1)
+    result = fit(EVENTS[:3], "gamma-poisson", events="events", exposure="years", shape=2, rate=1)
     np.testing.assert_allclose(
         result["summary"]["upper"],
         stats.gamma.ppf(0.975, [2, 9, 32], scale=1 / np.array([2.5, 5.25, 10])),
@@ -121,21 +131,17 @@ def test_event_rates():
         stats.nbinom.pmf(0, 2, 1 / 2.5)
     )
     assert_mcmc_agrees(result)
-    more = pd.DataFrame(
-        {"events": [0, 7, 30, 4, 11, 9, 2, 16], "years": [1.5, 4.25, 9, 3, 5, 2, 2, 7]}
-    )
-    learned = fit(more, "gamma-poisson", events="events", exposure="years", learn_prior=True)
+    learned = fit(EVENTS, "gamma-poisson", events="events", exposure="years", **LEARNED)
     log_mean, cv = np.meshgrid(np.linspace(-3, 7, 900), np.geomspace(1e-4, 30, 150))
     shape, rate = cv**-2, np.exp(-log_mean) / cv**2
     height = np.log(cv) + sum(
-        stats.nbinom.logpmf(k, shape, rate / (rate + n)) for k, n in more.values
+        stats.nbinom.logpmf(k, shape, rate / (rate + n)) for k, n in EVENTS.values
     )
     assert_matches(
         summary_table(learned).iloc[0],
         special.softmax(height),
         stats.gamma(shape, scale=1 / (rate + 1.5)),
     )
-    assert_mcmc_agrees(learned)
 
 
 def assert_matches(row, weights, given):
@@ -149,11 +155,9 @@ def assert_matches(row, weights, given):
     return sd
 
 
-@pytest.mark.parametrize(
-    "rows", [SCHOOLS, SCHOOLS[:3], SCHOOLS.assign(y=5.0), SCHOOLS.assign(se=0.5) * 1e-4]
-)
+@pytest.mark.parametrize("rows", ESTIMATES)
 def test_a_learned_normal_prior(rows):
-    result = fit(rows, "normal-normal", column="y", se="se", learn_prior=True)
+    result = fit(rows, "normal-normal", column="y", se="se", **LEARNED)
     y, se = rows["y"].to_numpy(), rows["se"].to_numpy()
     # Given τ, μ integrates out in closed form (Bayesian Data Analysis, section 5.4).
     tau = se[0] * np.geomspace(1e-6, 1e7, 4000)
@@ -176,15 +180,12 @@ def test_a_learned_normal_prior(rows):
         options={"xatol": 1e-4 * sd},
     )
     assert row["map"] == pytest.approx(peak.x, abs=0.1 * sd)
-    assert_mcmc_agrees(result)
 
 
-@pytest.mark.parametrize(
-    ("k", "n"),
-    [([0, 1, 4, 9, 3, 20], [20, 15, 20, 30, 10, 40]), ([10] * 6, [50] * 6), ([0, 3], [8, 9])],
-)
-def test_a_learned_beta_prior(k, n):
-    result = fit(pd.DataFrame({"k": k, "n": n}), "beta-bernoulli", **COUNTS, learn_prior=True)
+@pytest.mark.parametrize("rows", SUCCESSES)
+def test_a_learned_beta_prior(rows):
+    result = fit(rows, "beta-bernoulli", **COUNTS, **LEARNED)
+    k, n = rows["k"].tolist(), rows["n"].tolist()
     logit, log_strength = np.meshgrid(np.linspace(-9, 7, 900), np.linspace(-16, 20, 150))
     a, b = np.exp(log_strength) * special.expit(logit), np.exp(log_strength) * special.expit(-logit)
     height = (
@@ -194,7 +195,6 @@ def test_a_learned_beta_prior(k, n):
     )
     table = summary_table(result)
     assert_matches(table.iloc[1], special.softmax(height), stats.beta(a + k[1], b + n[1] - k[1]))
-    assert_mcmc_agrees(result)
     if len(set(k)) == 1:
         assert "finds no spread" in " ".join(findings(result))
         assert table["empirical_bayes"][0] == pytest.approx(0.2, abs=1e-4)
@@ -205,6 +205,32 @@ def test_a_learned_beta_prior(k, n):
         assert table["empirical_bayes"][1] == pytest.approx((a + k[1]) / (a + b + n[1]), rel=1e-3)
 
 
+NORMAL_FLAGS = "--model normal-normal --column y --se se"
+BETA_FLAGS = "--model beta-bernoulli --successes k --trials n"
+GAMMA_FLAGS = "--model gamma-poisson --events events --exposure years"
+
+
+@pytest.mark.parametrize(
+    ("flags", "rows"),
+    [
+        (NORMAL_FLAGS, ESTIMATES[0]),
+        (BETA_FLAGS, SUCCESSES[0]),
+        *(pytest.param(NORMAL_FLAGS, rows, marks=pytest.mark.slow) for rows in ESTIMATES[1:]),
+        *(pytest.param(BETA_FLAGS, rows, marks=pytest.mark.slow) for rows in SUCCESSES[1:]),
+        pytest.param(GAMMA_FLAGS, EVENTS, marks=pytest.mark.slow),
+    ],
+)
+def test_the_command_learns_a_prior_and_mcmc_agrees(flags, rows, tmp_path, unpainted):
+    file = tmp_path / "groups.csv"
+    out = tmp_path / "out"
+    rows.to_csv(file, index=False)
+    assert run(["fit", str(file), *flags.split(), "--learn-prior", "--out", str(out)]) == 0
+    result = load(out)
+    assert "population" in result
+    assert_mcmc_agrees(result)
+
+
+@pytest.mark.slow
 def test_a_learned_prior_with_another_sampler_and_interval():
     spread_out = SCHOOLS.assign(se=3)
     options = {"column": "y", "se": "se", "learn_prior": True, "prob": 0.5, "sampler": "pymc-nuts"}

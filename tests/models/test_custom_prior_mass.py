@@ -34,10 +34,11 @@ def assert_same_posterior(custom, closed, **data):
     return found
 
 
-def test_random_normal_mixtures_match_the_closed_form():
+@pytest.mark.parametrize("count", [30, pytest.param(200, marks=pytest.mark.slow)])
+def test_random_normal_mixtures_match_the_closed_form(count):
     rng = np.random.default_rng(0)
     by_quadrature = 0
-    for _ in range(200):
+    for _ in range(count):
         size = rng.integers(2, 7)
         weights = 10 ** rng.uniform(rng.choice([-1, -9]), 0, size)
         means = rng.normal(size=size) * 10 ** rng.uniform(-1, rng.choice([1, 6]), size)
@@ -49,7 +50,7 @@ def test_random_normal_mixtures_match_the_closed_form():
         found = assert_same_posterior(custom, closed, n=n, mean=near)
         assert_same_posterior(custom, closed, n=n, mean=between)
         by_quadrature += isinstance(found, NumericalDistribution)
-    assert by_quadrature > 100  # the closed form must not be what is compared with itself
+    assert by_quadrature > count / 2  # the closed form must not be what is compared with itself
 
 
 @pytest.mark.parametrize(

@@ -328,6 +328,7 @@ def assert_share(draws, expected, fits):
     assert draws.mean() == pytest.approx(expected, abs=4 * mcse)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sampler", "seed"), [("batched", 1), ("pymc-smc", 4)])
 def test_mcmc_weighs_both_modes(sampler, seed):
     y, se = groups(two_clusters, seed)

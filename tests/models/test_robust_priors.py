@@ -86,7 +86,12 @@ def test_a_long_sum_places_a_jump_of_the_map_exactly():
         (lambda: pm.Beta("theta", 0.5, 0.5), BetaBernoulli(alpha=0.5, beta=0.5), 0.05),
         (lambda: pm.Beta("theta", 20, 80), BETA, 0.6),
         (lambda: pm.Normal("theta", 0, 0.1), NORMAL, 4),
-        (lambda: pm.NormalMixture("theta", [0.7, 0.3], 0, [0.1, 1]), NORMAL.robustify(0.3), 0.8),
+        pytest.param(
+            lambda: pm.NormalMixture("theta", [0.7, 0.3], 0, [0.1, 1]),
+            NORMAL.robustify(0.3),
+            0.8,
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_custom_prior_matches_the_closed_forms(build, base, theta):

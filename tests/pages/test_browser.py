@@ -35,7 +35,7 @@ pytestmark = pytest.mark.skipif(
 
 MODEL = BetaBernoulli(alpha=2, beta=5)
 HOSTILE = "</script><img src=x onerror=console.error(1)> $$a$$"
-SHIPPED = sorted((Path(__file__).parents[2] / "reports").rglob("report.html"))
+REPORTS = Path(__file__).parents[2] / "reports"
 
 
 def hundred_means():
@@ -76,7 +76,8 @@ def pages(tmp_path_factory):
             exact_only=True,
         ),
         "validation": validate(
-            ["batched", toy_samplers.shifted(0.2)], targets=["beta-skewed", "normal-wide"]
+            [toy_samplers.sticky_metropolis, toy_samplers.shifted(0.2)],
+            targets=["beta-skewed", "normal-wide"],
         ),
     }
     return {
@@ -89,7 +90,7 @@ def pages(tmp_path_factory):
 def browser():
     assert BROWSER, "CI must have Chromium on PATH"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER)
+        yield playwright.chromium.launch(executable_path=BROWSER, args=["--disable-gpu"])
 
 
 @pytest.fixture(params=[1280, 390], ids=["desktop", "phone"])
@@ -106,6 +107,10 @@ def page(browser, request):
     assert problems == []
 
 
+def only_at(width):
+    return pytest.mark.parametrize("page", [width], indirect=True)
+
+
 SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll(".panel text")]
   .filter(text => text.getClientRects().length && text.textContent.trim())
   .map(text => {
@@ -118,9 +123,19 @@ A4_TEXT_WIDTH = 688  # CSS pixels between margins of 14 mm
 
 
 def test_pages_are_whole_and_legible_on_a_desk_a_phone_and_paper(pages, page):
-    assert SHIPPED
+    assert_whole_and_legible([*pages.values(), REPORTS / "posterior" / "report.html"], page)
+
+
+@pytest.mark.slow
+def test_every_shipped_report_is_whole_and_legible(page):
+    shipped = sorted(REPORTS.rglob("report.html"))
+    assert shipped
+    assert_whole_and_legible(shipped, page)
+
+
+def assert_whole_and_legible(paths, page):
     width = page.viewport_size["width"]
-    for path in [*pages.values(), *SHIPPED]:
+    for path in paths:
         page.goto(path.as_uri())
         assert page.evaluate("[...document.images].every(i => i.naturalWidth > 0 && i.alt)"), path
         assert page.locator("ul.answer").first.bounding_box()["y"] < 200, path
@@ -142,6 +157,7 @@ def test_pages_are_whole_and_legible_on_a_desk_a_phone_and_paper(pages, page):
         page.set_viewport_size({"width": width, "height": 800})
 
 
+@only_at(390)
 def test_a_sweep_opens_with_its_prior_its_lesson_and_a_figure(pages, page):
     page.goto(pages["sweep"].as_uri())
     opening = page.locator("ul.answer").first.inner_text()
@@ -156,6 +172,7 @@ def test_a_sweep_opens_with_its_prior_its_lesson_and_a_figure(pages, page):
     assert not page.get_by_text("fits converged").is_visible()
 
 
+@only_at(1280)
 def test_names_stay_text_and_only_verdicts_are_coloured(pages, page):
     page.goto(pages["fit"].as_uri())
     assert page.locator("svg text:visible", has_text="東京").count() >= 2
@@ -165,6 +182,7 @@ def test_names_stay_text_and_only_verdicts_are_coloured(pages, page):
     assert page.locator("td.good").count() > 0
 
 
+@only_at(390)
 def test_the_explorer_shows_the_exact_values_at_the_sweeps_own_theta(pages, page):
     page.goto(pages["sweep"].as_uri())
     page.wait_for_function("Bokeh.documents[0]?.is_idle")
@@ -193,10 +211,6 @@ def test_the_explorer_shows_the_exact_values_at_the_sweeps_own_theta(pages, page
     assert curve("along_n", "c2_0") == pytest.approx(bias)
     page.locator(".plots > div").first.hover(position={"x": 150, "y": 80})
     page.locator(".bk-tooltip-content", has_text="posterior mean").wait_for(timeout=10_000)
-
-
-def only_at(width):
-    return pytest.mark.parametrize("page", [width], indirect=True)
 
 
 def slide(page, name, label):

@@ -9,8 +9,6 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
 
 from conjugacy import BetaBernoulli, NormalNormal, fit, plots, report, sweep
-from conjugacy.pages import pictures
-from conjugacy.pages.blocks import Picture
 from conjugacy.pages.numbers import number, to_scale
 
 BETA = BetaBernoulli(alpha=2, beta=5)
@@ -57,8 +55,10 @@ def assert_tidy(figure):
         assert not any(first.overlaps(second) for first, second in pairwise(ticks))
 
 
-@pytest.mark.parametrize("name", SWEEPS)
-def test_sweep_figures_are_tidy(name):
+@pytest.mark.parametrize(
+    "name", ["one cell", "named", "far away", pytest.param("hundreds", marks=pytest.mark.slow)]
+)
+def test_sweep_figures_are_tidy(name, unpainted):
     result, style = SWEEPS[name](), dict(matplotlib.rcParams)
     figures = [
         plots.plot_measure(result, "mse"),
@@ -100,7 +100,7 @@ def test_fit_figures_are_tidy(count):
         assert_tidy(plot(result))
 
 
-def test_findings_come_from_the_result():
+def test_findings_come_from_the_result(unpainted):
     text = repr(report(sweep(BETA, n=7, theta=0.9, replications=0)))
     assert "The prior mean gets 50% of the weight" in text
     assert "risk is 50% of the MLE's" in text
@@ -122,7 +122,7 @@ def test_numbers_for_reading():
     ]
 
 
-def test_a_bias_that_is_only_rounding_is_drawn_and_worded_as_zero():
+def test_a_bias_that_is_only_rounding_is_drawn_and_worded_as_zero(unpainted):
     model = BetaBernoulli(alpha=3, beta=7)
     result = sweep(model, n=[5, 10], strength=16, theta=0.3, replications=0)
     (axes,) = plots.plot_measure(result, "bias", x="n").axes
@@ -131,8 +131,7 @@ def test_a_bias_that_is_only_rounding_is_drawn_and_worded_as_zero():
     assert "with bias 0 (" in repr(report(result))
 
 
-def test_a_sweeps_page_counts_what_it_does_not_draw(monkeypatch):
-    monkeypatch.setattr(pictures, "picture", lambda figure, alt: Picture(alt, [], 1, [], bytes))
+def test_a_sweeps_page_counts_what_it_does_not_draw(unpainted):
     thetas = [0.1, 0.2, 0.4, 0.5, 0.9]
     result = sweep(BETA, n=[2, 5, 9], strength=[1, 4], theta=thetas, replications=0)
     html = report(result).html()

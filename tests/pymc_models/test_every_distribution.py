@@ -133,7 +133,7 @@ REFUSED = {
     ("HurdleLogNormal", "free"): "do not follow",
     ("Censored", "free"): "censored but not observed",
 }
-QUICK = {"CAR", "Dirichlet", "HurdlePoisson", "VonMises", "zero_inflated_poisson"}
+QUICK = {"Dirichlet", "HurdlePoisson", "VonMises", "poisson"}
 
 
 def case(name, *more):

@@ -103,7 +103,7 @@ pickle.dump(found, sys.stdout.buffer)
 
 def test_another_process_finds_the_same_fingerprint_draws_and_density():
     fills = [zoo.regression, zoo.series, zoo.limited, zoo.labelled, zoo.custom, zoo.black_box]
-    simulators = {fill.__name__: Simulator(UserModel(built(fill))) for fill in fills}
+    simulators = {fill.__name__: Simulator(zoo.read(fill)) for fill in fills}
     expected = []
     for simulator in simulators.values():
         drawn = simulator.draw(3, np.random.default_rng(1))

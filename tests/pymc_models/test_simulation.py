@@ -18,7 +18,7 @@ RARE = 1e-4  # the chance that one test of a right simulator fails
 
 
 def draw(fill, theta=None, quantities=None):
-    simulator = Simulator(UserModel(built(fill)), quantities, theta)
+    simulator = Simulator(zoo.read(fill), quantities, theta)
     return simulator.draw(COUNT, np.random.default_rng(0))
 
 
@@ -93,7 +93,7 @@ def test_categories_and_mixtures_follow_their_own_weights():
 @pytest.mark.parametrize("fill", zoo.ALL, ids=lambda fill: fill.__name__)
 def test_deterministics_and_log_likelihood_match_pymcs(fill):
     model = built(fill)
-    user = UserModel(model)
+    user = zoo.read(fill)
     values, data = Simulator(user).draw(3, np.random.default_rng(0))
     names = [*user.deterministics, LOG_LIKELIHOOD]
     found = evaluate(user, names, values, data)
@@ -134,7 +134,7 @@ def test_indexing_loops_and_ragged_arrays_match_numpy():
 
 
 def test_theta_is_an_intervention():
-    user = UserModel(built(zoo.schools))
+    user = zoo.read(zoo.schools)
     simulator = Simulator(user, ["tau", "effect"], {"effect": [1, 2, 3]})
     values, data = simulator.draw(COUNT, np.random.default_rng(0))
     assert_independent_normals((data["y"] - [1, 2, 3]) / [15, 10, 16])
@@ -153,7 +153,7 @@ def test_given_values_make_their_own_data():
 
 
 def test_threads_get_the_same_draws():
-    simulator = Simulator(UserModel(built(zoo.series)))
+    simulator = Simulator(zoo.read(zoo.series))
 
     def lagged(seed):
         return simulator.draw(50, np.random.default_rng(seed)).data["lagged"]

@@ -1,5 +1,6 @@
 """What each release saved still opens whole, and what it computed is still computed."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,14 @@ TABLED = ["fit", "fit-learned", "fit-robust", "validate", "check"]
 TABLED += [f"format2/{file.stem}" for file in sorted(HERE.glob("format2/*.nc"))]
 
 
+@cache
+def opened(name):
+    return load(HERE / f"{name}.nc")
+
+
 @pytest.mark.parametrize("name", [*TABLED, "sweep"])
 def test_a_saved_result_opens_whole_and_is_reported_again(name, tmp_path):
-    result = load(HERE / f"{name}.nc")
+    result = opened(name)
     with xr.open_datatree(HERE / f"{name}.nc", engine="h5netcdf") as saved:
         for group in saved.subtree:
             for variable, values in group.to_dataset().variables.items():
@@ -30,16 +36,16 @@ def test_a_saved_result_opens_whole_and_is_reported_again(name, tmp_path):
 @pytest.mark.parametrize("name", TABLED)
 def test_a_saved_result_has_the_table_that_it_had(name):
     saved = pd.read_csv(HERE / f"{name}.csv")
-    table = summary_table(load(HERE / f"{name}.nc"))
+    table = summary_table(opened(name))
     for column in saved.select_dtypes("number").dropna(axis=1, how="all"):
         np.testing.assert_allclose(table[column], saved[column], rtol=1e-14)
 
 
 def test_saved_results_say_what_they_said():
-    assert "probability that new exceeds old" in repr(report(load(HERE / "fit.nc")))
-    assert load(HERE / "validate.nc").verdict == "fail"
-    assert load(HERE / "check.nc").verdict == "pass"
-    rows = summary_table(load(HERE / "sweep.nc"))
+    assert "probability that new exceeds old" in repr(report(opened("fit")))
+    assert opened("validate").verdict == "fail"
+    assert opened("check").verdict == "pass"
+    rows = summary_table(opened("sweep"))
     bias = rows.query("estimator == 'posterior_mean' and measure == 'bias' and protocol == 'fixed'")
     assert bias["method"].tolist() == ["exact", "simulated", "mcmc"]
     assert bias["value"].iloc[0] == pytest.approx(7 / 12 * (2 / 7 - 0.5))
@@ -52,9 +58,9 @@ def test_a_seeded_sweep_gives_the_figures_that_it_gave():
 
 
 def test_results_of_format_2_say_what_they_said():
-    assert load(HERE / "format2/calibration.nc").verdict == "pass"
-    assert load(HERE / "format2/validate.nc").verdict == "fail"
-    assert "level[Rome]" in repr(report(load(HERE / "format2/model-sweep.nc")))
+    assert opened("format2/calibration").verdict == "pass"
+    assert opened("format2/validate").verdict == "fail"
+    assert "level[Rome]" in repr(report(opened("format2/model-sweep")))
 
 
 def test_a_seeded_sweep_of_a_users_model_simulates_the_data_that_it_did():

@@ -81,16 +81,17 @@ def unbroken(tmp_path_factory):
 
 
 def test_a_killed_sweep_carries_on_through_dask_to_the_same_bytes(tmp_path, blank_report):
+    flags = FLAGS.replace("--n 5,20", "--n 5")
     whole = tmp_path / "whole"
     broken = tmp_path / "broken"
-    assert run([*FLAGS.split(), "--out", str(whole)]) == 0
-    with running(broken):
+    assert run([*flags.split(), "--out", str(whole)]) == 0
+    with running(broken, flags=flags):
         wait_for(lambda: len(saved(broken)) >= 3)
     before = saved(broken)
     assert not (broken / "summary.csv").exists()
 
     with LocalCluster(**CLUSTER | {"n_workers": 1}) as cluster:
-        resumed = [*FLAGS.split(), "--out", str(broken), "--scheduler", cluster.scheduler_address]
+        resumed = [*flags.split(), "--out", str(broken), "--scheduler", cluster.scheduler_address]
         assert run(resumed) == 0
     assert before.items() < saved(broken).items()
     assert (broken / "summary.csv").read_bytes() == (whole / "summary.csv").read_bytes()

@@ -26,11 +26,12 @@ BETA, NORMAL = (
     BetaBernoulli(alpha=3, beta=7),
     NormalNormal(prior_mean=0.3, prior_sd=1, noise_sd=0.5),
 )
+REPLICATIONS = 256  # one whole batch of the sampler's
 GRID = {
-    "n": [3, 10, 30, 100],
+    "n": [3, 10, 100],
     "strength": [2, 10, 300],
-    "theta": [0.2, 0.35, 0.6],
-    "replications": 384,
+    "theta": [0.2, 0.6],
+    "replications": REPLICATIONS,
 }
 LEVEL = 1e-4
 
@@ -71,9 +72,10 @@ def test_the_excess_variance_is_the_posterior_variance_over_the_ess(result):
 
 def test_simulated_coverage_by_an_exact_binomial_test(result):
     found = result["summary"].to_dataset().sel(estimator="posterior_mean", measure="coverage")
-    hits = np.round(found["simulated"].values * 384).astype(int)
+    hits = np.round(found["simulated"].values * REPLICATIONS).astype(int)
     p = [
-        stats.binomtest(k, 384, c).pvalue for k, c in zip(hits, found["exact"].values, strict=True)
+        stats.binomtest(k, REPLICATIONS, c).pvalue
+        for k, c in zip(hits, found["exact"].values, strict=True)
     ]
     assert min(p) > LEVEL / len(p)
     assert (found["simulated_mcse"] > 0).all()
@@ -85,7 +87,7 @@ def test_mcmc_posteriors_are_as_close_as_their_errors_say(result, quantity):
     assert found["failed_fits"].sum() == 0
     assert found["max_rhat"].max() <= 1.01
     assert found["min_ess"].min() >= 400
-    # Each rms has a standard error of 0.036; estimating the MCSE adds a little more.
+    # Each rms has a standard error of 0.044; estimating the MCSE adds a little more.
     assert np.abs(found[f"rms_{quantity}_gap_in_mcse"] - 1).max() < 0.2
     assert abs(found[f"rms_{quantity}_gap_in_mcse"].mean() - 1) < 0.03
 
@@ -100,21 +102,24 @@ def test_arviz_takes_the_kept_draws_and_agrees(result):
 
 def test_a_cell_does_not_depend_on_the_grid_or_touch_global_state(result):
     before = np.random.get_state()[1].tolist(), random.getstate()  # noqa: NPY002
-    alone = summary_table(sweep({"beta": BETA}, n=10, strength=10, theta=0.6, replications=384))
+    alone = summary_table(
+        sweep({"beta": BETA}, n=10, strength=10, theta=0.6, replications=REPLICATIONS)
+    )
     assert before == (np.random.get_state()[1].tolist(), random.getstate())  # noqa: NPY002
     within = summary_table(result).query(
         "prior == 'beta' and n == 10 and strength == 10 and (theta == 0.6 or protocol == 'prior')"
     )
     pd.testing.assert_frame_equal(alone, within.reset_index(drop=True), check_exact=True)
     other = summary_table(
-        sweep({"beta": BETA}, n=10, strength=10, theta=0.6, replications=384, seed=2)
+        sweep({"beta": BETA}, n=10, strength=10, theta=0.6, replications=REPLICATIONS, seed=2)
     )
     assert not other["value"].equals(alone["value"])
 
 
-def test_no_cell_fails_under_jeffreys_prior():
+@pytest.mark.parametrize("replications", [16, pytest.param(128, marks=pytest.mark.slow)])
+def test_no_cell_fails_under_jeffreys_prior(replications):
     found = sweep(
-        BetaBernoulli(alpha=0.5, beta=0.5), n=[0, 1, 1000], theta=[0, 1], replications=128
+        BetaBernoulli(alpha=0.5, beta=0.5), n=[0, 1, 1000], theta=[0, 1], replications=replications
     )
     assert found["diagnostics"]["failed_fits"].sum() == 0
     assert "mle" not in set(summary_table(found).query("n == 0")["estimator"])

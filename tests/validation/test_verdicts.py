@@ -259,7 +259,7 @@ def test_a_missing_extra_names_its_install_command(monkeypatch, capsys):
     assert 'pip install ".[emcee]"' in capsys.readouterr().err
 
 
-SLOW_TO_COMPILE = ("numpyro", "nutpie", "blackjax")
+SLOW_TO_COMPILE = ("numpyro", "nutpie", "blackjax", "pymc-advi")
 
 
 @pytest.mark.parametrize(
@@ -269,13 +269,15 @@ SLOW_TO_COMPILE = ("numpyro", "nutpie", "blackjax")
         for name in SAMPLERS
     ],
 )
-def test_every_named_sampler(name):
+def test_the_command_tries_every_named_sampler(name, capsys):
     """One round, which shows only gross errors. The study of samplers looks closely."""
     chains = 16 if name == "pymc-advi" else 4
-    one_round = {"chains": chains, "draws": 300, "budget": chains * 300}
-    result = validate(name, targets="beta-skewed", tolerance=0.6, **one_round)
-    assert result.verdict == ("fail" if name == "pymc-advi" else "pass"), result.message
-    assert "raised" not in result.message
+    one_round = f"--chains {chains} --draws 300 --budget {chains * 300}"
+    status = run(f"validate {name} --targets beta-skewed --tolerance 0.6 {one_round}".split())
+    printed = capsys.readouterr().out
+    assert status == (1 if name == "pymc-advi" else 0), printed
+    assert ("fail" if status else "pass") in printed
+    assert "raised" not in printed
 
 
 def test_the_table_has_the_largest_errors_of_a_gross_shift():

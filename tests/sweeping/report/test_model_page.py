@@ -5,7 +5,6 @@ import pytest
 from matplotlib.figure import Figure
 
 from conjugacy import BetaBernoulli, plots, report, sweep
-from conjugacy.pages import pictures
 from conjugacy.pages.blocks import Heading, Picture, Table
 from conjugacy.sweeping.report.model_findings import findings
 from conjugacy.sweeping.report.model_tables import short_table
@@ -24,11 +23,6 @@ def result():
         estimators=["ols"],
         null={"slope": 0},
     )
-
-
-@pytest.fixture
-def unpainted(monkeypatch):
-    monkeypatch.setattr(pictures, "picture", lambda figure, alt: Picture(alt, [], 1, [], bytes))
 
 
 def headings(page):
@@ -65,7 +59,7 @@ def test_without_mcmc_the_page_is_about_the_users_estimators(unpainted):
     assert headings(page) == ["Against n", "The figures", "To reproduce this"]
 
 
-@pytest.mark.parametrize("pattern", ["beta[{}]", "beta{}"])
+@pytest.mark.parametrize("pattern", ["beta[{}]", pytest.param("beta{}", marks=pytest.mark.slow)])
 def test_a_thousand_quantities_make_a_page_of_bounded_size(pattern):
     page = report(synthetic([pattern.format(index) for index in range(1000)], replications=20))
     assert len(repr(page)) < 1500

@@ -1,11 +1,13 @@
 """`load`: open a saved result, and bring one from an earlier release up to date."""
 
+import json
 import os
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
+from conjugacy.pages.numbers import labels, number
 from conjugacy.storage.results import (
     FILE_NAMES,
     FORMAT_VERSION,
@@ -14,6 +16,7 @@ from conjugacy.storage.results import (
     read_netcdf,
     settings_of,
 )
+from conjugacy.validation.migration import update_validation
 
 _LABELLED_GROUPS = {
     "summary": "cell",
@@ -75,7 +78,11 @@ def _bring_up_to_date(result: xr.DataTree) -> None:
         _label_rows(result)
     if saved_as < 3 and is_model_sweep(result):
         _mark_data(result)
-    if kind == "fit":
+    if kind == "sweep":
+        _name_priors(result)
+    elif kind == "validation":
+        update_validation(result)
+    elif kind == "fit":
         # This loads the models, which no other kind of result needs.
         from conjugacy.fitting.migration import update_fit
 
@@ -101,3 +108,21 @@ def _mark_data(sweep: xr.DataTree) -> None:
         data_key=summary["first_row"].astype(str).astype(object),
         replications=xr.full_like(summary["has_mcmc"], settings_of(sweep)["replications"], int),
     )
+
+
+def _name_priors(sweep: xr.DataTree) -> None:
+    """Release 0.1.0 did not name a prior's distribution at each of its strengths."""
+    settings = settings_of(sweep)
+    unnamed = [entry for entry in settings.get("models", []) if "names" not in entry]
+    if not unnamed:
+        return
+    cells = sweep["summary"].to_dataset()["cell"].to_dataframe()
+    worth = labels(cells["strength"])
+    for entry in unnamed:
+        is_own = (cells["model"] == entry["family"]) & (cells["prior"] == entry["prior"])
+        own = cells[is_own].drop_duplicates("strength")
+        entry["names"] = [
+            f"mean {number(mean)}, worth {worth[strength]}" if strength in worth else entry["prior"]
+            for mean, strength in zip(own["prior_mean"], own["strength"], strict=True)
+        ]
+    sweep.attrs["settings"] = json.dumps(settings, ensure_ascii=False)

@@ -21,6 +21,7 @@ STUDIES = [
     "placenta_previa",
     "baseball",
     "ridge",
+    "meta_analysis",
     "samplers",
     "calibration",
 ]

@@ -55,7 +55,8 @@ def synthetic(
             truth = np.where(np.isnan(fixed), rng.normal(0, scale, replications), fixed)
             if fails and len(rows) == first_row:
                 failed = fails(truth, rng)
-            labels = {"n": size, "strength": np.nan, "protocol": source, "theta": fixed}
+            labels = {"model": "means", "n": size, "strength": np.nan}
+            labels |= {"protocol": source, "theta": fixed}
             labels |= {"quantity": quantity, "case": float(case), **axes}
             row = _fit(truth, size, scale, rng, (null or {}).get(variable), names)
             if source != "prior":

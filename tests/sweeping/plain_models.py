@@ -3,6 +3,8 @@
 import numpy as np
 import pymc as pm
 
+from conjugacy import Estimate
+
 NOISE_SD = 2.0
 
 
@@ -30,3 +32,14 @@ def average(y):
 def noisier(rng, n=8, extra=1.0):
     effect = np.array([1.0, rng.normal()])
     return {"effect": effect}, {"y": rng.normal(effect, extra * NOISE_SD, size=(n, 2))}
+
+
+def wide_means(n=8):
+    return means(n, scale=3.0)
+
+
+def z_interval(y, reach=1.96, rows=slice(None)):
+    """The average of these rows, with so many of its known standard errors on each side."""
+    mean = y[rows].mean(axis=0)
+    se = NOISE_SD / len(y[rows]) ** 0.5
+    return {"effect": Estimate(mean, se=se, lower=mean - reach * se, upper=mean + reach * se)}

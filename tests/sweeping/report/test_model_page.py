@@ -45,7 +45,9 @@ def marked(axes, marker):
 
 def test_sections_appear_where_the_result_has_their_data(result, unpainted):
     opening = ["Estimates against the truth", "Every quantity"]
-    assert headings(report(result))[:5] == [*opening, "Against n", "Against scale", "The figures"]
+    comparing = ["Which method does best", "Each method by itself"]
+    trends = ["Against n", "Against scale"]
+    assert headings(report(result))[:7] == [*comparing, *opening, *trends, "The figures"]
     assert headings(report(synthetic()))[:3] == [*opening, "The figures"]
     failing = synthetic(fails=lambda truth, rng: truth > 2)
     assert headings(report(failing))[:3] == ["Fits that failed", *opening]
@@ -114,7 +116,7 @@ def test_the_figures_that_findings_name_are_drawn_though_others_are_worse_in_sum
     assert "for a[13] at n = 11, scale = 7." in " ".join(findings(result))
     trends = plots.plot_trends(result, "coverage")
     (panel,) = [axes for axes in trends.axes if axes.get_title() == "a[13]"]
-    assert [11, 0.7] in marked(panel, "o").tolist()
+    assert any([11, 0.7] in line.get_xydata().tolist() for line in panel.lines)
     assert "n = 11, scale = 7" in legend(plots.plot_quantities(result))
     assert "n = 11, scale = 7" in "".join(a.get_title() for a in plots.plot_recovery(result).axes)
     assert "70±1%" in short_table(result, 12)["coverage"].tolist()
@@ -122,14 +124,14 @@ def test_the_figures_that_findings_name_are_drawn_though_others_are_worse_in_sum
 
 def test_captions_count_the_quantities_lines_and_estimators_left_out(unpainted):
     result = synthetic(
-        list("abcde"), n=[5, 9], grid={"scale": list(range(1, 8))}, estimators=list("uvwxyz")
+        list("abcde"), n=[5, 9], grid={"scale": [1, 2, 3, 4]}, estimators=list("stuvwxyz")
     )
     page = report(result)
-    assert "3 of the 14 cells and 4 of the 5 variables" in page.blocks[2].alt
-    assert "3 of the 5 quantities and 6 of the 7 lines" in picture_under(page, "Bias").alt
-    assert "4 estimators (w, x, y and z)" in picture_under(page, "Every quantity").alt
-    assert "3 estimators (x, y and z)" in picture_under(page, "Against n").text
-    assert "2 estimators (y and z)" in page.html()
+    recovery = picture_under(page, "Estimates against the truth")
+    assert "3 of the 8 cells and 4 of the 5 variables" in recovery.alt
+    assert "2 of the 5 quantities and 8 of the 9 lines" in picture_under(page, "Bias").alt
+    assert "6 estimators (u, v, w and 3 more)" in picture_under(page, "Every quantity").alt
+    assert "of 360 rows" in picture_under(page, "The figures").text
 
 
 def test_users_names_stay_text():

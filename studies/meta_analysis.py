@@ -1,0 +1,236 @@
+"""Which method should pool a handful of studies?
+
+Each study reports an estimate with a known standard error, and its own true effect varies about a
+common mean μ with the sd τ. With few studies, the data say little about τ. We fit three priors for
+it by MCMC, and set them against two classical methods on the very same simulated meta-analyses.
+The posteriors are then found again by quadrature over τ, as a check on MCMC.
+"""
+
+from functools import partial
+
+import numpy as np
+import pymc as pm
+from scipy import optimize, special, stats
+
+from conjugacy import (
+    Estimate,
+    Study,
+    comparison_table,
+    paper_table,
+    plots,
+    replication_table,
+    summary_table,
+    sweep,
+)
+
+# Settings. Change any of them, and the report follows.
+STUDIES = [3, 5, 10]  # in one meta-analysis
+STANDARD_ERRORS = (0.15, 0.45)  # of the most and the least precise study
+MU = 0.5  # the true mean effect
+TAUS = [0.1, 0.5]  # the true heterogeneity
+MU_PRIOR_SD = 4.0
+REPLICATIONS = 1000
+PROB = 0.95
+
+# Each prior for τ, as PyMC writes it and as SciPy does.
+PRIORS = {
+    "half-normal": (lambda: pm.HalfNormal("tau", 0.5), stats.halfnorm(scale=0.5)),
+    "half-Cauchy": (lambda: pm.HalfCauchy("tau", 0.5), stats.halfcauchy(scale=0.5)),
+    "uniform": (lambda: pm.Uniform("tau", 0, 2), stats.uniform(0, 2)),
+}
+TAILS = np.array([1 - PROB, 1 + PROB]) / 2
+
+
+def random_effects(studies, make_tau):
+    """Each study's own effect is averaged out, which adds τ² to its variance."""
+    with pm.Model() as model:
+        se = pm.Data("se", np.linspace(*STANDARD_ERRORS, studies))
+        mu = pm.Normal("mu", 0, MU_PRIOR_SD)
+        tau = make_tau()
+        pm.Normal("y", mu, pm.math.sqrt(se**2 + tau**2), observed=np.zeros(studies))
+    return model
+
+
+def pooled_by_moments(y, se):
+    """DerSimonian and Laird's estimate of τ, the weights that it gives, and the weighted mean."""
+    precisions = se**-2
+    scatter = precisions @ (y - np.average(y, weights=precisions)) ** 2
+    slope = precisions.sum() - precisions @ precisions / precisions.sum()
+    tau = np.sqrt(max(0, (scatter - (len(y) - 1)) / slope))
+    weights = 1 / (se**2 + tau**2)
+    return tau, weights, np.average(y, weights=weights)
+
+
+def dersimonian_laird(y, se):
+    """Its interval treats the estimate of τ as if it were the truth."""
+    tau, weights, mean = pooled_by_moments(y, se)
+    error = weights.sum() ** -0.5
+    lower, upper = mean + error * special.ndtri(TAILS)
+    return {"mu": Estimate(mean, se=error, lower=lower, upper=upper), "tau": tau}
+
+
+def hartung_knapp(y, se):
+    """The same mean, with an error from the studies' own scatter, and Student's t."""
+    _, weights, mean = pooled_by_moments(y, se)
+    freedom = len(y) - 1
+    error = np.sqrt(np.average((y - mean) ** 2, weights=weights) / freedom)
+    lower, upper = mean + error * special.stdtrit(freedom, TAILS)
+    return {"mu": Estimate(mean, se=error, lower=lower, upper=upper)}
+
+
+def by_quadrature(y, se, taus):
+    """Given τ, the posterior of μ is Normal. `taus` are evenly spaced quantiles of τ's prior."""
+    weights = 1 / (se**2 + taus[:, None] ** 2)
+    precisions = weights.sum(axis=1) + MU_PRIOR_SD**-2
+    means = weights @ y / precisions
+    misfit = weights @ y**2 - precisions * means**2
+    chances = special.softmax((np.log(weights).sum(axis=1) - np.log(precisions) - misfit) / 2)
+
+    def quantile(tail):
+        def excess(mu):
+            return chances @ special.ndtr((mu - means) * np.sqrt(precisions)) - tail
+
+        return optimize.brentq(excess, -10 * MU_PRIOR_SD, 10 * MU_PRIOR_SD, xtol=1e-6)
+
+    lower, upper = map(quantile, TAILS)
+    return {"mu": Estimate(chances @ means, lower=lower, upper=upper), "tau": chances @ taus}
+
+
+def simulate(study):
+    """Two sweeps. They have one seed and one process, and so the same data sets."""
+    models = {name: partial(random_effects, make_tau=make) for name, (make, _) in PRIORS.items()}
+    design = {
+        "grid": {"studies": STUDIES[:1] if study.quick else STUDIES},
+        "theta": [{"mu": MU, "tau": tau} for tau in TAUS],
+        "replications": REPLICATIONS // 5 if study.quick else REPLICATIONS,
+        "prob": PROB,
+        "seed": study.seed,
+    }
+    rivals = {"DL": dersimonian_laird, "HK": hartung_knapp}
+    result = sweep(models, estimators=rivals, **design)
+    study.sweep_failures(result)
+
+    levels = (np.arange(400) + 0.5) / 400
+    integrals = {
+        name: partial(by_quadrature, taus=prior.ppf(levels)) for name, (_, prior) in PRIORS.items()
+    }
+    any_model = next(iter(models.values()))
+    return result, sweep(any_model, estimators=integrals, exact_only=True, **design)
+
+
+def by_method(table, quantity, measure):
+    """Rows of the summary or of the differences, with one for each method in each setting."""
+    rows = table[(table["quantity"] == quantity) & (table["measure"] == measure)]
+    rows = rows[(rows["estimator"] != "posterior_median") & rows["mcse"].notna()]
+    names = rows["model"].where(rows["estimator"] == "posterior_mean", rows["estimator"])
+    rows = rows.assign(name=names, tau=np.take(TAUS, rows["case"].astype(int)))
+    return rows.drop_duplicates(["name", "studies", "tau"])
+
+
+def show_intervals(study, result):
+    study.section(
+        "The intervals for μ",
+        "DL takes no account of the doubt about τ. HK allows for it with Student's t, and a "
+        "posterior by averaging over τ. An interval is only worth its narrowness if it covers.",
+    )
+    for measure, caption in {
+        "coverage": f"How often each method's {100 * PROB:g}% interval holds μ, ± 2 MCSE.",
+        "width": "The mean width of those intervals.",
+    }.items():
+        study.figure(plots.plot_trends(result, measure, quantities="mu"), caption)
+    hardest = {"studies": STUDIES[0], "case": int(np.argmax(TAUS))}
+    study.figure(
+        plots.plot_zip(result, "mu", where=hardest),
+        "The intervals themselves, from the best centred up to the worst miss, with the coverage.",
+    )
+    table = paper_table(result, ["coverage", "width"], quantities="mu").stack("measure")
+    study.table(table.reset_index().drop(columns="quantity").rename(columns={"case": "truth"}))
+
+
+def show_estimates(study, result):
+    study.section(
+        "The estimates",
+        "DL and HK share their estimate of μ. A posterior mean of τ leans towards its prior, and "
+        "DL's estimate is often exactly 0.",
+    )
+    study.figure(plots.plot_trends(result, "mse", quantities=["mu", "tau"]), "The risk (MSE).")
+    study.figure(plots.plot_trends(result, "bias", quantities="tau"), "The bias for τ.")
+    bias = by_method(summary_table(result), "mu", "bias")
+    study.claim("DL's estimate of μ is unbiased, by symmetry.", 0, bias[bias["name"] == "DL"])
+
+
+def check_mcmc(study, result, integrated):
+    """Each gap is between two answers from one data set, so a small error would show."""
+    keys = ["studies", "case", "quantity", "replication"]
+    fits = replication_table(result).query("estimator == 'posterior_mean'")
+    exact = replication_table(integrated)
+    for name in PRIORS:
+        sampled = fits[fits["model"] == name].set_index(keys)
+        columns = ["estimate", "lower", "upper"]
+        gaps = sampled[columns] - exact[exact["estimator"] == name].set_index(keys)[columns]
+        in_sds = gaps.div(sampled["se"], axis=0)
+        by_cell = gaps.stack().dropna().unstack("replication")
+        # A fit that has converged has an ESS of 400, and so a mean that is good to 0.05 sd.
+        is_precise = (in_sds["estimate"] ** 2).mean() < 0.05**2
+        statement = (
+            f"Under the {name} prior, MCMC and quadrature give the same posterior means of μ and "
+            "τ, and the same ends for μ's interval: their gaps average 0."
+        )
+        study.claim(statement, 0, by_cell.to_numpy(), by="MCMC", holds=is_precise)
+
+
+def give_answer(study, result):
+    coverage = by_method(summary_table(result), "mu", "coverage")
+    worst = coverage.sort_values("value").drop_duplicates("name")
+    lowest = [
+        f"{row.value:.1%} for {row.name} ({row.studies} studies, τ = {row.tau:g})"
+        for row in worst.itertuples()
+    ]
+    study.answer(
+        f"At its lowest, the coverage of a {100 * PROB:g}% interval for μ is {', '.join(lowest)}. "
+        f"Each figure has an MCSE of at most {100 * worst['mcse'].max():.1f} points."
+    )
+
+    against_hk = comparison_table(result, baseline="HK")
+    fewest = by_method(against_hk, "mu", "width").query(f"studies == {STUDIES[0]}")
+    for tau, rows in fewest[fewest["name"] != "DL"].groupby("tau"):
+        gaps = [f"{row.difference:+.2f} ± {row.mcse:.2f} ({row.name})" for row in rows.itertuples()]
+        study.answer(
+            f"With {STUDIES[0]} studies and τ = {tau:g}, a posterior interval's mean width less "
+            f"HK's is {', '.join(gaps)}."
+        )
+
+    risks = by_method(summary_table(result), "mu", "mse")
+    spread = risks.groupby(["studies", "tau"])["value"].agg(lambda own: own.max() / own.min() - 1)
+    study.answer(f"In any one setting, the risks for μ differ by at most {spread.max():.0%}.")
+
+
+def main():
+    study = Study("Which method should pool a handful of studies?")
+    study.setting("Model", f"y ~ N(μ, se² + τ²), with se known; μ ~ N(0, {MU_PRIOR_SD:g}²)")
+    study.setting("Priors for τ", "half-normal(0.5), half-Cauchy(0.5) and uniform(0, 2)")
+    study.setting("Studies in a meta-analysis", STUDIES)
+    study.setting("Their standard errors se are evenly spaced between", list(STANDARD_ERRORS))
+    study.setting("True μ", MU)
+    study.setting("True τ", TAUS)
+    study.setting("Simulated meta-analyses for each point", REPLICATIONS)
+    study.symbols(
+        "MCSE",
+        MCMC="Markov chain Monte Carlo, which draws values of μ and τ from the posterior",
+        μ="the mean effect over studies, written mu in the figures",
+        τ="the heterogeneity, which is the sd of the studies' true effects, written tau",
+        DL="DerSimonian and Laird's method",
+        HK="Hartung and Knapp's method",
+        risk="the mean squared error (MSE)",
+    )
+
+    result, integrated = simulate(study)
+    show_intervals(study, result)
+    show_estimates(study, result)
+    check_mcmc(study, result, integrated)
+    give_answer(study, result)
+    study.write()
+
+
+if __name__ == "__main__":
+    main()

@@ -9,6 +9,7 @@ The posteriors are then found again by quadrature over τ, as a check on MCMC.
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from scipy import optimize, special, stats
 
@@ -38,6 +39,7 @@ PRIORS = {
     "half-Cauchy": (lambda: pm.HalfCauchy("tau", 0.5), stats.halfcauchy(scale=0.5)),
     "uniform": (lambda: pm.Uniform("tau", 0, 2), stats.uniform(0, 2)),
 }
+LEVELS = (np.arange(400) + 0.5) / 400  # of the prior's quantiles at which quadrature takes τ
 TAILS = np.array([1 - PROB, 1 + PROB]) / 2
 
 
@@ -110,9 +112,8 @@ def simulate(study):
     result = sweep(models, estimators=rivals, **design)
     study.sweep_failures(result)
 
-    levels = (np.arange(400) + 0.5) / 400
     integrals = {
-        name: partial(by_quadrature, taus=prior.ppf(levels)) for name, (_, prior) in PRIORS.items()
+        name: partial(by_quadrature, taus=prior.ppf(LEVELS)) for name, (_, prior) in PRIORS.items()
     }
     any_model = next(iter(models.values()))
     return result, sweep(any_model, estimators=integrals, exact_only=True, **design)
@@ -159,24 +160,50 @@ def show_estimates(study, result):
     study.claim("DL's estimate of μ is unbiased, by symmetry.", 0, bias[bias["name"] == "DL"])
 
 
-def check_mcmc(study, result, integrated):
-    """Each gap is between two answers from one data set, so a small error would show."""
+def gaps_in_sds(result, integrated, name):
+    """MCMC's answer less quadrature's for each data set, as a share of the posterior sd."""
     keys = ["studies", "case", "quantity", "replication"]
-    fits = replication_table(result).query("estimator == 'posterior_mean'")
-    exact = replication_table(integrated)
+    columns = ["estimate", "lower", "upper"]
+    sampled = replication_table(result).query(
+        f"model == '{name}' and estimator == 'posterior_mean'"
+    )
+    sampled = sampled.set_index(keys)
+    exact = replication_table(integrated).query(f"estimator == '{name}'").set_index(keys)
+    return (sampled[columns] - exact[columns]).div(sampled["se"], axis=0)
+
+
+def check_mcmc(study, result, integrated):
+    study.section(
+        "MCMC against quadrature",
+        "Given τ, the posterior of μ is Normal, so one sum over τ gives the whole posterior. These "
+        "are the gaps between the two answers on the same data sets, in posterior sds. Finite "
+        "chains leave a little noise in each fit, and may leave a slight bias too.",
+    )
+    keys = ["studies", "case", "quantity", "measure"]
+    summary = summary_table(result).query("estimator == 'posterior_mean'").dropna(subset="value")
+    exact = summary_table(integrated).query("measure in ['bias', 'mse', 'coverage', 'width']")
+    rows = []
     for name in PRIORS:
-        sampled = fits[fits["model"] == name].set_index(keys)
-        columns = ["estimate", "lower", "upper"]
-        gaps = sampled[columns] - exact[exact["estimator"] == name].set_index(keys)[columns]
-        in_sds = gaps.div(sampled["se"], axis=0)
-        by_cell = gaps.stack().dropna().unstack("replication")
-        # A fit that has converged has an ESS of 400, and so a mean that is good to 0.05 sd.
-        is_precise = (in_sds["estimate"] ** 2).mean() < 0.05**2
-        statement = (
-            f"Under the {name} prior, MCMC and quadrature give the same posterior means of μ and "
-            "τ, and the same ends for μ's interval: their gaps average 0."
+        gaps = gaps_in_sds(result, integrated, name)
+        typical = (gaps**2).mean() ** 0.5
+        by_setting = gaps.groupby(["studies", "case", "quantity"]).mean()
+        rows.append(
+            {
+                "prior": name,
+                "rms gap in a mean": typical["estimate"],
+                "rms gap in an interval's end": typical[["lower", "upper"]].max(),
+                "largest average gap": by_setting.abs().max(axis=None),
+            }
         )
-        study.claim(statement, 0, by_cell.to_numpy(), by="MCMC", holds=is_precise)
+        figures = exact[exact["estimator"] == name].set_index(keys)["value"]
+        sampled = summary[summary["model"] == name].set_index(keys).reindex(figures.index)
+        statement = f"Under the {name} prior, MCMC has quadrature's bias, risk, coverage and width."
+        # A fit that has converged has an ESS of 400 or more, and so a mean that is good to 0.05 sd.
+        is_precise = typical["estimate"] < 0.05
+        study.claim(
+            statement, figures, sampled["value"], sampled["mcse"], by="MCMC", holds=is_precise
+        )
+    study.table(pd.DataFrame(rows), digits=2)
 
 
 def give_answer(study, result):
@@ -194,21 +221,30 @@ def give_answer(study, result):
     against_hk = comparison_table(result, baseline="HK")
     fewest = by_method(against_hk, "mu", "width").query(f"studies == {STUDIES[0]}")
     for tau, rows in fewest[fewest["name"] != "DL"].groupby("tau"):
-        gaps = [f"{row.difference:+.2f} ± {row.mcse:.2f} ({row.name})" for row in rows.itertuples()]
+        gaps = [
+            f"{abs(row.difference):.2f} ± {row.mcse:.2f} "
+            f"{'wider' if row.difference > 0 else 'narrower'} under the {row.name} prior"
+            for row in rows.itertuples()
+        ]
         study.answer(
-            f"With {STUDIES[0]} studies and τ = {tau:g}, a posterior interval's mean width less "
-            f"HK's is {', '.join(gaps)}."
+            f"With {STUDIES[0]} studies and τ = {tau:g}, the posterior's interval is on average, "
+            f"beside HK's, {', '.join(gaps)}."
         )
 
     risks = by_method(summary_table(result), "mu", "mse")
     spread = risks.groupby(["studies", "tau"])["value"].agg(lambda own: own.max() / own.min() - 1)
-    study.answer(f"In any one setting, the risks for μ differ by at most {spread.max():.0%}.")
+    study.answer(
+        f"As estimates of μ, the methods' simulated risks in any one setting differ by at most "
+        f"{spread.max():.0%}."
+    )
 
 
 def main():
     study = Study("Which method should pool a handful of studies?")
     study.setting("Model", f"y ~ N(μ, se² + τ²), with se known; μ ~ N(0, {MU_PRIOR_SD:g}²)")
-    study.setting("Priors for τ", "half-normal(0.5), half-Cauchy(0.5) and uniform(0, 2)")
+    for name, (_, prior) in PRIORS.items():
+        points = f"median {prior.median():.2g}, and 95% below {prior.ppf(0.95):.2g}"
+        study.setting(f"The {name} prior for τ", points)
     study.setting("Studies in a meta-analysis", STUDIES)
     study.setting("Their standard errors se are evenly spaced between", list(STANDARD_ERRORS))
     study.setting("True μ", MU)

@@ -302,6 +302,39 @@ def test_ridge(run_copy):
     assert_follows(page, 5, says, no_longer=["n = 10", "n = 160", "s = 0.1"])
 
 
+@pytest.mark.slow
+def test_meta_analysis(run_copy):
+    """With equal standard errors, Hartung and Knapp's interval is Student's, and so exact."""
+    page = run_copy("meta_analysis", STUDIES=[4], STANDARD_ERRORS=(0.3, 0.3), TAUS=[0.2, 0.6])
+    says = ["With 4 studies and τ = 0.6", "for HK (4 studies"]
+    assert_follows(page, 4, says, no_longer=["3 studies", "τ = 0.5"])
+    lowest = float(re.search(r"([\d.]+)% for HK", page)[1])
+    assert abs(lowest - 95) < 4 * 100 * (0.95 * 0.05 / 200) ** 0.5
+
+
+def test_the_meta_analysis_has_its_methods_right():
+    study = runpy.run_path(str(ROOT / "studies" / "meta_analysis.py"))
+    y = np.array([0.1, 0.9, 0.4])
+    equal = np.full(3, 0.2)
+    assert study["dersimonian_laird"](y, equal)["tau"] ** 2 == pytest.approx(y.var(ddof=1) - 0.04)
+    found = study["hartung_knapp"](y, equal)["mu"]
+    assert (found.lower, found.upper) == pytest.approx(
+        stats.ttest_1samp(y, 0).confidence_interval()
+    )
+
+    se = np.array([0.15, 0.3, 0.45])
+    prior = stats.halfcauchy(scale=0.5)
+    found = study["by_quadrature"](y, se, prior.ppf(study["LEVELS"]))
+    mu = np.linspace(-20, 20, 4001)[:, None]
+    tau = np.geomspace(1e-4, 100, 300)
+    likelihood = stats.norm.pdf(y, mu[..., None], np.hypot(se, tau[:, None])).prod(axis=-1)
+    joint = likelihood * stats.norm.pdf(mu, 0, 4) * prior.pdf(tau) * tau
+    joint /= joint.sum()
+    assert found["tau"] == pytest.approx((joint * tau).sum(), rel=1e-3)
+    below = np.interp(found["mu"].lower, mu.ravel() + 0.005, joint.sum(axis=1).cumsum())
+    assert below == pytest.approx(0.025, rel=1e-3)
+
+
 def test_every_study_is_tested_and_listed():
     for name in STUDIES:
         assert any(test.startswith(f"test_{name}") for test in globals()), name

@@ -45,7 +45,7 @@ def entries(sweep: SweepReader, cells: Sequence[int], along: str | None = None) 
         is_posterior = estimator == POSTERIOR_MEAN
         for _, own in rows.groupby("model", sort=False) if is_posterior else [("", rows)]:
             own_axes = _axes_that_matter(sweep, own, figures.loc[own.index], axes)
-            if is_posterior and "model" in axes:
+            if is_posterior and "model" in axes:  # however alike two models' figures are
                 own_axes = list(dict.fromkeys(["model", *own_axes]))
             parts.append(_named(sweep, own, estimator, axes, own_axes, along))
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_COLUMNS)
@@ -120,11 +120,12 @@ def _named(
 def _method_name(
     sweep: SweepReader, cell: int, estimator: str, axes: Sequence[str], along: str | None
 ) -> str:
-    """As in "wide, scale = 5". A model goes by its key in the dict, if it has one."""
-    phrases = [sweep.axes[name].phrases[cell] for name in axes if name != "model"]
-    has_key = "model" in sweep.axes and along != "model"
-    if "model" in axes or (has_key and estimator == POSTERIOR_MEAN):
-        phrases.insert(0, sweep.axes["model"].labels[cell])
-    if estimator != POSTERIOR_MEAN:
-        phrases.insert(0, estimator)
-    return ", ".join(phrases) or "posterior mean"
+    """As in "wide (scale = 5)". A model goes by its key in the dict, if it has one."""
+    phrases = [sweep.axes[name].phrases[cell] for name in axes]
+    name = estimator
+    if estimator == POSTERIOR_MEAN:
+        phrases = [each for axis, each in zip(axes, phrases, strict=True) if axis != "model"]
+        if "model" not in sweep.axes or along == "model":
+            return " & ".join(phrases) or "posterior mean"
+        name = sweep.axes["model"].labels[cell]
+    return f"{name} ({', '.join(phrases)})" if phrases else name

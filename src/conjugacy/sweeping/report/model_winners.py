@@ -34,9 +34,12 @@ def sentences(sweep: SweepReader) -> list[str]:
     by_variable = _grouped(contests.outcomes(sweep), lambda outcome: outcome.variable)
     featured = _featured(sweep, by_variable)
     found = []
+    protocols = sweep.axes["protocol"].values
     for variable in featured[:_MOST_VARIABLES]:
-        for own in _grouped(by_variable[variable], lambda outcome: outcome.measure).values():
-            found.append(_about_a_measure(sweep, own))
+        # Fixed and drawn true values answer different questions.
+        for of_protocol in _grouped(by_variable[variable], lambda o: protocols[o.cell]).values():
+            for own in _grouped(of_protocol, lambda outcome: outcome.measure).values():
+                found.append(_about_a_measure(sweep, own))
     if rest := featured[_MOST_VARIABLES:]:
         found.append(
             f"The methods are also compared on {listed(rest, MOST_NAMED)}, in the report's first "
@@ -90,6 +93,13 @@ def _about_a_measure(sweep: SweepReader, outcomes: Sequence[Outcome]) -> str:
     quantities = {each.quantity for each in outcomes}
     subject = first.quantity if len(quantities) == 1 else f"the elements of {first.variable}"
     heading = f"{_TITLES[first.measure]} for {subject}"
+    if len(sweep.protocols) > 1:
+        heading += f", with {sweep.source_of_truth(sweep.axes['protocol'].values[first.cell])}"
+        said = sweep.axes["protocol"].phrases[first.cell]  # it ends the name of each setting
+        outcomes = [
+            each._replace(setting=each.setting.removesuffix(said).removesuffix(", "))
+            for each in outcomes
+        ]
     if any(each.unconverged for each in outcomes):
         heading += " (unconverged fits included)"
 
@@ -191,7 +201,7 @@ def _where(sweep: SweepReader, some: Sequence[Outcome], among: Sequence[Outcome]
         is_of_settings = all(phrases[each.cell] in each.setting for each in among)
         are_all = sum(phrases[each.cell] in own for each in among) == len(some)
         if all(own) and is_of_settings and are_all and len(own) <= _MOST_PLACES:
-            return f" at {listed(own)}" if name != "protocol" else f" with {listed(own)}"
+            return f" at {listed(own)}"
     counted = f" in {len(some):,} of {len(among):,} {things}"
     if len(some) > _MOST_PLACES:
         return counted

@@ -105,9 +105,8 @@ def _of_a_family(sweep: SweepReader, measures: list[str]) -> tuple[pd.DataFrame,
         for estimator in sweep.summary.indexes["estimator"]:
             exact = sweep.exact(measure, estimator)
             figures = sweep.by_method("simulated", measure, estimator)
-            figures.loc[exact.notna(), ["value", "mcse"]] = pd.DataFrame(
-                {"value": exact, "mcse": np.nan}
-            )
+            figures["value"] = exact.fillna(figures["value"])
+            figures["mcse"] = figures["mcse"].where(exact.isna())
             labels = {"measure": measure, "method": estimator, "quantity": "theta"}
             parts.append(figures.dropna(subset="value").assign(**labels, unconverged=False))
 

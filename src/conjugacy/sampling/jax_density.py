@@ -189,10 +189,7 @@ def _density(source: Source, translation: Translation) -> JaxDensity:
 
     def log_density(position: Array, terms: Terms) -> Array:
         value = translation.evaluate(position, terms)[0]
-        if not source.problem.policy.checks_parameters:
-            return value
-        # Rounding can give +inf far out, as when a correlation reaches 1. No chain could leave it.
-        return jnp.where(value < jnp.inf, value, -jnp.inf)
+        return never_infinite(value) if source.problem.policy.checks_parameters else value
 
     def constrain(position: Array, terms: Terms) -> Array:
         variables = translation.evaluate(position, terms)[1:]
@@ -214,6 +211,16 @@ def _density(source: Source, translation: Translation) -> JaxDensity:
         log_density=log_density,
         constrain=constrain,
     )
+
+
+@jax.custom_jvp
+def never_infinite(log_density: Array) -> Array:
+    """Rounding can give +inf far out, as when a correlation reaches 1. No chain could leave it."""
+    return jnp.where(log_density < jnp.inf, log_density, -jnp.inf)
+
+
+# The gradient would otherwise need the density's value, which is often the dearer of the two.
+never_infinite.defjvps(lambda tangent, *_: tangent)
 
 
 def _fixed_terms(

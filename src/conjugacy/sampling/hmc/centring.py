@@ -29,6 +29,7 @@ from conjugacy.sampling.jax_density import (
     Terms,
     Translation,
     jax_density,
+    never_infinite,
     source_of,
 )
 from conjugacy.sampling.problem import Problem
@@ -78,11 +79,11 @@ class _Conditional(NamedTuple):
 
 
 def _times(matrix: Array, vector: Array) -> Array:
-    return sum((matrix[:, i] * vector[i] for i in range(1, len(vector))), matrix[:, 0] * vector[0])
+    return matrix[0] * vector if len(matrix) == 1 else jnp.einsum("ijg,jg->ig", matrix, vector)
 
 
 def _product(left: Array, right: Array) -> Array:
-    return _times(left[:, :, None], right)
+    return left * right if len(left) == 1 else jnp.einsum("ijg,jkg->ikg", left, right)
 
 
 def _transposed(matrix: Array) -> Array:
@@ -90,26 +91,17 @@ def _transposed(matrix: Array) -> Array:
 
 
 def _inverse_root(precision: Array) -> Array:
-    """The upper triangular U with U Uᵀ = P⁻¹, by Gram–Schmidt."""
-    members = len(precision)
-    if members == 1:
+    """The upper triangular U with U Uᵀ = P⁻¹."""
+    if len(precision) == 1:
         return jax.lax.rsqrt(precision)
-    columns: list[Array] = []
-    for member, unit in enumerate(np.eye(members)):
-        column = jnp.asarray(unit[:, None])
-        remaining = precision[member, member]
-        if columns:
-            earlier = jnp.stack(columns, axis=1)
-            overlaps = jnp.sum(earlier * precision[:, member, None], axis=0)
-            column = column - jnp.sum(earlier * overlaps, axis=1)
-            remaining = remaining - jnp.sum(overlaps**2, axis=0)
-        columns.append(column * jax.lax.rsqrt(remaining))
-    return jnp.stack(columns, axis=1)
+    root = jax.lax.linalg.cholesky(jnp.moveaxis(precision, -1, 0), symmetrize_input=False)
+    identity = jnp.broadcast_to(jnp.eye(len(precision)), root.shape)
+    return jax.lax.linalg.triangular_solve(root, identity, left_side=True, lower=True).T
 
 
 def _log_determinant(triangle: Array, groups: int) -> Array:
-    logs = sum(jnp.sum(jnp.log(triangle[i, i])) for i in range(len(triangle)))
-    return logs * (groups // triangle.shape[-1])
+    diagonal = jnp.sum(triangle * np.eye(len(triangle))[..., None], axis=0)
+    return jnp.sum(jnp.log(diagonal)) * (groups // triangle.shape[-1])
 
 
 class Centred(NamedTuple):
@@ -253,8 +245,7 @@ class Centring:
 
         def log_density(position: Array, terms: Terms) -> Array:
             own, log_jacobian = self._to_model(position, CentredTerms(*terms))
-            value = density.log_density(own, terms[0]) + log_jacobian
-            return jnp.where(value < jnp.inf, value, -jnp.inf)
+            return never_infinite(density.log_density(own, terms[0]) + log_jacobian)
 
         def constrain(position: Array, terms: Terms) -> Array:
             own, _ = self._to_model(position, CentredTerms(*terms))
@@ -269,28 +260,36 @@ def _for_batches[T](function: Callable[..., T]) -> Callable[..., T]:
     return jax.jit(batched, compiler_options={"xla_backend_optimization_level": 1})
 
 
-def measured(sighting: Sighting) -> Information:
-    """From pairs of points that differ in this effect alone: the first half and the second.
+@np.errstate(all="ignore")
+def measured(ahead: Sighting, behind: Sighting) -> Information:
+    """From pairs of points that differ in this effect alone.
 
-    Arrays have a fit on their first axis, and a point on their last.
+    Their arrays have a fit on the first axis, and a point on the last.
     """
+    seen, force = np.stack([_as_seen(ahead), _as_seen(behind)], axis=1)
+    moves, responses = seen[0] - seen[1], force[0] - force[1]
+    slopes = _solve(moves.mT @ moves, -moves.mT @ responses)
+    values, vectors = np.linalg.eigh(_finite_or_zero((slopes + slopes.mT) / 2))
+    values = np.maximum(values, 0)[..., None, :]
+    precision = vectors * values @ vectors.mT
+    pull = np.mean(force + seen @ precision, axis=(0, 3))[..., None, :]
+    # Where no precision holds it, a pull would move the effect without limit.
+    pull = _finite_or_zero(pull @ vectors * (values > 0) @ vectors.mT)
+    return Information(np.moveaxis(precision, 1, -1), np.moveaxis(pull[:, :, 0], 1, -1))
+
+
+def _as_seen(sighting: Sighting) -> tuple[np.ndarray, np.ndarray]:
+    """e, and the data's force on it, each with shape (fit, group, point, member)."""
     seen, reach, force = (np.moveaxis(each, (-2, -1), (1, 2)) for each in sighting)
-    with np.errstate(all="ignore"):
-        on_seen = np.linalg.solve(_regular(reach).mT, force[..., None])[..., 0]
-        moves, responses = (np.subtract(*np.split(each, 2, axis=2)) for each in (seen, on_seen))
-        slopes = np.linalg.solve(_regular(moves.mT @ moves), -moves.mT @ responses)
-        values, vectors = np.linalg.eigh(_finite_or_zero((slopes + slopes.mT) / 2))
-        precision = vectors * np.maximum(values, 0)[..., None, :] @ vectors.mT
-        pull = np.mean(on_seen + seen @ precision, axis=2, keepdims=True)
-        # Without a precision to hold it, a pull would grow without limit.
-        pull = (pull @ vectors * (values > 0)[..., None, :]) @ vectors.mT
-    return Information(np.moveaxis(precision, 1, -1), np.moveaxis(_finite_or_zero(pull)[:, :, 0], 1, -1))
+    return seen, _solve(reach.mT, force[..., None])[..., 0]
 
 
-def _regular(matrices: np.ndarray) -> np.ndarray:
-    """NaN in place of any that is singular, since NumPy would refuse them all."""
+def _solve(matrices: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """NaN for a matrix that is singular, since NumPy would refuse them all."""
+    if matrices.shape[-1] == 1:
+        return given / matrices
     is_regular = np.linalg.slogdet(matrices).sign != 0
-    return np.where(is_regular[..., None, None], matrices, np.nan)
+    return np.linalg.solve(np.where(is_regular[..., None, None], matrices, np.nan), given)
 
 
 def _finite_or_zero(matrices: np.ndarray) -> np.ndarray:

@@ -15,12 +15,13 @@ from conjugacy_models.checks import Array
 from conjugacy_models.numerics.arrays import batch_slices
 
 FEWEST_STEPS = 2
-POINTS = 32
+POINTS = 16
 """How many points of each fit are scored at once, apart from its chains."""
 QUARTER_TURN = np.pi / 2
 
 _STRETCH = 50  # iterations a compiled call, few enough that their noise stays in the cache
 _JUMPS = 2  # random-walk proposals an iteration, for a posterior that may have several modes
+_SHORTEST_PIECE = 250  # of a chain that copies share
 _POINTS_A_SET = 4
 _NUDGE = 1e-4  # in sd
 _TOLERATED_ERROR = 0.3  # in a force, whose length is 1 for each unknown of a standard Normal
@@ -36,7 +37,7 @@ class Chains(NamedTuple):
     duration: Array
     """How long a trajectory should last. A quarter turn suits a standard Normal."""
 
-    def take(self, index: Array) -> "Chains":
+    def take(self, index: Array | slice) -> "Chains":
         return jax.tree.map(lambda array: array[index], self)
 
 
@@ -44,6 +45,11 @@ def at_rest(terms: Terms, whitening: Metric, positions: Array) -> Chains:
     """Chains that are yet to be tuned."""
     ones = np.ones(len(positions))
     return Chains(terms, whitening, positions, step_size=0.3 * ones, duration=QUARTER_TURN * ones)
+
+
+def far(dim: int) -> int:
+    """A gap in log density that chance does not open between two draws from a posterior."""
+    return 10 + dim
 
 
 class Scores(NamedTuple):
@@ -203,15 +209,31 @@ class Runner:
         return Window(moved, pooled(positions), pooled(forces), log_density)
 
     def draw(self, chains: Chains, steps: Steps, every: int, into: Draws, rows: Array) -> Chains:
-        """Keep one iteration in `every`, in these rows of `into`. Any further fits are padding."""
+        """Keep one iteration in `every`, in these rows of `into`.
+
+        Any further fits of the batch repeat those, and share out the length of their chains.
+        """
+        length = into.values.shape[2]
+        copies = _useful_copies(len(chains.positions) // rows.size, length)
+        if copies > 1:  # they must first move apart
+            (parting,) = self._stretches(chains, steps, _STRETCH)
+            chains = chains._replace(positions=_positions(parting.progress))
         done = 0
-        for stretch in self._stretches(chains, steps, every * into.values.shape[2]):
+        for stretch in self._stretches(chains, steps, every * length // copies):
             count = stretch.iterations // every
             drawn = self.kernel.values(stretch.trace.positions, stretch.posteriors, every)
             values = np.asarray(drawn).transpose(3, 2, 0, 1)
             flags = np.asarray(stretch.trace.diverging)
             diverging = flags.reshape(-1, every, *flags.shape[1:]).any(axis=1).T
-            into.values[rows, :, done : done + count] = values[: rows.size, :, :count]
-            into.diverging[rows, :, done : done + count] = diverging[: rows.size, :, :count]
+            for copy in range(copies):
+                own = slice(copy * rows.size, (copy + 1) * rows.size)
+                first = copy * length // copies + done
+                into.values[rows, :, first : first + count] = values[own, :, :count]
+                into.diverging[rows, :, first : first + count] = diverging[own, :, :count]
             done += count
         return chains._replace(positions=_positions(stretch.progress))
+
+
+def _useful_copies(available: int, length: int) -> int:
+    most = min(available, length // _SHORTEST_PIECE)
+    return max([1, *(copies for copies in range(2, most + 1) if length % copies == 0)])

@@ -27,7 +27,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from conjugacy_models.graphs.ancestry import readers, sources
 
 MOST_ROTATED = 512  # values, since a rotation is a dense matrix
-_MOST_IN_A_GROUP = 12
+_MOST_IN_A_GROUP = 6
 
 # The last two parameters of each are its location and its scale, or its covariance.
 _UNIVARIATE = ("normal", "t", "cauchy", "laplace", "logistic")

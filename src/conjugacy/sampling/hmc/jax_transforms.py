@@ -18,12 +18,16 @@ from jax import Array, lax
 from jax.core import ShapedArray
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 
+from conjugacy.sampling.hmc import small_matrices
+
 type Function = Callable[..., Sequence[Array]]
 
 _SHORT_SUM = 8
 _SHORT_ARRAY = 32
 _SHORT_WALK = 256  # up to this length, a triangular matrix makes running totals the fastest
+_SMALL_MATRIX = 16  # rows; LAPACK takes a microsecond a call, however small the matrix
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
+_SOLVING = frozenset({"cholesky", "triangular_solve"})
 _CHEAP = frozenset({"add", "sub", "mul", "neg"})
 _ELEMENTWISE = frozenset(
     "abs add add_any and cos digamma div eq erf erfc exp expm1 ge gt integer_pow le lgamma log "
@@ -100,7 +104,7 @@ def in_single_precision(function: Function, originals: Sequence[jax.ShapeDtypeSt
     def rule(operation: JaxprEqn, operands: list[_Value]) -> list[_Value]:
         name = operation.primitive.name
         arrays = [narrowed(operand.array) for operand in operands]
-        if name in _ELEMENTWISE or name in _REARRANGING:
+        if name in _ELEMENTWISE or name in _REARRANGING or name in _SOLVING:
             results = _apply(operation, *arrays)
         elif name == "dot_general":
             left, right = arrays
@@ -203,5 +207,16 @@ def _batched(operation: JaxprEqn, operands: list[_Value], width: int) -> list[Ar
             shared_axes = range(arrays[1].ndim - len(right))
             places = [len(shape) - len(shared_axes) + axis for axis in shared_axes]
             return [jnp.moveaxis(product, shared_axes, places)]
+    if name == "dot_general" and operands[0].batched and operands[1].batched:
+        (left, right), paired = parameters["dimension_numbers"]
+        if len(left) == 1 and arrays[0].shape[left[0]] <= _SMALL_MATRIX:
+            return [small_matrices.product(arrays[0], arrays[1], (left[0], right[0]), paired)]
+    if name in _SOLVING and _type(operation.invars[0]).shape[-1] <= _SMALL_MATRIX:
+        spread = [_spread(operand, width) for operand in operands]
+        if name == "cholesky":
+            return [small_matrices.cholesky(*spread)]
+        if not parameters["unit_diagonal"]:
+            sides = {key: parameters[key] for key in ("left_side", "lower", "transpose_a")}
+            return [small_matrices.triangular_solve(*spread, **sides)]
     axes = tuple(-1 if operand.batched else None for operand in operands)
     return jax.vmap(lambda *each: _apply(operation, *each), axes, -1)(*arrays)

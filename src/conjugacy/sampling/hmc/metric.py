@@ -108,7 +108,7 @@ def _root_mean_square(values: Array) -> Array:
 
 def _diagonal_metric(spread: Array, force_spread: Array) -> Array:
     with np.errstate(all="ignore"):
-        stretch = np.minimum(np.sqrt(spread / force_spread), _MOST_GROWTH * (1 + spread))
+        stretch = np.minimum(np.sqrt(spread / force_spread), _MOST_GROWTH * spread)
     return np.where(np.isfinite(stretch) & (stretch > 0), stretch, 1)
 
 

@@ -13,8 +13,8 @@ import jax
 import numpy as np
 import scipy
 
-from conjugacy.sampling.hmc.chains import POINTS, Chains, Runner, at_rest
-from conjugacy.sampling.hmc.climbing import Climbs, Score, climb, laplace
+from conjugacy.sampling.hmc.chains import POINTS, Chains, Runner, at_rest, far
+from conjugacy.sampling.hmc.climbing import Climbs, Score, climb, climb_roughly, laplace
 from conjugacy.sampling.hmc.folding import Folds
 from conjugacy.sampling.hmc.metric import Metric
 from conjugacy.sampling.jax_density import JaxDensity, Terms
@@ -23,9 +23,13 @@ from conjugacy_models.checks import Array
 MOST_MEASURED = 100  # unknowns; beyond this a mode's shape is taken to be that of the chains
 
 _MOST_FOLDED = 8
-_MOST_ROUNDS = 6
+_FEWEST_ROUNDS = {1: 6, 2: 3, 3: 2, 4: 2}  # by the number of unknowns
+_QUIET_ROUNDS = 3  # once a fit has several modes, this many in a row must find no other
+_MOST_ROUNDS = 16
+_OWN_CLIMBS = 4
+_FARTHEST = 1e30
 _MOST_PEAKS = 32
-_MOST_FALSE_PEAKS = 4
+_MOST_FALSE_PEAKS = 3
 _SAME_POINT = 0.5  # in sd
 _LEAST_WEIGHT = 1e-3
 _NO_WEIGHT = -1e4  # its logarithm, which is finite so that gradients are
@@ -55,42 +59,71 @@ class Modes(NamedTuple):
         return scipy.special.softmax([mode.log_mass for mode in self.weighty])
 
 
+def head_start(runner: Runner, chains: Chains, prior: Array) -> Chains:
+    """New chains move to the highest ends of rough climbs, their own among them.
+
+    A full climb could end in the neck of a funnel, which is high but holds no mass.
+    """
+    count = chains.positions.shape[2]
+    points, heights, _ = _rough_climbs(runner, chains, prior, min(count, _OWN_CLIMBS))
+    order = np.argsort(-heights, axis=1)[:, np.arange(count) % _OWN_CLIMBS]
+    highest = chains.metric.whiten(np.take_along_axis(points, order[:, None], axis=2))
+    is_possible = np.isfinite(np.take_along_axis(heights, order, axis=1))
+    return chains._replace(positions=np.where(is_possible[:, None], highest, chains.positions))
+
+
 def find_modes(runner: Runner, chains: Chains, prior: Array) -> list[Modes]:
     """`prior` has points of the model's prior, with shape (point, dim)."""
     fits, dim, count = chains.positions.shape
+    whitening = chains.metric
     score = runner.scorer(chains)
-    typical = runner.log_density(chains).mean(axis=1)
-    surveys = [_Survey(dim, height) for height in typical]
-    # With few unknowns a climb costs little, and a mode's basin may be a small part of the prior.
-    fewest_rounds = max(1, 4 // dim)
+    surveys = [_Survey(dim, heights) for heights in runner.log_density(chains)]
+    negligible = np.array([survey.negligible_height for survey in surveys])
+    startling = np.array([survey.typical_height + far(dim) for survey in surveys])
+    # With few unknowns a mode's basin may be a small part of the prior, and climbs are short.
+    needed = np.full(fits, _FEWEST_ROUNDS.get(dim, 1))
     for rounds in range(1, _MOST_ROUNDS + 1):
-        starts = _starts(runner, chains, prior)
-        own = min(count, POINTS // 4) if rounds == 1 else 0
+        points = _rough_climbs(runner, chains, prior, own=0).points
+        if rounds % 2 == 0:  # the chains' metric may suit only their own hill
+            points = climb(_unwhitened_scorer(runner, chains), points, negligible, startling).points
+        starts = whitening.whiten(points)
+        own = min(count, _OWN_CLIMBS) if rounds == 1 else 0
         starts[..., :own] = chains.positions[..., :own]
-        known = np.array([len(survey.weighty()) for survey in surveys])
-        _survey(score, climb(score, starts), own, surveys)
-        is_growing = np.array([len(survey.weighty()) for survey in surveys]) > np.maximum(known, 1)
-        if rounds >= fewest_rounds and not is_growing.any():
+        known = [survey.tally() for survey in surveys]
+        _survey(score, climb(score, starts, negligible, startling), own, surveys)
+        has_news = np.array([survey.tally() > old for survey, old in zip(surveys, known, strict=True)])
+        needed[has_news] = np.maximum(needed[has_news], rounds + _QUIET_ROUNDS)
+        if rounds >= needed.max():
             break
-    return [survey.modes(not grows) for survey, grows in zip(surveys, is_growing, strict=True)]
+    return [survey.modes(last <= rounds) for survey, last in zip(surveys, needed, strict=True)]
 
 
-def _starts(runner: Runner, chains: Chains, prior: Array) -> Array:
-    """Half are from the prior, a quarter from beyond it, and a quarter from around the chains."""
+def _unwhitened_scorer(runner: Runner, chains: Chains) -> Score:
+    zeros = np.zeros_like(chains.metric.centre)
+    return runner.scorer(chains._replace(metric=Metric.diagonal(zeros, zeros + 1)))
+
+
+def _rough_climbs(runner: Runner, chains: Chains, prior: Array, own: int) -> Climbs:
+    """Unwhitened. Half start in the prior, a quarter beyond it, and a quarter around the chains.
+
+    The first `own` of them give way to the chains themselves.
+    """
     rng = runner.rng
+    whitening = chains.metric
     fits, dim, _ = chains.positions.shape
     quarter = POINTS // 4
     points = prior[rng.integers(len(prior), size=(fits, POINTS))].swapaxes(1, 2)
     middle = np.median(prior, axis=0)[:, None]
-    widening = 20 ** rng.random((fits, 1, quarter))
+    widening = 10 ** rng.random((fits, 1, quarter))
     points[..., :quarter] = middle + widening * (points[..., :quarter] - middle)
     if centring := runner.kernel.centring:
-        points = np.asarray(centring.from_model(points, chains.terms))
-    with np.errstate(all="ignore"):
-        starts = np.nan_to_num(chains.metric.whiten(np.nan_to_num(points)))
+        points = np.array(centring.from_model(points, chains.terms))
     reach = 3 * 100 ** rng.random((fits, 1, quarter))
-    starts[..., -quarter:] = reach * rng.standard_normal((fits, dim, quarter))
-    return starts[..., rng.permutation(POINTS)]
+    points[..., -quarter:] = whitening.unwhiten(reach * rng.standard_normal((fits, dim, quarter)))
+    points = np.clip(np.nan_to_num(points), -_FARTHEST, _FARTHEST)[..., rng.permutation(POINTS)]
+    points[..., :own] = whitening.unwhiten(chains.positions[..., :own])
+    sizes = np.abs(points - whitening.centre[..., None]) / 10 + whitening.sds[..., None] / 2
+    return climb_roughly(_unwhitened_scorer(runner, chains), points, sizes)
 
 
 class _Peak(NamedTuple):
@@ -123,25 +156,42 @@ class _Survey:
     """What is known of one fit's posterior."""
 
     dim: int
-    typical_height: float
-    """Of the chains."""
-    home: Array | None = None
+    chain_heights: Array
+    home: Array = field(init=False)
     """Where the chains' own climbs ended, with shape (dim, chain)."""
-    home_heights: Array | None = None
+    home_heights: Array = field(init=False)
     peaks: list[_Peak] = field(default_factory=list)
     false_peaks: int = 0
+    """In this round."""
+
+    @property
+    def typical_height(self) -> float:
+        return float(self.chain_heights.mean())
+
+    @property
+    def negligible_height(self) -> float:
+        """The margin is wide, because a low peak is a heavy one if it is broad."""
+        return self.typical_height - 12 - 2 * min(self.dim, MOST_MEASURED)
+
+    def tally(self) -> tuple[float, int]:
+        """It rises when a better mode is found, or another weighty one, or the first other peak."""
+        weighty = self.weighty()
+        if len(weighty) < 2 and len(self.peaks) < 2 and len(self._homes()) == len(self.peaks):
+            return -np.inf, 0
+        return weighty[0].log_mass, len(weighty)
+
+    def _is_above_a_chain(self, height: float) -> bool:
+        """By more than a peak stands above the draws around it."""
+        return bool(height > self.chain_heights.min() + far(self.dim))
 
     def unexplained(self, points: Array, heights: Array, has_arrived: Array) -> Array:
         """The climbs that may have reached a new peak."""
-        assert self.home is not None
         if len(self.peaks) >= _MOST_PEAKS or self.false_peaks >= _MOST_FALSE_PEAKS:
             return np.zeros_like(has_arrived)
-        # A low peak can be a heavy one, if it is broad.
-        margin = 12 + 2 * min(self.dim, MOST_MEASURED)
-        is_new = has_arrived & (heights > self.typical_height - margin)
+        is_new = has_arrived & (heights > self.negligible_height)
         for peak in self.peaks:
             is_new &= ~peak.is_top_of(points, heights)
-        if not self.peaks:
+        if not self.peaks and not self._is_above_a_chain(heights.max()):
             gaps = np.linalg.norm(points[:, is_new] - self.home[:, :1], axis=0)
             is_new &= np.any(gaps > _SAME_POINT)
         return is_new
@@ -153,15 +203,18 @@ class _Survey:
             self.peaks.append(peak)
 
     def _homes(self) -> list[_Peak]:
-        assert self.home is not None
-        assert self.home_heights is not None
-        return [peak for peak in self.peaks if peak.is_top_of(self.home, self.home_heights).any()]
+        return [
+            peak
+            for peak in self.peaks
+            if peak.is_top_of(self.home, self.home_heights).any()
+            and not self._is_above_a_chain(peak.height)
+        ]
 
     def weighty(self) -> list[Mode]:
         if not self.peaks:
             return []
         modes = [peak.mode for peak in self.peaks]
-        if not self._homes():  # as in a funnel, which has no peak
+        if not self._homes():  # the chains are lost, or in a funnel, which has no peak
             scale = np.eye(self.dim) if self.dim <= MOST_MEASURED else None
             bulk = Mode(np.zeros(self.dim), scale, self.typical_height + self.dim / 2)
             radius = np.sqrt(self.dim) + 3
@@ -184,7 +237,9 @@ def _survey(score: Score, climbs: Climbs, own: int, surveys: list[_Survey]) -> N
     fits, dim, _ = points.shape
     for fit, survey in enumerate(surveys if own else []):
         survey.home, survey.home_heights = points[fit, :, :own], heights[fit, :own]
-    waiting = has_arrived.copy()
+    for survey in surveys:
+        survey.false_peaks = 0
+    waiting = has_arrived
     while True:
         waiting = np.array(list(map(_Survey.unexplained, surveys, points, heights, waiting)))
         if not waiting.any():

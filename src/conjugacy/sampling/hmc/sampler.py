@@ -16,7 +16,7 @@ from conjugacy.sampling.hmc.chains import (
     steps_needed,
 )
 from conjugacy.sampling.hmc.kernel import Steps, folded_kernel, hmc_kernel
-from conjugacy.sampling.hmc.modes import Modes, find_modes, in_folds, in_heaviest, values_at
+from conjugacy.sampling.hmc.modes import Modes, find_modes, head_start, in_folds, in_heaviest, values_at
 from conjugacy.sampling.hmc.prior_points import prior_points
 from conjugacy.sampling.hmc.warm_up import random_start, tuned, warm_up
 from conjugacy.sampling.jax_density import JaxDensity
@@ -29,6 +29,8 @@ _SMALL_MODEL = 64  # values in its largest array
 _LARGE_MODEL = 2000
 _MOST_VALUES_A_STEP = 2**22
 _NARROW = 4  # fits, whose chains fill a vector register
+SLOW = 2
+_MOST_SEARCHES = 2
 _NOTABLE_WEIGHT = 0.01
 _NEGLECT = 20  # a mode's rough weight is not out by this factor
 _SAME_VALUE = 0.3  # in sd
@@ -107,9 +109,9 @@ class _Attempt:
     def _adapted(self, group: _Group, adapt: Callable[[Runner, Chains, Run], Chains]) -> _Group:
         runner = self._runner(group.folds)
         # A longer attempt has longer trajectories, so its tuning need not have more of them.
-        run = self.run._replace(tune=self.run.tune // 2**self.run.attempt)
+        run = self.run._replace(tune=self.run.tune // 2**self.run.attempt) if self.ends else self.run
         parts = [
-            adapt(runner, group.chains.take(batch.padded), run).take(np.arange(batch.own.size))
+            adapt(runner, group.chains.take(batch.padded), run).take(slice(batch.own.size))
             for batch in self._batches(np.arange(group.rows.size))
         ]
         return group._replace(chains=_joined(parts))
@@ -117,37 +119,43 @@ class _Attempt:
     def warmed_up(self) -> list[_Group]:
         problem = self.problem
         runner = self._runner()
-        parts = []
-        found: list[Modes] = []
+        searches = problem.policy.searches_for_modes
+        starts = []
         for batch in self._batches(np.arange(problem.fits)):
-            start = random_start(runner, problem.take(batch.padded), self.run)
-            chains = warm_up(runner, start, self.run)
-            parts.append(chains)
-            if problem.policy.searches_for_modes:
-                found += find_modes(runner, chains, prior_points(problem))[: batch.own.size]
-        whole = _Group(np.arange(problem.fits), _joined(parts))
-        if not any(modes.weighty for modes in found):
-            return [whole]
-        return self._by_modes(whole, found)
+            chains = random_start(runner, problem.take(batch.padded), self.run)
+            if searches:
+                chains = head_start(runner, chains, prior_points(problem))
+            starts.append(chains.take(slice(batch.own.size)))
+        group = self._adapted(_Group(np.arange(problem.fits), _joined(starts)), warm_up)
+        return self._by_modes(group, _MOST_SEARCHES) if searches else [group]
 
-    def _by_modes(self, whole: _Group, found: list[Modes]) -> list[_Group]:
+    def _by_modes(self, group: _Group, searches: int) -> list[_Group]:
         """A fit stays as it is, has its modes folded, or starts again in its heaviest."""
+        found: list[Modes] = []
+        for batch in self._batches(np.arange(group.rows.size)):
+            chains = group.chains.take(batch.padded)
+            found += find_modes(self._runner(), chains, prior_points(self.problem))[: batch.own.size]
         counts = np.array([len(modes.weighty) for modes in found])
         can_fold = np.array([modes.can_be_folded for modes in found])
-        for row in np.flatnonzero(counts > 1):
-            values = values_at(self.density, whole.chains.take(np.array([row])), found[row])
-            self.peaks[row] = _Peaks(values, found[row].weights if can_fold[row] else None)
+        for place in np.flatnonzero(counts > 1):
+            values = values_at(self.density, group.chains.take(np.array([place])), found[place])
+            weights = found[place].weights if can_fold[place] else None
+            self.peaks[group.rows[place]] = _Peaks(values, weights)
 
-        groups = [whole.take(np.flatnonzero(counts == 0))]
-        elsewhere = whole.take(np.flatnonzero((counts > 0) & ~can_fold))
-        if elsewhere.rows.size:
-            start = in_heaviest(elsewhere.chains, [found[row] for row in elsewhere.rows], self.rng)
-            groups.append(self._adapted(elsewhere._replace(chains=start), warm_up))
-        several = whole.take(np.flatnonzero(can_fold))
-        if several.rows.size:
-            start = in_folds(several.chains, [found[row] for row in several.rows], self.rng)
-            folds = counts[can_fold].max()
-            groups.append(self._adapted(several._replace(chains=start, folds=folds), tuned))
+        def restarted(places: Array, start: Callable[..., Chains]) -> _Group:
+            some = group.take(places)
+            return some._replace(chains=start(some.chains, [found[p] for p in places], self.rng))
+
+        groups = [group.take(np.flatnonzero(counts == 0))]
+        if (places := np.flatnonzero(can_fold)).size:
+            several = restarted(places, in_folds)._replace(folds=counts[places].max())
+            groups.append(self._adapted(several, tuned))
+        if (places := np.flatnonzero((counts > 1) & ~can_fold)).size:
+            groups.append(self._adapted(restarted(places, in_heaviest), warm_up))
+        if (places := np.flatnonzero(counts == 1)).size:
+            # The chains were astray, so the search had poor coordinates.
+            moved = self._adapted(restarted(places, in_heaviest), warm_up)
+            groups += self._by_modes(moved, searches - 1) if searches > 1 else [moved]
         return groups
 
     def resumed(self) -> list[_Group]:
@@ -194,13 +202,13 @@ class _Attempt:
     def _drawn(self, group: _Group, into: Draws) -> Iterator[_Group]:
         """Each batch, once it has drawn."""
         runner = self._runner(group.folds)
-        easiest_first = np.argsort(steps_needed(group.chains)[: group.rows.size], kind="stable")
+        easiest_first = np.argsort(steps_needed(group.chains), kind="stable")
         for batch in self._batches(easiest_first):
             chains = group.chains.take(batch.padded)
             rows = group.rows[batch.own]
             steps = _steps(chains, self.run)
             # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.
-            is_slow = self.density.size > 1 and steps.leapfrogs > FEWEST_STEPS
+            is_slow = self.density.size > 1 and steps.leapfrogs > SLOW
             every = 2 if is_slow and not self.run.attempt else 1
             yield group._replace(rows=rows, chains=runner.draw(chains, steps, every, into, rows))
 

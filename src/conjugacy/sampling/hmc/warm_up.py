@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from conjugacy.sampling.hmc import metric
-from conjugacy.sampling.hmc.centring import CentredTerms, Centring, measured
+from conjugacy.sampling.hmc.centring import CentredTerms, Centring, Sighting, measured
 from conjugacy.sampling.hmc.chains import (
     FEWEST_STEPS,
     POINTS,
@@ -21,6 +21,7 @@ from conjugacy.sampling.hmc.chains import (
     Window,
     at_rest,
     effort_of,
+    far,
     size_to_turn,
     steps_needed,
 )
@@ -102,7 +103,7 @@ def _approach(runner: Runner, chains: Chains, run: Run) -> Chains:
 
     # With many observations the climb is long, and a rerun would cost far more than finishing it.
     for _ in range(_MOST_EXTRA_WINDOWS if dim > 1 else 0):
-        if not np.any(heights[-1] > heights[-2] + _far(dim)):
+        if not np.any(heights[-1] > heights[-2] + far(dim)):
             break
         window = _window(runner, chains, run, max(1, round(_EXTRA_WINDOW * run.tune)))
         chains = _rescaled(runner, window)
@@ -159,13 +160,8 @@ def _window(runner: Runner, chains: Chains, run: Run, length: int) -> Window:
 
 
 def _rescaled(runner: Runner, window: Window) -> Chains:
-    visited = window.chains.metric.unwhiten(window.positions[..., -POINTS // 2 :])
+    visited = window.chains.metric.unwhiten(window.positions[..., -POINTS:])
     return _recentred(runner, _rewhiten(window, dense=False), visited)
-
-
-def _far(dim: int) -> int:
-    """A gap in log density that chance does not open between two draws from a posterior."""
-    return 10 + dim
 
 
 class _Standing(NamedTuple):
@@ -191,7 +187,7 @@ def _without_stragglers(window: Window) -> Window:
     positions = window.chains.positions
     fits, dim, _ = positions.shape
     standing = _standing(window)
-    behind = standing.heights < standing.middle_height[:, None] - _far(dim)
+    behind = standing.heights < standing.middle_height[:, None] - far(dim)
     replacement = positions[np.arange(fits), :, standing.middle_chain, None]
     positions = np.where(behind[:, None], replacement, positions)
     return window._replace(chains=window.chains._replace(positions=positions))
@@ -239,16 +235,19 @@ def _informed_terms(
     """Each effect in turn is nudged both ways from each point, and the data's force noted."""
     score = runner.scorer(chains)
     whitening = chains.metric
-    middles = visited[..., np.arange(POINTS // 2) % visited.shape[2]]
+    middles = visited[..., np.arange(POINTS) % visited.shape[2]]
     terms = CentredTerms(*chains.terms)
+
+    def sighted(points: Array) -> list[Sighting]:
+        forces = whitening.gradient(score(whitening.whiten(points)).forces)
+        return centring.sightings((points, forces), terms)
+
     informed = []
     for index, effect in enumerate(centring.effects):
         places = effect.own_places
         sizes = _NUDGE * np.minimum(whitening.sds[:, places, None], 1)
         nudges = np.zeros_like(middles)
         nudges[:, places] = sizes * runner.rng.standard_normal(nudges[:, places].shape)
-        points = np.concatenate([middles + nudges, middles - nudges], axis=2)
-        forces = whitening.gradient(score(whitening.whiten(points)).forces)
-        sighting = centring.sightings((points, forces), terms)[index]
-        informed.append(terms.effects[index]._replace(information=measured(sighting)))
+        information = measured(sighted(middles + nudges)[index], sighted(middles - nudges)[index])
+        informed.append(terms.effects[index]._replace(information=information))
     return terms._replace(effects=informed)

@@ -40,10 +40,14 @@ def test_a_terminal_shows_a_bar_and_gets_its_cursor_back(monkeypatch):
 
 def test_a_notebook_shows_one_output_that_changes(monkeypatch):
     shown = []
-    handle = SimpleNamespace(update=lambda bundle, raw: shown.append(bundle))
+
+    def show(bundle, raw):
+        shown.append(bundle)
+
+    handle = SimpleNamespace(display=show, update=show)
     shell = SimpleNamespace(kernel=object())
     monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
-    display = SimpleNamespace(display=lambda bundle, raw, display_id: handle)
+    display = SimpleNamespace(DisplayHandle=lambda: handle)
     monkeypatch.setitem(sys.modules, "IPython.display", display)
     work_until(lambda: any('value="0.250"' in each.get("text/html", "") for each in shown))
     assert shown[-1] == {"text/plain": ""}

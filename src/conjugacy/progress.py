@@ -77,24 +77,28 @@ class _Notebook:
     """Plain HTML, since Rich's own bar would need ipywidgets."""
 
     def __init__(self) -> None:
-        from IPython.display import display
+        from IPython.display import DisplayHandle
 
-        self._output = display({"text/plain": ""}, raw=True, display_id=True)
+        self._output = DisplayHandle()
+        self._is_shown = False
 
     def draw(self, share: float, words: str) -> None:
         html = f'<progress value="{share:.3f}"></progress> {words}'
-        self._output.update({"text/html": html, "text/plain": words}, raw=True)
+        show = self._output.update if self._is_shown else self._output.display
+        show({"text/html": html, "text/plain": words}, raw=True)
+        self._is_shown = True
 
     def clear(self) -> None:
-        self._output.update({"text/plain": ""}, raw=True)
+        if self._is_shown:
+            self._output.update({"text/plain": ""}, raw=True)
 
 
 def _screen() -> _Screen | None:
     ipython = sys.modules.get("IPython")  # a notebook has loaded it
     if ipython is not None and hasattr(ipython.get_ipython(), "kernel"):
         return _Notebook()
-    is_terminal = all(stream is not None for stream in (sys.stdout, sys.stderr))
-    return _Terminal() if is_terminal and sys.stderr.isatty() else None
+    has_streams = sys.stdout is not None and sys.stderr is not None
+    return _Terminal() if has_streams and sys.stderr.isatty() else None
 
 
 @contextmanager

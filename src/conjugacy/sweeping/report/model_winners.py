@@ -156,8 +156,8 @@ def _about_the_rest(outcomes: Sequence[Outcome]) -> list[str]:
         if len(own) == len(outcomes)
     ]
     if behind and not all(each.has_winner and len(each.beaten) == 1 for each in outcomes):
-        throughout = " throughout" if len(outcomes) > 1 else ""
-        found.append(f"Behind the leader{throughout}: {listed(behind, _MOST_METHODS)}")
+        always = " always" if len(outcomes) > 1 else ""
+        found.append(f"The leader{always} beats {listed(behind, _MOST_METHODS)}")
 
     low_rates = defaultdict(list)
     for entrant in (each for outcome in outcomes for each in _entrants(outcome)):

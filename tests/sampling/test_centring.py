@@ -1,50 +1,93 @@
-"""Non-centred terms are found and centred, which leaves the posterior as it was."""
+"""Effects are found however they are written, and centring them leaves the posterior as it was."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import model_zoo
 from conjugacy import sample_posterior
 from conjugacy.pymc_models import Fitting, UserModel
-from conjugacy.sampling.hmc.centring import centred, find_offsets
+from conjugacy.sampling.hmc.centring import CentredTerms, Information, find_centring
 from conjugacy.sampling.jax_density import jax_density
 
-GROUP = np.arange(12) % 3
-X = np.linspace(-1, 2, 12)
+GROUP = np.arange(24) % 6
+X = np.linspace(-1, 2, 24)
+Y = np.sin(np.arange(24.0))
 
 
-def intercepts():
-    effects = pm.Normal("mu") + pm.HalfNormal("tau") * pm.Normal("z", 0, 2, shape=3)
-    pm.Normal("y", effects[GROUP], pm.HalfNormal("sigma"), observed=np.zeros(12))
+def observe(mean):
+    pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=Y)
 
 
-def slopes():
-    effects = pm.Normal("z", shape=(3, 2))[GROUP] * pm.Exponential("tau", 1, shape=2)
-    pm.Gamma("y", 2, pm.math.exp(effects[:, 0] + effects[:, 1] * X), observed=np.zeros(12))
+def lkj():
+    return pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1))[0]
+
+
+def lines(effects):
+    observe(effects[GROUP, 0] + effects[GROUP, 1] * X)
+
+
+def centred():
+    observe(pm.Normal("a", pm.Normal("mu"), pm.HalfNormal("tau"), shape=6)[GROUP])
+
+
+def non_centred():
+    observe((pm.Normal("mu") + pm.HalfNormal("tau") * pm.Normal("a", 0, 2, shape=6))[GROUP])
+
+
+def indexed_first():
+    observe(pm.Normal("a", shape=6)[GROUP] * X / pm.math.sqrt(pm.Gamma("precision", 2, 1)))
+
+
+def student():
+    observe(pm.StudentT("a", nu=4, mu=pm.Normal("mu"), sigma=pm.HalfNormal("tau"), shape=6)[GROUP])
+
+
+def log_normal():
+    rates = pm.LogNormal("a", pm.Normal("mu"), pm.HalfNormal("tau"), shape=6)
+    pm.Poisson("y", rates[GROUP], observed=GROUP)
+
+
+def zero_sum():
+    observe(pm.ZeroSumNormal("a", pm.HalfNormal("tau"), shape=6)[GROUP])
+
+
+def nested():
+    regions = pm.Normal("region", pm.Normal("mu"), pm.HalfNormal("between"), shape=3)
+    observe(pm.Normal("a", regions[np.arange(6) // 2], pm.HalfNormal("within"))[GROUP])
 
 
 def horseshoe():
-    beta = pm.Normal("z", shape=2) * pm.HalfCauchy("tau", 1) * pm.HalfCauchy("local", 1, shape=2)
-    pm.Bernoulli("y", logit_p=np.c_[X, X**2] @ beta, observed=GROUP > 0)
+    beta = pm.Normal("a", shape=2) * pm.HalfCauchy("tau", 1) * pm.HalfCauchy("local", 1, shape=2)
+    pm.Bernoulli("y", logit_p=np.c_[X, X**2] @ beta, observed=GROUP > 1)
 
 
 def walk():
-    level = pm.math.exp(pm.Normal("log_tau")) * pm.ZeroSumNormal("z", shape=4).cumsum()
-    pm.Poisson("y", pm.math.exp(level), observed=[1, 0, 3, 2])
+    start = pm.Normal.dist(0, 10)
+    drift = pm.Normal("drift", 0, 0.2)
+    observe(pm.GaussianRandomWalk("a", drift, pm.HalfNormal("tau"), init_dist=start, steps=23))
 
 
-def already_centred():
-    effects = pm.Normal("effects", 0, pm.HalfNormal("tau"), shape=3)
-    pm.Normal("y", effects[GROUP], 1, observed=X)
+def summed_steps():
+    observe(pm.Normal("level") + (pm.HalfNormal("tau") * pm.Normal("a", shape=24)).cumsum())
 
 
-def not_a_product():
-    level = pm.HalfNormal("dose") * pm.math.exp(-pm.LogNormal("rate") * X)
-    pm.Normal("y", level, 1, observed=X)
+def correlated():
+    lines(pm.MvNormal("a", pm.Normal("mu", shape=2), chol=lkj(), shape=(6, 2)))
+
+
+def correlated_by_columns():
+    lines(pm.math.dot(lkj(), pm.Normal("a", shape=(2, 6))).T)
+
+
+def correlated_by_rows():
+    lines(pm.Normal("mu", shape=2) + pm.Normal("a", shape=(6, 2)) @ lkj().T)
+
+
+def fixed_spread():
+    observe(pm.Normal("a", pm.Normal("mu"), 1, shape=6)[GROUP])
 
 
 def used_twice():
@@ -52,76 +95,102 @@ def used_twice():
     pm.Normal("y", pm.HalfNormal("tau") * z * X + z, 1, observed=X)
 
 
+# For each effect: its members, its groups, and whether it is rotated.
+EFFECTS = {
+    centred: [(1, 6, False)],
+    non_centred: [(1, 6, False)],
+    indexed_first: [(1, 6, False)],
+    student: [(1, 6, False)],
+    log_normal: [(1, 6, False)],
+    zero_sum: [(1, 5, False)],
+    nested: [(1, 3, False), (1, 6, False)],
+    horseshoe: [(1, 2, False)],
+    walk: [(1, 24, True)],
+    summed_steps: [(1, 24, True)],
+    correlated: [(2, 6, False)],
+    correlated_by_columns: [(2, 6, False)],
+    correlated_by_rows: [(2, 6, False)],
+}
+QUICK = (nested, walk, correlated_by_columns)
+
+
 def problem_of(fill):
     return Fitting(UserModel(model_zoo.built(fill))).problem()
 
 
 @pytest.mark.parametrize(
-    ("fill", "scales_of_each_offset", "precision"),
-    [
-        (intercepts, {2: [1], 3: [1], 4: [1]}, 1 / 4),
-        (slopes, {0: [6], 1: [7], 2: [6], 3: [7], 4: [6], 5: [7]}, 1),
-        (horseshoe, {0: [2, 3], 1: [2, 4]}, 1),
-        (walk, {1: [0], 2: [0], 3: [0]}, 1),
-    ],
+    "fill", [pytest.param(f, marks=() if f in QUICK else pytest.mark.slow) for f in EFFECTS]
 )
-def test_offsets_are_found_with_their_scales(fill, scales_of_each_offset, precision):
-    offsets = find_offsets(problem_of(fill))
-    found = np.flatnonzero(np.isfinite(offsets.prior_precision))
-    assert {j: offsets.scales[offsets.scale_of[:, j]].tolist() for j in found} == (
-        scales_of_each_offset
-    )
-    np.testing.assert_allclose(offsets.prior_precision[found], precision)
-
-
-@pytest.mark.parametrize("fill", [already_centred, not_a_product, used_twice, model_zoo.regression])
-def test_other_terms_are_not_offsets(fill):
-    assert find_offsets(problem_of(fill)) is None
-
-
-def test_data_that_say_little_are_told_from_data_that_say_much():
-    assert find_offsets(problem_of(intercepts)).informed
-    assert not find_offsets(problem_of(model_zoo.schools)).informed
-
-
-@pytest.mark.parametrize("fill", [intercepts, horseshoe])
-def test_the_centred_density_has_the_jacobian_of_its_map(fill):
+def test_effects_are_found_and_their_map_has_its_inverse_and_its_jacobian(fill):
     problem = problem_of(fill)
-    offsets = find_offsets(problem)
-    own = jax_density(problem)
+    centring = find_centring(problem)
+    found = [(e.grouping.members, e.grouping.groups, e.basis is not None) for e in centring.effects]
+    assert found == EFFECTS[fill]
+
     # With a flat density and no transforms, what is left is the map and its log Jacobian.
+    own = jax_density(problem)
     bare = own._replace(log_density=lambda u, terms: 0.0, constrain=lambda u, terms: u)
-    density = centred(bare, offsets)
+    density = centring.applied_to(bare)
     rng = np.random.default_rng(0)
-    terms = [rng.exponential(50, own.size) * np.isfinite(offsets.prior_precision)]
-    point = jnp.asarray(rng.normal(size=own.size))
-    jacobian = jax.jit(jax.jacfwd(density.constrain))(point, terms)
-    expected = np.log(np.linalg.det(jacobian))
-    assert expected < -1
-    assert float(density.log_density(point, terms)) == pytest.approx(expected)
+    informed = []
+    for terms in density.prepare(own.own_inputs).effects:
+        root = rng.normal(size=terms.information.precision.shape)
+        pull = rng.normal(size=terms.information.pull.shape)
+        information = Information(np.einsum("ikg,jkg->ijg", root, root), pull)
+        informed.append(terms._replace(information=information))
+    terms = CentredTerms(own.prepare(own.own_inputs), informed)
+
+    @jax.jit(compiler_options={"xla_backend_optimization_level": 0})
+    def at(point):
+        jacobian = jax.jacfwd(density.constrain)(point, terms)
+        gap = density.log_density(point, terms) - jax.numpy.linalg.slogdet(jacobian)[1]
+        return gap, centring._from_model(density.constrain(point, terms), terms)
+
+    points = rng.normal(size=(2, own.size))
+    (gap, back), (other_gap, _) = map(at, points)
+    assert float(gap) == pytest.approx(float(other_gap), abs=1e-9)  # up to a constant
+    np.testing.assert_allclose(back, points[0], atol=1e-8)
 
 
-def test_precise_data_converge_at_once_to_the_posterior_by_quadrature():
-    # The first four groups pin their effects down a thousand times more tightly than tau does.
-    errors = np.array([0.001] * 4 + [0.05, 0.5, 5, 50])
+@pytest.mark.parametrize("fill", [fixed_spread, used_twice])
+def test_other_unknowns_are_not_effects(fill):
+    assert find_centring(problem_of(fill)) is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fill", EFFECTS)
+def test_every_form_converges_on_data_from_its_prior(fill):
+    from conjugacy import calibrate
+
+    result = calibrate(model_zoo.built(fill), replications=256)
+    assert result["fits"]["converged"].mean() >= 0.97
+    assert result.attrs["verdict"] != "fail"
+
+
+ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+
+
+def test_the_centred_schools_match_quadrature_from_weak_data_to_strong():
     with pm.Model() as model:
-        effects = pm.Normal("mu") + pm.HalfNormal("tau") * pm.Normal("z", shape=8)
-        pm.Normal("y", effects, errors, observed=np.zeros(8))
+        effects = pm.Normal("effects", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
+        pm.Normal("y", effects, pm.Data("errors", ERRORS), observed=np.zeros(8))
     rng = np.random.default_rng(3)
-    data = rng.normal(rng.normal(size=(32, 8)), errors)
-    result = sample_posterior(model, data={"y": data})
+    errors = ERRORS * np.geomspace(1, 1e-4, 16)[:, None]
+    data = rng.normal(rng.normal(0, 5, (16, 8)), errors)
+    data[0] = [28, 8, -3, 7, -1, 1, 18, 12]  # Rubin (1981)
+    result = sample_posterior(model, data={"y": data, "errors": errors})
     assert result["fits"]["converged"].all()
-    assert result["fits"]["attempts"].mean() < 1.25
 
-    # Given tau, mu and z integrate out.
-    taus = np.geomspace(1e-4, 6, 800)
-    heights = [
-        stats.multivariate_normal(cov=1 + np.diag(tau**2 + errors**2)).logpdf(data) for tau in taus
-    ]
-    weights = np.exp(heights).T * stats.halfnorm.pdf(taus) * taus
-    exact = weights @ taus / weights.sum(axis=1)
-    sd = np.sqrt(weights @ taus**2 / weights.sum(axis=1) - exact**2)
-    draws = result["posterior"]["tau"]
-    gaps = (draws.mean(("chain", "draw")) - exact) / (sd / np.sqrt(result["fits"]["min_ess"]))
-    assert abs(gaps.sum()) < 4 * np.sqrt(32)
-    assert abs(gaps).max() < 4.5
+    # Given tau, mu and the effects integrate out.
+    taus = np.geomspace(1e-5, 500, 600)
+    for fit in range(16):
+        variances = taus[:, None] ** 2 + errors[fit] ** 2
+        precision = 1 / 25 + np.sum(1 / variances, axis=1)
+        heights = stats.norm.logpdf(data[fit], 0, np.sqrt(variances)).sum(axis=1)
+        heights += (np.sum(data[fit] / variances, axis=1) ** 2 / precision - np.log(precision)) / 2
+        weights = special.softmax(heights + stats.halfcauchy.logpdf(taus, scale=5) + np.log(taus))
+        levels = np.array([0.05, 0.5, 0.95])
+        points = np.interp(levels, np.cumsum(weights) - weights / 2, taus)
+        draws = result["posterior"]["tau"].isel(fit=fit).to_numpy().ravel()
+        errors_of_shares = np.sqrt(levels * (1 - levels) / float(result["fits"]["min_ess"][fit]))
+        assert np.all(abs(np.mean(draws[:, None] < points, axis=0) - levels) < 4 * errors_of_shares)

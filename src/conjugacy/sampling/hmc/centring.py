@@ -115,32 +115,20 @@ class Centred(NamedTuple):
     basis: np.ndarray | None = None
     """Where groups share a scale: standard values in which the data keep them independent."""
 
-    @property
-    def own_places(self) -> np.ndarray:
-        """Of its values in a position, in any order."""
-        places = np.arange(self.place.start, self.place.stop).reshape(self.grouping.shape)
-        return (places[..., 1:] if self.grouping.is_walk else places).ravel()
-
     def read(self, position: Array) -> Array:
         grouping = self.grouping
         values = position[self.place].reshape(grouping.shape)
-        if grouping.is_walk:
-            values = values[..., 1:]
         if grouping.member_axis is not None:
             values = jnp.moveaxis(values, grouping.member_axis, 0)
         return values.reshape(grouping.members, grouping.groups)
 
     def written(self, position: Array, vector: Array) -> Array:
-        shape, axis, is_walk = self.grouping
+        shape, axis, _ = self.grouping
         if axis is not None:
             vector = vector.reshape(shape[axis], *np.delete(shape, axis))
             vector = jnp.moveaxis(vector, 0, axis)
-        values = vector.reshape(self.grouping.effect_shape)
-        if is_walk:
-            first = position[self.place].reshape(shape)[..., :1]
-            values = jnp.concatenate([first, values], axis=-1)
         before, after = position[: self.place.start], position[self.place.stop :]
-        return jnp.concatenate([before, values.ravel(), after])
+        return jnp.concatenate([before, vector.ravel(), after])
 
     def _in_basis(self, vector: Array) -> Array:
         if self.basis is None:
@@ -166,21 +154,20 @@ class Centred(NamedTuple):
         """The position with this effect's own values in place of w, and the log Jacobian."""
         given = self._given(position, terms)
         standard = _times(given.spread, given.middle + self.read(position))
-        if self.basis is not None:
-            standard = standard @ self.basis.T
-        values = given.mean + _times(given.root, standard)
+        offsets = _times(given.root, standard)
+        values = given.mean + (offsets if self.basis is None else offsets @ self.basis.T)
         groups = self.grouping.groups
         log_jacobian = _log_determinant(given.spread, groups) + _log_determinant(given.root, groups)
         return self.written(position, values), log_jacobian
 
     def _standard(self, own: Array, given: _Conditional) -> Array:
         """The root is lower triangular, so each member follows from those before it."""
-        left = self.read(own) - given.mean
+        left = self._in_basis(self.read(own) - given.mean)
         members = []
         for member in range(len(left)):
             members.append(left[member] / given.root[member, member])
             left = left - given.root[:, member] * members[-1]
-        return self._in_basis(jnp.stack(members))
+        return jnp.stack(members)
 
     def from_model(self, own: Array, terms: EffectTerms) -> Array:
         given = self._given(own, terms)
@@ -192,9 +179,10 @@ class Centred(NamedTuple):
 
     def sighting(self, own: Array, force_on_w: Array, terms: EffectTerms) -> Sighting:
         given = self._given(own, terms)
-        of_prior = _times(_transposed(given.root), self.prior_force(own, terms))
+        of_prior = self.prior_force(own, terms)
         if self.basis is not None:
             of_prior = of_prior @ self.basis
+        of_prior = _times(_transposed(given.root), of_prior)
         total = _times(given.precision, _times(given.spread, force_on_w))
         seen = given.location + _times(given.reach, self._standard(own, given))
         reach = jnp.broadcast_to(given.reach, given.precision.shape)
@@ -329,33 +317,51 @@ def _basis(effect: Centred, density: JaxDensity) -> np.ndarray | None:
     grouping = effect.grouping
     terms = jax.eval_shape(effect.prepare, density.own_inputs)
     given = jax.eval_shape(effect._given, density.origin, terms)
+    if grouping.is_walk:
+        return _basis_of_walk(effect, density)
     if given.reach.size > 1 or not 1 < grouping.groups <= MOST_ROTATED:
         return None
-    totals = np.eye(grouping.groups)
-    if grouping.is_walk:
-        steps = grouping.effect_shape[-1]
-        totals = np.kron(np.eye(grouping.groups // steps), np.tri(steps))
-    precision = totals.T @ _data_precision(effect, density) @ totals
+    precision = _precisions(effect, density).of_data
     informed = np.diag(precision) > 0
     sds = np.sqrt(np.diag(precision)[informed])
     correlations = precision[np.ix_(informed, informed)] / np.outer(sds, sds)
-    if not grouping.is_walk and np.linalg.eigvalsh(correlations).min(initial=1) > _ENTANGLED:
+    if np.linalg.eigvalsh(correlations).min(initial=1) > _ENTANGLED:
         return None
-    return totals @ np.linalg.eigh(precision).eigenvectors
+    return np.linalg.eigh(precision).eigenvectors
 
 
-def _data_precision(effect: Centred, density: JaxDensity) -> np.ndarray:
+def _basis_of_walk(effect: Centred, density: JaxDensity) -> np.ndarray:
+    """In place of its first value it has its level, and its steps leave the level alone."""
+    groups, length = effect.grouping.groups, effect.grouping.shape[-1]
+    basis = np.kron(np.eye(groups // length), np.tri(length))
+    is_step = np.arange(groups) % length > 0
+    levels, steps = basis[:, ~is_step], basis[:, is_step]
+    of_data, of_prior = _precisions(effect, density)
+    of_levels = levels.T @ (of_data + of_prior) @ levels
+    shifts = np.linalg.lstsq(of_levels, levels.T @ of_data @ steps)[0]
+    left_over = steps.T @ of_data @ (steps - levels @ shifts)
+    basis[:, is_step] = (steps - levels @ shifts) @ np.linalg.eigh(left_over).eigenvectors
+    return basis
+
+
+class _Precisions(NamedTuple):
+    of_data: np.ndarray
+    of_prior: np.ndarray
+
+
+def _precisions(effect: Centred, density: JaxDensity) -> _Precisions:
     """Of the effect's own values, where the chains start."""
 
-    def force(nudge: Array, row: Mapping[str, Array]) -> Array:
+    def forces(nudge: Array, row: Mapping[str, Array]) -> Array:
         origin = jnp.asarray(density.origin)
         own = effect.written(origin, effect.read(origin) + nudge)
         total = effect.read(jax.grad(density.log_density)(own, density.prepare(row)))
-        return (total - effect.prior_force(own, effect.prepare(row)))[0]
+        of_prior = effect.prior_force(own, effect.prepare(row))
+        return jnp.concatenate([total - of_prior, of_prior])
 
-    compiled = jax.jit(force, compiler_options={"xla_backend_optimization_level": 0})
+    compiled = jax.jit(forces, compiler_options={"xla_backend_optimization_level": 0})
     groups = effect.grouping.groups
     nudges = _NUDGE * np.eye(groups + 1, groups, k=-1)
-    forces = np.array([compiled(nudge, density.own_inputs) for nudge in nudges])
-    precision = np.nan_to_num((forces[0] - forces[1:]) / _NUDGE, posinf=0, neginf=0)
-    return (precision + precision.T) / 2
+    found = np.stack([compiled(nudge, density.own_inputs) for nudge in nudges], axis=1)
+    slopes = np.nan_to_num((found[:, :1] - found[:, 1:]) / _NUDGE, posinf=0, neginf=0)
+    return _Precisions(*((slopes + slopes.mT) / 2))

@@ -31,6 +31,7 @@ _MOST_IN_A_GROUP = 6
 
 # The last two parameters of each are its location and its scale, or its covariance.
 _UNIVARIATE = ("normal", "t", "cauchy", "laplace", "logistic")
+_VAGUE_START = (0.0, 100.0)
 _MULTIVARIATE = ("multivariate_normal", "multivariate_studentt")
 _REARRANGING = (DimShuffle, Reshape, Subtensor, AdvancedSubtensor, CumOp)
 
@@ -48,7 +49,7 @@ class Grouping(NamedTuple):
     shape: tuple[int, ...]
     member_axis: int | None = None
     is_walk: bool = False
-    """If so, its first value is left out, and the standard values are its steps."""
+    """If so, the root of its prior scales its first value and then its steps."""
 
     @property
     def members(self) -> int:
@@ -56,11 +57,7 @@ class Grouping(NamedTuple):
 
     @property
     def groups(self) -> int:
-        return math.prod(self.effect_shape) // self.members
-
-    @property
-    def effect_shape(self) -> tuple[int, ...]:
-        return (*self.shape[:-1], self.shape[-1] - 1) if self.is_walk else self.shape
+        return math.prod(self.shape) // self.members
 
 
 class Effect(NamedTuple):
@@ -152,16 +149,20 @@ def _prior(model: pm.Model, variable: Variable, shape: tuple[int, ...]) -> _Prio
 
 
 def _walk(variable: Variable, shape: tuple[int, ...]) -> _Prior | None:
-    """Its first value is no effect, and is part of the others' mean."""
-    step = variable.owner.inputs[1]
+    first, step = variable.owner.inputs[:2]
     if _name(step) not in _UNIVARIATE or not 1 < shape[-1] <= math.prod(shape) <= MOST_ROTATED:
         return None
-    drift, scale = _parameters(step)[-2:]
-    if not _is_scalar(scale):
+    of_steps = _parameters(step)[-2:]
+    of_first = _parameters(first)[-2:] if _name(first) in _UNIVARIATE else _VAGUE_START
+    if not _is_scalar(of_steps[1]):
         return None
-    drifts = pt.broadcast_to(drift, (*shape[:-1], shape[-1] - 1))
-    mean = variable[..., :1] + drifts.cumsum(axis=-1)
-    return _Prior(mean, scale, is_walk=True)
+
+    def joined(start: Variable, rest: Variable) -> Variable:
+        starts = pt.broadcast_to(start, shape[:-1])[..., None]
+        return pt.concatenate([starts, pt.broadcast_to(rest, (*shape[:-1], shape[-1] - 1))], axis=-1)
+
+    drifts, scales = map(joined, of_first, of_steps)
+    return _Prior(drifts.cumsum(axis=-1), scales, is_walk=True)
 
 
 def _noise(model: pm.Model, variable: Variable) -> Variable:
@@ -300,7 +301,7 @@ def _in_groups(
     def vector(tensor: Variable) -> Variable:
         if _is_scalar(tensor):
             return pt.broadcast_to(tensor.squeeze(), (members, 1))
-        whole = pt.broadcast_to(tensor, grouping.effect_shape)
+        whole = pt.broadcast_to(tensor, shape)
         if axis is not None:
             whole = pt.moveaxis(whole, axis, 0)
         return whole.reshape((members, grouping.groups))
@@ -311,11 +312,10 @@ def _in_groups(
     else:
         root = vector(prior.scale)[:, None] * identity[..., None]
     factor = identity if use.factor is None else pt.specify_shape(use.factor, identity.shape)
-    offset = pt.zeros(()) if prior.is_walk else use.offset
     return Effect(
         variable,
         grouping,
         prior=Affine(vector(prior.mean), root),
-        use=Affine(vector(offset), vector(use.scale)[:, None] * factor[..., None]),
+        use=Affine(vector(use.offset), vector(use.scale)[:, None] * factor[..., None]),
         noise=noise,
     )

@@ -200,7 +200,7 @@ def _values(density: JaxDensity, positions: Array, posteriors: Posteriors, every
 def _score(density: JaxDensity, points: Array, posteriors: Posteriors) -> HMCState:
     """In double precision, at several sets of points that are each shaped like the chains."""
     target = Whitened(density, posteriors, chains=points.shape[2])
-    return jax.lax.map(partial(_state_at, target, True), points)
+    return jax.lax.map(lambda z: HMCState(z, *target.log_density_and_force(z)), points)
 
 
 @once_per_structure

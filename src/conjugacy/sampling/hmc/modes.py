@@ -59,7 +59,13 @@ class Modes(NamedTuple):
         return scipy.special.softmax([mode.log_mass for mode in self.weighty])
 
 
-def head_start(runner: Runner, chains: Chains, prior: Array) -> Chains:
+class HeadStart(NamedTuple):
+    chains: Chains
+    ends: Array
+    """Of all the rough climbs, in the model's own coordinates, with shape (fit, dim, point)."""
+
+
+def head_start(runner: Runner, chains: Chains, prior: Array) -> HeadStart:
     """New chains move to the highest ends of rough climbs, their own among them.
 
     A full climb could end in the neck of a funnel, which is high but holds no mass.
@@ -69,11 +75,16 @@ def head_start(runner: Runner, chains: Chains, prior: Array) -> Chains:
     order = np.argsort(-heights, axis=1)[:, np.arange(count) % _OWN_CLIMBS]
     highest = chains.metric.whiten(np.take_along_axis(points, order[:, None], axis=2))
     is_possible = np.isfinite(np.take_along_axis(heights, order, axis=1))
-    return chains._replace(positions=np.where(is_possible[:, None], highest, chains.positions))
+    moved = chains._replace(positions=np.where(is_possible[:, None], highest, chains.positions))
+    # The highest come first, since the chains stand in for them when the climbs go on.
+    points = np.take_along_axis(points, np.argsort(-heights, axis=1)[:, None], axis=2)
+    if centring := runner.kernel.centring:
+        points = np.asarray(centring.to_model(points, chains.terms))
+    return HeadStart(moved, points)
 
 
-def find_modes(runner: Runner, chains: Chains, prior: Array) -> list[Modes]:
-    """`prior` has points of the model's prior, with shape (point, dim)."""
+def find_modes(runner: Runner, chains: Chains, prior: Array, begun: Array) -> list[Modes]:
+    """`prior` has points of the model's prior, and `begun` the ends of the `head_start`."""
     fits, dim, count = chains.positions.shape
     whitening = chains.metric
     score = runner.scorer(chains)
@@ -83,7 +94,10 @@ def find_modes(runner: Runner, chains: Chains, prior: Array) -> list[Modes]:
     # With few unknowns a mode's basin may be a small part of the prior, and climbs are short.
     needed = np.full(fits, _FEWEST_ROUNDS.get(dim, 1))
     for rounds in range(1, _MOST_ROUNDS + 1):
-        points = _rough_climbs(runner, chains, prior, own=0).points
+        if rounds == 1:
+            points = _from_model(runner, chains, begun)
+        else:
+            points = _rough_climbs(runner, chains, prior, own=0).points
         if rounds % 2 == 0:  # the chains' metric may suit only their own hill
             points = climb(_unwhitened_scorer(runner, chains), points, negligible, startling).points
         starts = whitening.whiten(points)
@@ -96,6 +110,12 @@ def find_modes(runner: Runner, chains: Chains, prior: Array) -> list[Modes]:
         if rounds >= needed.max():
             break
     return [survey.modes(last <= rounds) for survey, last in zip(surveys, needed, strict=True)]
+
+
+def _from_model(runner: Runner, chains: Chains, points: Array) -> Array:
+    if centring := runner.kernel.centring:
+        points = np.asarray(centring.from_model(points, chains.terms))
+    return np.clip(np.nan_to_num(points), -_FARTHEST, _FARTHEST)
 
 
 def _unwhitened_scorer(runner: Runner, chains: Chains) -> Score:
@@ -116,11 +136,10 @@ def _rough_climbs(runner: Runner, chains: Chains, prior: Array, own: int) -> Cli
     middle = np.median(prior, axis=0)[:, None]
     widening = 10 ** rng.random((fits, 1, quarter))
     points[..., :quarter] = middle + widening * (points[..., :quarter] - middle)
-    if centring := runner.kernel.centring:
-        points = np.array(centring.from_model(points, chains.terms))
+    points = _from_model(runner, chains, points)
     reach = 3 * 100 ** rng.random((fits, 1, quarter))
     points[..., -quarter:] = whitening.unwhiten(reach * rng.standard_normal((fits, dim, quarter)))
-    points = np.clip(np.nan_to_num(points), -_FARTHEST, _FARTHEST)[..., rng.permutation(POINTS)]
+    points = points[..., rng.permutation(POINTS)]
     points[..., :own] = whitening.unwhiten(chains.positions[..., :own])
     sizes = np.abs(points - whitening.centre[..., None]) / 10 + whitening.sds[..., None] / 2
     return climb_roughly(_unwhitened_scorer(runner, chains), points, sizes)

@@ -29,7 +29,7 @@ _SMALL_MODEL = 64  # values in its largest array
 _LARGE_MODEL = 2000
 _MOST_VALUES_A_STEP = 2**22
 _NARROW = 4  # fits, whose chains fill a vector register
-SLOW = 2
+SLOW = 5
 _MOST_SEARCHES = 2
 _NOTABLE_WEIGHT = 0.01
 _NEGLECT = 20  # a mode's rough weight is not out by this factor
@@ -121,20 +121,24 @@ class _Attempt:
         runner = self._runner()
         searches = problem.policy.searches_for_modes
         starts = []
+        begun = []
         for batch in self._batches(np.arange(problem.fits)):
             chains = random_start(runner, problem.take(batch.padded), self.run)
             if searches:
-                chains = head_start(runner, chains, prior_points(problem))
+                chains, ends = head_start(runner, chains, prior_points(problem))
+                begun.append(ends)
             starts.append(chains.take(slice(batch.own.size)))
         group = self._adapted(_Group(np.arange(problem.fits), _joined(starts)), warm_up)
-        return self._by_modes(group, _MOST_SEARCHES) if searches else [group]
+        return self._by_modes(group, np.concatenate(begun), _MOST_SEARCHES) if searches else [group]
 
-    def _by_modes(self, group: _Group, searches: int) -> list[_Group]:
+    def _by_modes(self, group: _Group, begun: Array, searches: int) -> list[_Group]:
         """A fit stays as it is, has its modes folded, or starts again in its heaviest."""
+        prior = prior_points(self.problem)
         found: list[Modes] = []
         for batch in self._batches(np.arange(group.rows.size)):
             chains = group.chains.take(batch.padded)
-            found += find_modes(self._runner(), chains, prior_points(self.problem))[: batch.own.size]
+            own_ends = begun[group.rows[batch.padded]]
+            found += find_modes(self._runner(), chains, prior, own_ends)[: batch.own.size]
         counts = np.array([len(modes.weighty) for modes in found])
         can_fold = np.array([modes.can_be_folded for modes in found])
         for place in np.flatnonzero(counts > 1):
@@ -155,7 +159,7 @@ class _Attempt:
         if (places := np.flatnonzero(counts == 1)).size:
             # The chains were astray, so the search had poor coordinates.
             moved = self._adapted(restarted(places, in_heaviest), warm_up)
-            groups += self._by_modes(moved, searches - 1) if searches > 1 else [moved]
+            groups += self._by_modes(moved, begun, searches - 1) if searches > 1 else [moved]
         return groups
 
     def resumed(self) -> list[_Group]:

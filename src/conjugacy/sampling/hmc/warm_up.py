@@ -118,7 +118,7 @@ def random_start(runner: Runner, problem: Problem, run: Run) -> Chains:
     terms = runner.kernel.prepare(dict(problem.inputs), np.ones(problem.fits))
     origin = density.origin.copy()
     for effect in runner.kernel.centring.effects if runner.kernel.centring else ():
-        origin[effect.own_places] = 0
+        origin[effect.place] = 0
     centre = np.tile(origin, (problem.fits, 1))
     shape = (problem.fits, density.size, run.chains)
     chains = at_rest(
@@ -221,8 +221,8 @@ def _recentred(runner: Runner, chains: Chains, visited: Array) -> Chains:
     centre = chains.metric.centre.copy()
     sds = chains.metric.sds.copy()
     for effect in centring.effects:
-        centre[:, effect.own_places] = positions[:, effect.own_places].mean(axis=2)
-        sds[:, effect.own_places] = 1
+        centre[:, effect.place] = positions[:, effect.place].mean(axis=2)
+        sds[:, effect.place] = 1
     is_sound = np.isfinite(positions).all(axis=(1, 2))  # a chain may still be far out
     whitening = Metric.diagonal(np.nan_to_num(centre), sds)
     moved = chains._replace(terms=terms, metric=whitening, positions=whitening.whiten(positions))
@@ -244,7 +244,7 @@ def _informed_terms(
 
     informed = []
     for index, effect in enumerate(centring.effects):
-        places = effect.own_places
+        places = effect.place
         sizes = _NUDGE * np.minimum(whitening.sds[:, places, None], 1)
         nudges = np.zeros_like(middles)
         nudges[:, places] = sizes * runner.rng.standard_normal(nudges[:, places].shape)

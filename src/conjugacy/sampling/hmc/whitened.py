@@ -86,6 +86,10 @@ def _at_each(function: Function, points: Array, terms: Sequence[Array]) -> Array
     return barrier(result).reshape(*result.shape[:-1], chains, fits)
 
 
+def _finite(force: Array) -> Array:
+    return barrier(jnp.where(jnp.isfinite(force), force, 0))
+
+
 class Whitened:
     def __init__(self, density: JaxDensity, posteriors: Posteriors, chains: int) -> None:
         self._density = density
@@ -106,6 +110,16 @@ class Whitened:
         at_one = self._of_flat_terms(self._density.constrain)
         return _at_each(at_one, self._map.position(z), self._terms)
 
+    def log_density_and_force(self, z: Array) -> tuple[Array, Array]:
+        """Both in double precision, for the price of the force."""
+
+        def both(position: Array, terms: Terms) -> Array:
+            value, gradient = jax.value_and_grad(self._density.log_density)(position, terms)
+            return jnp.append(gradient, value)
+
+        found = _at_each(self._of_flat_terms(both), self._map.position(z), self._terms)
+        return found[-1], _finite(self._map.force(found[:-1]))
+
     def force(self, z: Array, precise: bool) -> Array:
         """The log density's gradient, which unless `precise` is found in single precision.
 
@@ -121,4 +135,4 @@ class Whitened:
             linear, terms = self._single
             z = barrier(narrowed(z))
         force = linear.force(_at_each(at_one, linear.position(z), terms))
-        return barrier(jnp.where(jnp.isfinite(force), force, 0)).astype(float)
+        return _finite(force).astype(float)

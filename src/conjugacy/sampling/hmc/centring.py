@@ -20,7 +20,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from pymc.distributions.transforms import CholeskyCovPacked
 
+from conjugacy.sampling.hmc.covariances import Covariance
 from conjugacy.sampling.hmc.effects import MOST_ROTATED, Effect, Grouping, find_effects
 from conjugacy.sampling.jax_density import (
     UNTRANSLATABLE,
@@ -197,7 +199,8 @@ class Centred(NamedTuple):
 class Centring:
     """The change of variables for a whole model. Parents come before their children."""
 
-    def __init__(self, effects: Sequence[Centred]) -> None:
+    def __init__(self, covariances: Sequence[Covariance], effects: Sequence[Centred]) -> None:
+        self.covariances = covariances
         self.effects = effects
         # For the warm-up. They take points of shape (fit, dim, point).
         self.to_model = _for_batches(lambda position, terms: self._to_model(position, terms)[0])
@@ -206,6 +209,9 @@ class Centring:
 
     def _to_model(self, position: Array, terms: CentredTerms) -> tuple[Array, Array]:
         total = jnp.zeros(())
+        for covariance in self.covariances:
+            position, log_jacobian = covariance.to_model(position)
+            total += log_jacobian
         for effect, own_terms in zip(self.effects, terms.effects, strict=True):
             position, log_jacobian = effect.to_model(position, own_terms)
             total += log_jacobian
@@ -213,6 +219,8 @@ class Centring:
 
     def _from_model(self, own: Array, terms: CentredTerms) -> Array:
         position = own
+        for covariance in self.covariances:
+            position = covariance.from_model(position)
         for effect, own_terms in zip(self.effects, terms.effects, strict=True):
             position = effect.written(position, effect.from_model(own, own_terms))
         return position
@@ -291,14 +299,20 @@ def find_centring(problem: Problem) -> Centring | None:
     source = source_of(problem)
     variables = source.model.free_RVs
     shapes = {each: part.shape for each, part in zip(variables, source.origin, strict=True)}
-    starts = np.cumsum([0, *map(math.prod, shapes.values())])
+    ends = np.cumsum([part.size for part in source.origin]).tolist()
+    places = dict(zip(variables, map(slice, [0, *ends], ends), strict=True))
+    covariances = [
+        Covariance(places[each])
+        for each in variables
+        if isinstance(source.model.rvs_to_transforms[each], CholeskyCovPacked)
+        and len(shapes[each]) == 1
+    ]
     effects = []
     for effect in find_effects(source.model, shapes):
-        index = variables.index(effect.variable)
         with suppress(*UNTRANSLATABLE):  # the effect is then sampled as it is written
-            centred = _translated(source, effect, slice(*starts[index : index + 2].tolist()))
+            centred = _translated(source, effect, places[effect.variable])
             effects.append(centred._replace(basis=_basis(centred, density)))
-    return Centring(effects) if effects else None
+    return Centring(covariances, effects) if covariances or effects else None
 
 
 def _translated(source: Source, effect: Effect, place: slice) -> Centred:

@@ -158,8 +158,10 @@ def _walk(variable: Variable, shape: tuple[int, ...]) -> _Prior | None:
         return None
 
     def joined(start: Variable, rest: Variable) -> Variable:
-        starts = pt.broadcast_to(start, shape[:-1])[..., None]
-        return pt.concatenate([starts, pt.broadcast_to(rest, (*shape[:-1], shape[-1] - 1))], axis=-1)
+        """PyMC gives these their time on the first axis."""
+        starts = pt.broadcast_to(start, (1, *shape[:-1]))
+        later = pt.broadcast_to(rest, (shape[-1] - 1, *shape[:-1]))
+        return pt.moveaxis(pt.concatenate([starts, later]), 0, -1)
 
     drifts, scales = map(joined, of_first, of_steps)
     return _Prior(drifts.cumsum(axis=-1), scales, is_walk=True)

@@ -30,8 +30,8 @@ _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 _SOLVING = frozenset({"cholesky", "triangular_solve"})
 _CHEAP = frozenset({"add", "sub", "mul", "neg"})
 _ELEMENTWISE = frozenset(
-    "abs add add_any and cos digamma div eq erf erfc exp expm1 ge gt integer_pow le lgamma log "
-    "log1p logistic lt max min mul ne neg not or pow rsqrt select_n sign sin sqrt square sub "
+    "abs add add_any and cos cosh digamma div eq erf erfc exp expm1 ge gt integer_pow le lgamma log "
+    "log1p logistic lt max min mul ne neg not or pow rsqrt select_n sign sin sinh sqrt square sub "
     "tanh".split()
 )
 _REARRANGING = frozenset(

@@ -95,8 +95,8 @@ class _Attempt:
 
     def _runner(self, folds: int = 0) -> Runner:
         kernel = folded_kernel(self.problem) if folds else hmc_kernel(self.problem)
-        # Single precision gains nothing for one unknown.
-        precise = self.density.size == 1 or self.density.factorises
+        # Single precision gains nothing for one unknown, or for one fit.
+        precise = self.density.size == 1 or self.width == 1 or self.density.factorises
         return Runner(kernel, self.rng, unimodal=self.problem.unimodal, precise=precise)
 
     def _batches(self, order: Array) -> Iterator[_Batch]:

@@ -19,8 +19,13 @@ import numpy as np
 from any_model import CORES, RUN, alone, seconds_of
 from conjugacy import sample_posterior
 from conjugacy.pymc_models import Simulator, UserModel
-from conjugacy.sampling.diagnostics import by_moments_or_ranks, rank_scores, summarise
-from conjugacy.sampling.diagnostics import Evidence, Summary
+from conjugacy.sampling.diagnostics import (
+    Evidence,
+    Summary,
+    by_moments_or_ranks,
+    rank_scores,
+    summarise,
+)
 
 MODELS = """eight_schools_centered sr12_tadpole_predator sr08_wine_judges sr16_gp_oceanic_tools
 sr14_correlated_varying_effects multilevel_varying_intercept longitudinal_unconditional_growth

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from conjugacy import pymc_models
+from conjugacy import defaults, pymc_models
 from conjugacy.calibration.plan import Plan
 from conjugacy.calibration.ranks import Ranks, count_draws, rank
 from conjugacy.calibration.verdict import judge
+from conjugacy.sampling.failures import are_hopeless, causes
 from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
+from conjugacy.sampling.samplers import Sampler
 from conjugacy.storage.folder import digest
 from conjugacy.storage.results import make_result
 from conjugacy.storage.work import Arrays, SavedWork
@@ -56,14 +58,18 @@ def run_calibration(
         executor_for(mcmc.sampler, executor) as workers,
         closing(run_in_order(tasks, workers, saved, on_done)) as results,
     ):
-        pieces = [arrays for _, arrays in results]
+        _, first = next(results)
+        pieces = [first]
+        # Another sampler may be on trial, and its ranks are wanted however it fails.
+        if mcmc.sampler != Sampler(defaults.SAMPLER) or not are_hopeless(first).all():
+            pieces += [arrays for _, arrays in results]
     found = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in [*pieces[0]]}
     settings = {
         **plan.names,
         **({"arguments": plan.arguments} if plan.arguments else {}),
         "protocol": plan.protocol,
         "quantities": plan.fitting.quantities.names,
-        "replications": plan.replications,
+        "replications": len(found["converged"]),
         **mcmc.describe(),
         "seed": plan.seed,
     }
@@ -135,7 +141,10 @@ def _result(plan: Plan, found: Arrays, settings: Mapping[str, object]) -> xr.Dat
     ranks = Ranks(*(found[name] for name in Ranks._fields))
     truth_is_sound = bool(found["truth_is_sound"].all())
     from_prior = plan.protocol == "prior" and plan.source.is_models_own
-    judgement = judge(labels, ranks, found["converged"], truth_is_sound, from_prior)
+    reasons = causes(found, plan.fitting.layout.labels)
+    if len(found["converged"]) < plan.replications:
+        reasons.append(f"So the run was stopped short of its {plan.replications:,} replications.")
+    judgement = judge(labels, ranks, found["converged"], truth_is_sound, from_prior, reasons)
     fits = xr.Dataset(
         {name: ("replication", found[name]) for name in _FIT_COLUMNS}, {"quantity": labels}
     )

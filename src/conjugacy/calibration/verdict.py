@@ -47,11 +47,13 @@ def judge(
     converged: Array,
     truth_is_sound: bool = True,
     from_prior: bool = False,
+    causes: Sequence[str] = (),
 ) -> Judgement:
     """Every fit counts, since dropping those that failed would itself bend the ranks.
 
     If the true values are not sound, ranks that are not uniform show nothing about the refits.
-    `from_prior` says that they were drawn from the prior of the model that is fitted.
+    `from_prior` says that they were drawn from the prior of the model that is fitted, and
+    `causes` why fits failed.
     """
     replications = len(converged)
     varies = ~ranks.all_tied.all(axis=0)
@@ -84,6 +86,8 @@ def judge(
         lines += doubts
     else:
         lines = [f"Pass: no error was found in {scope}.", _sensitivity(detectable)]
+    if _has_too_many_failures(converged) and causes:
+        lines.append(" ".join(causes))
     if from_prior and _has_too_many_failures(converged):
         lines.append(
             "A vague prior can simulate data that no sampler can fit. To test the model near your "

@@ -70,7 +70,8 @@ def sample_posterior(
     DataTree
         An ArviZ tree. Its "fits" group has each fit's mean and sd, their Monte Carlo errors, and
         ArviZ's R-hat and ESS. For a PyMC model it has `converged`, `max_rhat`, `min_ess`,
-        `divergences` and `attempts`, and a warning counts the fits that did not converge.
+        `several_modes`, `divergences` and `attempts`, and a warning says how many fits did not
+        converge, and why.
         Given `x`, or a PyMC model with its own data, it also has the groups that `az.loo`,
         `az.psense`, `az.plot_ppc_dist` and `az.plot_prior_posterior` need.
 

@@ -1,7 +1,7 @@
 """A user's PyMC model, fitted to data in hand. A fit that does not converge is marked."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +19,7 @@ from conjugacy.pymc_models.model import Names, UserModel
 from conjugacy.pymc_models.sampler_choice import choose_sampler
 from conjugacy.pymc_models.simulation import Simulator
 from conjugacy.pymc_models.support import require_limits_free_of_data
+from conjugacy.sampling.failures import causes
 from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.problem import Problem, Run, fits_at_once
 from conjugacy.tasks import available_cores
@@ -33,6 +34,7 @@ _COLUMNS = {
     "max_rhat": float,
     "min_ess": float,
     "several_modes": bool,
+    "worst": int,
     "divergences": int,
     "attempts": int,
 }
@@ -65,7 +67,8 @@ class UserCase:
             )
         mcmc = choose_sampler(self._fitting, problem, mcmc, problem.fits)
         found = _fit_in_pieces(problem, self._fitting.layout.columns(self._kept), mcmc, seed)
-        _warn_of_failures(found.columns["converged"])
+        _warn_of_failures(found.columns, self._fitting.layout.labels)
+        del found.columns["worst"]
         posterior = self._kept.dataset(np.moveaxis(found.values, 0, 2), LEADING)
         columns = {name: ("fit", values) for name, values in found.columns.items()}
         return Fitted(posterior, found.diverging, xr.Dataset(columns, {"fit": posterior["fit"]}))
@@ -149,13 +152,13 @@ def _piece_length(problem: Problem, mcmc: Mcmc) -> int:
     return min(half, batches * batch, _LONGEST_PIECE)
 
 
-def _warn_of_failures(converged: Array) -> None:
+def _warn_of_failures(by_fit: Mapping[str, Array], labels: Sequence[str]) -> None:
+    converged = by_fit["converged"]
     failed = np.count_nonzero(~converged)
     if failed:
         warnings.warn(
-            f"{failed:,} of {converged.size:,} fits did not converge, so their draws may not "
-            "follow the posterior. They are marked in fits.converged. Try more draws, or "
-            "reparameterise the model",
+            f"{failed:,} of {converged.size:,} fits did not converge, so their draws may not follow "
+            f"the posterior. They are marked in fits.converged. {' '.join(causes(by_fit, labels))}",
             skip_file_prefixes=(str(Path(__file__).parents[1]),),  # to name the user's own line
         )
 

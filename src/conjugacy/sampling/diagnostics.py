@@ -17,6 +17,8 @@ from conjugacy_models.numerics.arrays import batch_slices, items_at_once
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGING = 0.0025
+HOPELESS_ESS = 15
+"""Chains with less have hardly moved, beside the distances between them."""
 
 _APART_RHAT = 1.2
 _ESS_OF_A_SETTLED_CHAIN = 50
@@ -211,12 +213,14 @@ class Verdict(NamedTuple):
     several_modes: Array
     has_unweighed_modes: Array
     """Whether some wanted value differs between modes whose weights the draws do not show."""
+    worst: Array
+    """The place of such a value, or else of the one with the least ESS."""
     rhat: Array
     """With shape (fit, value), as is `ess`. The fields above have one value a fit."""
     ess: Array
 
     def by_fit(self) -> dict[str, Array]:
-        names = ("converged", "max_rhat", "min_ess", "several_modes")
+        names = ("converged", "max_rhat", "min_ess", "several_modes", "worst")
         return {name: getattr(self, name) for name in names}
 
 
@@ -248,7 +252,8 @@ def by_moments(evidence: Evidence) -> Verdict:
     converged = moments_converged(summary).all(axis=1)
     never = np.zeros_like(converged)
     rhat, ess = summary.rhat, summary.ess
-    return Verdict(converged, rhat.max(axis=1), ess.min(axis=1), never, never, rhat, ess)
+    worst = ess.argmin(axis=1)
+    return Verdict(converged, rhat.max(axis=1), ess.min(axis=1), never, never, worst, rhat, ess)
 
 
 def by_moments_or_ranks(evidence: Evidence) -> Verdict:
@@ -281,7 +286,8 @@ def by_moments_or_ranks(evidence: Evidence) -> Verdict:
     # Chains that keep diverging are missing part of the posterior, however well they agree.
     explored = evidence.diverging.mean(axis=(1, 2)) <= MAX_DIVERGING
     converged = (max_rhat <= MAX_RHAT) & (min_ess >= MIN_ESS) & explored & ~unweighed
-    return Verdict(converged, max_rhat, min_ess, several_modes, unweighed, rhat, ess)
+    worst = np.where(judged, np.where(in_doubt, 0, ess), np.inf).argmin(axis=1)
+    return Verdict(converged, max_rhat, min_ess, several_modes, unweighed, worst, rhat, ess)
 
 
 def _are_in_separate_modes(draws: Array) -> Array:

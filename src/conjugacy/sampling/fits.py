@@ -9,6 +9,7 @@ import numpy as np
 from conjugacy import defaults
 from conjugacy.sampling.agreement import lacks_fourth_moment
 from conjugacy.sampling.diagnostics import (
+    HOPELESS_ESS,
     MAX_DIVERGING,
     Evidence,
     Summary,
@@ -139,14 +140,17 @@ def _climb_ladder(record: "_Record", in_round: Array, rng: np.random.Generator) 
         pending = problem.policy.to_rerun(fits.verdict, fits.divergences, attempt)
         is_hopeless = np.nan_to_num(fits.verdict.min_ess[pending]) < rung.least_ess
         pending = pending[np.isin(pending, in_round) & ~is_hopeless]
+        earlier_ess = fits.verdict.min_ess.copy()
         for some in batch_slices(pending.size, min(rung.at_once, fits_at_once(problem.size, run))):
             index = pending[some]
             earlier = tuple(record.earlier.pop(fit) for fit in index if fit in record.earlier)
             own_run = run._replace(earlier=earlier)
             record.add(index, mcmc.sampler.sample(problem.take(index), own_run, rng))
-            tried = some.stop
-            rescued = np.count_nonzero(fits.converged[pending[:tried]])
-            if rescued < rung.least_rescued * tried:
+            tried = pending[: some.stop]
+            is_nearer = fits.verdict.min_ess[tried] > 2 * np.maximum(
+                earlier_ess[tried], HOPELESS_ESS
+            )
+            if np.mean(fits.converged[tried] | is_nearer) < rung.least_helped:
                 break
 
 
@@ -229,7 +233,9 @@ class _Record:
             fits.kept_diverging[index[chosen]] = found.kept_diverging[chosen]
         for row in np.flatnonzero(~found.converged) if draws.ends else ():
             values, diverging = draws.values[row].copy(), draws.diverging[row].copy()
-            is_sound = found.verdict.max_rhat[row] < _SOUND_RHAT and diverging.mean() <= MAX_DIVERGING
+            is_sound = (
+                found.verdict.max_rhat[row] < _SOUND_RHAT and diverging.mean() <= MAX_DIVERGING
+            )
             self.earlier[index[row]] = Earlier(draws.ends[row], values, diverging, is_sound)
 
     def _assess(self, index: Array, draws: Draws) -> Fits:
@@ -242,7 +248,9 @@ class _Record:
         wanted = self.problem.wanted
         is_wanted = True if wanted is None else np.isin(np.arange(values), wanted)
         verdict = self.problem.policy.judge(
-            Evidence(summary, series, draws.diverging, draws.several_modes, draws.in_doubt, is_wanted)
+            Evidence(
+                summary, series, draws.diverging, draws.several_modes, draws.in_doubt, is_wanted
+            )
         )
         r_hat = np.full((count, values), np.nan)
         if self.with_r_hat:

@@ -9,7 +9,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from conjugacy.sampling.diagnostics import Rule, Verdict, by_moments, by_moments_or_ranks
+from conjugacy.sampling.diagnostics import (
+    HOPELESS_ESS,
+    Rule,
+    Verdict,
+    by_moments,
+    by_moments_or_ranks,
+)
 from conjugacy_models.checks import Array
 
 
@@ -19,8 +25,9 @@ class Rung(NamedTuple):
     longer: int
     """Its warm-up and draws, in multiples of the first attempt's."""
     at_once: int
-    least_rescued: float = 0.0
-    """It is given up once less than this share of the fits that it has tried have converged."""
+    least_helped: float = 0.0
+    """It is given up once less than this share of the fits that it has tried have converged,
+    or come much nearer to it."""
     least_ess: float = 0.0
     """A fit whose last attempt fell below this is hopeless."""
 
@@ -95,8 +102,8 @@ CAUTIOUS = Policy(
     to_rerun=_most_promising_failures,
     # Some models never converge, so the effort is bounded.
     ladder=(
-        Rung(longer=2, at_once=32, least_rescued=0.25),
-        Rung(longer=4, at_once=8, least_rescued=0.25, least_ess=15),
-        Rung(longer=8, at_once=4, least_rescued=0.5, least_ess=100),
+        Rung(longer=2, at_once=16, least_helped=0.25),
+        Rung(longer=4, at_once=8, least_helped=0.25, least_ess=HOPELESS_ESS),
+        Rung(longer=8, at_once=4, least_helped=0.5, least_ess=100),
     ),
 )

@@ -10,7 +10,6 @@ posterior exact, so the warm-up measures them for each fit.
 Vectors have shape (member, group), and matrices (member, member, group).
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -193,7 +192,9 @@ class Centred(NamedTuple):
     def prepare(self, row: Mapping[str, ArrayLike]) -> EffectTerms:
         members, groups = self.grouping.members, self.grouping.groups
         nothing = Information(jnp.zeros((members, members, groups)), jnp.zeros((members, groups)))
-        return EffectTerms(self.shape_given_others.prepare(row), self.log_prior.prepare(row), nothing)
+        return EffectTerms(
+            self.shape_given_others.prepare(row), self.log_prior.prepare(row), nothing
+        )
 
 
 class Centring:

@@ -142,7 +142,9 @@ class Runner:
         if self._always_precise:
             return True
         direction = self.rng.standard_normal(chains.positions.shape)
-        ends = [chains._replace(positions=chains.positions + n * direction) for n in (_NUDGE, -_NUDGE)]
+        ends = [
+            chains._replace(positions=chains.positions + n * direction) for n in (_NUDGE, -_NUDGE)
+        ]
         ahead, behind = (self._start(end, posteriors, precise=False).state for end in ends)
         with np.errstate(all="ignore"):
             slope = np.subtract(ahead.logdensity, behind.logdensity) / (2 * _NUDGE)
@@ -166,7 +168,9 @@ class Runner:
             state = self.kernel.score(sets, posteriors)
             heights = np.asarray(state.logdensity).reshape(POINTS, fits).T
             forces = np.asarray(state.logdensity_grad).transpose(3, 1, 0, 2)
-            return Scores(np.where(heights < np.inf, heights, -np.inf), forces.reshape(points.shape))
+            return Scores(
+                np.where(heights < np.inf, heights, -np.inf), forces.reshape(points.shape)
+            )
 
         return score
 

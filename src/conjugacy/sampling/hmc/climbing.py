@@ -109,7 +109,9 @@ def climb(score: Score, points: Array, negligible: Array, startling: Array) -> C
         curvature = _dot(move, fall)
         is_concave = curvature > 0
         pairs.append(_Pair(move, fall, np.where(is_concave, 1 / curvature, 0)))
-        scale = np.where(is_concave, curvature / _dot(fall, fall), scale * np.where(is_better, 4, 1))
+        scale = np.where(
+            is_concave, curvature / _dot(fall, fall), scale * np.where(is_better, 4, 1)
+        )
         limit = np.where(is_better, np.fmax(limit, 3 * length), length / 4)
         points = np.where(is_better, points + step, points)
         forces = np.where(is_better, trial.forces, forces)
@@ -132,10 +134,14 @@ def laplace(score: Score, centres: Array) -> Peaks:
     fits, dim = centres.shape
     scales = np.tile(np.eye(dim), (fits, 1, 1))
     for width in _WIDTHS:
-        offsets = np.concatenate([width * scales, -width * scales, np.zeros((fits, dim, 1))], axis=2)
+        offsets = np.concatenate(
+            [width * scales, -width * scales, np.zeros((fits, dim, 1))], axis=2
+        )
         heights, forces = _at_any_number(score, centres[..., None] + offsets)
         curvature = scales.mT @ (forces[..., dim:-1] - forces[..., :dim]) / (2 * width)
-        values, vectors = np.linalg.eigh(np.clip(np.nan_to_num(curvature + curvature.mT) / 2, -1e50, 1e50))
+        values, vectors = np.linalg.eigh(
+            np.clip(np.nan_to_num(curvature + curvature.mT) / 2, -1e50, 1e50)
+        )
         scales = scales @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-6))[:, None]
         pull = (scales.mT @ forces[..., -1:])[..., 0]
         distance = np.linalg.norm(pull, axis=1)
@@ -148,4 +154,6 @@ def _at_any_number(score: Score, points: Array) -> Scores:
     count = points.shape[2]
     sets = np.resize(np.arange(count), (-(-count // POINTS), POINTS))
     found = [score(points[..., some]) for some in sets]
-    return Scores(*(np.concatenate(parts, axis=-1)[..., :count] for parts in zip(*found, strict=True)))
+    return Scores(
+        *(np.concatenate(parts, axis=-1)[..., :count] for parts in zip(*found, strict=True))
+    )

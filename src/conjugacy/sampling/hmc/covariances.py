@@ -40,5 +40,7 @@ class Covariance(NamedTuple):
         rows = [first]
         for row in others:
             ratios = row[:-1] * jnp.exp(-row[-1])
-            rows.append(jnp.append(jnp.arcsinh(ratios), row[-1] + jnp.log1p(jnp.sum(ratios**2)) / 2))
+            rows.append(
+                jnp.append(jnp.arcsinh(ratios), row[-1] + jnp.log1p(jnp.sum(ratios**2)) / 2)
+            )
         return self._written(own, rows)

@@ -169,9 +169,7 @@ def _walk(variable: Variable, shape: tuple[int, ...]) -> _Prior | None:
 
 def _noise(model: pm.Model, variable: Variable) -> Variable:
     children = [
-        each
-        for each in model.basic_RVs
-        if variable in sources(each.owner.inputs, model.basic_RVs)
+        each for each in model.basic_RVs if variable in sources(each.owner.inputs, model.basic_RVs)
     ]
     if len(children) == 1 and children[0] in model.observed_RVs:
         if _name(children[0]) in _UNIVARIATE:
@@ -250,7 +248,9 @@ class _Use:
             if length != 1 and (axis is None or self._shape[axis] == 1):
                 return None
         own_axes = range(len(self._shape))
-        return operand.dimshuffle([self._axes.index(a) if a in self._axes else "x" for a in own_axes])
+        return operand.dimshuffle(
+            [self._axes.index(a) if a in self._axes else "x" for a in own_axes]
+        )
 
     def _multiply(self, operand: Variable) -> bool:
         aligned = self._aligned(operand)

@@ -105,7 +105,9 @@ def find_modes(runner: Runner, chains: Chains, prior: Array, begun: Array) -> li
         starts[..., :own] = chains.positions[..., :own]
         known = [survey.tally() for survey in surveys]
         _survey(score, climb(score, starts, negligible, startling), own, surveys)
-        has_news = np.array([survey.tally() > old for survey, old in zip(surveys, known, strict=True)])
+        has_news = np.array(
+            [survey.tally() > old for survey, old in zip(surveys, known, strict=True)]
+        )
         needed[has_news] = np.maximum(needed[has_news], rounds + _QUIET_ROUNDS)
         if rounds >= needed.max():
             break
@@ -270,7 +272,9 @@ def _survey(score: Score, climbs: Climbs, own: int, surveys: list[_Survey]) -> N
             if shapes is None:
                 surveys[fit].add(_Peak(centres[fit], None, heights[fit, chosen[fit]]))
             elif shapes.is_peak[fit]:
-                surveys[fit].add(_Peak(shapes.centres[fit], shapes.scales[fit], shapes.heights[fit]))
+                surveys[fit].add(
+                    _Peak(shapes.centres[fit], shapes.scales[fit], shapes.heights[fit])
+                )
             else:
                 surveys[fit].false_peaks += 1
         waiting &= np.linalg.norm(points - centres[..., None], axis=1) > 1e-3 * _SAME_POINT

@@ -16,7 +16,14 @@ from conjugacy.sampling.hmc.chains import (
     steps_needed,
 )
 from conjugacy.sampling.hmc.kernel import Steps, folded_kernel, hmc_kernel
-from conjugacy.sampling.hmc.modes import Modes, find_modes, head_start, in_folds, in_heaviest, values_at
+from conjugacy.sampling.hmc.modes import (
+    Modes,
+    find_modes,
+    head_start,
+    in_folds,
+    in_heaviest,
+    values_at,
+)
 from conjugacy.sampling.hmc.prior_points import prior_points
 from conjugacy.sampling.hmc.warm_up import random_start, tuned, warm_up
 from conjugacy.sampling.jax_density import JaxDensity
@@ -29,7 +36,7 @@ _SMALL_MODEL = 64  # values in its largest array
 _LARGE_MODEL = 2000
 _MOST_VALUES_A_STEP = 2**22
 _NARROW = 4  # fits, whose chains fill a vector register
-SLOW = 5
+_MANY_STEPS = 5
 _MOST_SEARCHES = 2
 _NOTABLE_WEIGHT = 0.01
 _NEGLECT = 20  # a mode's rough weight is not out by this factor
@@ -109,7 +116,9 @@ class _Attempt:
     def _adapted(self, group: _Group, adapt: Callable[[Runner, Chains, Run], Chains]) -> _Group:
         runner = self._runner(group.folds)
         # A longer attempt has longer trajectories, so its tuning need not have more of them.
-        run = self.run._replace(tune=self.run.tune // 2**self.run.attempt) if self.ends else self.run
+        run = (
+            self.run._replace(tune=self.run.tune // 2**self.run.attempt) if self.ends else self.run
+        )
         parts = [
             adapt(runner, group.chains.take(batch.padded), run).take(slice(batch.own.size))
             for batch in self._batches(np.arange(group.rows.size))
@@ -212,7 +221,7 @@ class _Attempt:
             rows = group.rows[batch.own]
             steps = _steps(chains, self.run)
             # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.
-            is_slow = self.density.size > 1 and steps.leapfrogs > SLOW
+            is_slow = self.density.size > 1 and steps.leapfrogs > _MANY_STEPS
             every = 2 if is_slow and not self.run.attempt else 1
             yield group._replace(rows=rows, chains=runner.draw(chains, steps, every, into, rows))
 

@@ -16,7 +16,14 @@ from conjugacy.sampling.hmc.chains import (
     steps_needed,
 )
 from conjugacy.sampling.hmc.kernel import Steps, folded_kernel, hmc_kernel
-from conjugacy.sampling.hmc.modes import Modes, find_modes, head_start, in_folds, in_heaviest, values_at
+from conjugacy.sampling.hmc.modes import (
+    Modes,
+    find_modes,
+    head_start,
+    in_folds,
+    in_heaviest,
+    values_at,
+)
 from conjugacy.sampling.hmc.prior_points import prior_points
 from conjugacy.sampling.hmc.warm_up import random_start, tuned, warm_up
 from conjugacy.sampling.jax_density import JaxDensity
@@ -29,7 +36,7 @@ _SMALL_MODEL = 64  # values in its largest array
 _LARGE_MODEL = 2000
 _MOST_VALUES_A_STEP = 2**22
 _NARROW = 4  # fits, whose chains fill a vector register
-SLOW = 2
+_MANY_STEPS = 5
 _MOST_SEARCHES = 2
 _NOTABLE_WEIGHT = 0.01
 _NEGLECT = 20  # a mode's rough weight is not out by this factor
@@ -95,8 +102,8 @@ class _Attempt:
 
     def _runner(self, folds: int = 0) -> Runner:
         kernel = folded_kernel(self.problem) if folds else hmc_kernel(self.problem)
-        # Single precision gains nothing for one unknown.
-        precise = self.density.size == 1 or self.density.factorises
+        # Single precision gains nothing for one unknown, or for one fit.
+        precise = self.density.size == 1 or self.width == 1 or self.density.factorises
         return Runner(kernel, self.rng, unimodal=self.problem.unimodal, precise=precise)
 
     def _batches(self, order: Array) -> Iterator[_Batch]:
@@ -109,7 +116,9 @@ class _Attempt:
     def _adapted(self, group: _Group, adapt: Callable[[Runner, Chains, Run], Chains]) -> _Group:
         runner = self._runner(group.folds)
         # A longer attempt has longer trajectories, so its tuning need not have more of them.
-        run = self.run._replace(tune=self.run.tune // 2**self.run.attempt) if self.ends else self.run
+        run = (
+            self.run._replace(tune=self.run.tune // 2**self.run.attempt) if self.ends else self.run
+        )
         parts = [
             adapt(runner, group.chains.take(batch.padded), run).take(slice(batch.own.size))
             for batch in self._batches(np.arange(group.rows.size))
@@ -121,20 +130,24 @@ class _Attempt:
         runner = self._runner()
         searches = problem.policy.searches_for_modes
         starts = []
+        begun = []
         for batch in self._batches(np.arange(problem.fits)):
             chains = random_start(runner, problem.take(batch.padded), self.run)
             if searches:
-                chains = head_start(runner, chains, prior_points(problem))
+                chains, ends = head_start(runner, chains, prior_points(problem))
+                begun.append(ends)
             starts.append(chains.take(slice(batch.own.size)))
         group = self._adapted(_Group(np.arange(problem.fits), _joined(starts)), warm_up)
-        return self._by_modes(group, _MOST_SEARCHES) if searches else [group]
+        return self._by_modes(group, np.concatenate(begun), _MOST_SEARCHES) if searches else [group]
 
-    def _by_modes(self, group: _Group, searches: int) -> list[_Group]:
+    def _by_modes(self, group: _Group, begun: Array, searches: int) -> list[_Group]:
         """A fit stays as it is, has its modes folded, or starts again in its heaviest."""
+        prior = prior_points(self.problem)
         found: list[Modes] = []
         for batch in self._batches(np.arange(group.rows.size)):
             chains = group.chains.take(batch.padded)
-            found += find_modes(self._runner(), chains, prior_points(self.problem))[: batch.own.size]
+            own_ends = begun[group.rows[batch.padded]]
+            found += find_modes(self._runner(), chains, prior, own_ends)[: batch.own.size]
         counts = np.array([len(modes.weighty) for modes in found])
         can_fold = np.array([modes.can_be_folded for modes in found])
         for place in np.flatnonzero(counts > 1):
@@ -155,7 +168,7 @@ class _Attempt:
         if (places := np.flatnonzero(counts == 1)).size:
             # The chains were astray, so the search had poor coordinates.
             moved = self._adapted(restarted(places, in_heaviest), warm_up)
-            groups += self._by_modes(moved, searches - 1) if searches > 1 else [moved]
+            groups += self._by_modes(moved, begun, searches - 1) if searches > 1 else [moved]
         return groups
 
     def resumed(self) -> list[_Group]:
@@ -208,7 +221,7 @@ class _Attempt:
             rows = group.rows[batch.own]
             steps = _steps(chains, self.run)
             # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.
-            is_slow = self.density.size > 1 and steps.leapfrogs > SLOW
+            is_slow = self.density.size > 1 and steps.leapfrogs > _MANY_STEPS
             every = 2 if is_slow and not self.run.attempt else 1
             yield group._replace(rows=rows, chains=runner.draw(chains, steps, every, into, rows))
 

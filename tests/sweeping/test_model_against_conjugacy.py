@@ -93,7 +93,8 @@ def regression_figures():
 
 def figures(plain, cases):
     result = sweep(plain, theta=cases, protocol=["fixed", "prior"], replications=REPLICATIONS)
-    return summary_table(result).query("estimator == 'posterior_mean' and measure != 'width'")
+    rows = summary_table(result).query("estimator == 'posterior_mean'")
+    return rows[rows["measure"].isin(["bias", "variance", "mse", "coverage", "shrinkage"])]
 
 
 @pytest.fixture(scope="module")

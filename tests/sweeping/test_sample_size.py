@@ -8,7 +8,7 @@ from scipy import stats
 
 from conjugacy import BetaBernoulli, NormalNormal, sample_size
 from conjugacy.cli.main import run
-from conjugacy.sweeping.size_search import Try, search, smallest_enough
+from conjugacy.sweeping.size_search import Try, search
 from sweeping.plain_models import NOISE_SD, means
 
 R = 1000
@@ -25,23 +25,18 @@ def test_the_search_ends_near_the_smallest_size(effect, goal, seed):
     def power(n):
         return stats.nct.sf(stats.t.isf(0.025, n), n, effect * n**0.5) if n else 0
 
-    tries = search(simulated(power, seed), 20, goal, R, no_data=0.025)
-    n = smallest_enough(tries, goal).n
+    (n, _, _), _ = search(simulated(power, seed), 20, goal, R, no_data=0.025)
     error = (goal * (1 - goal) / R) ** 0.5
     assert power(n) > goal - 4 * error
     assert power(n - 1) < goal + 6 * error
 
 
 def test_the_search_takes_few_tries():
-    counts = [
-        len(
-            search(
-                simulated(lambda n, k=k: stats.norm.cdf(0.3 * n**0.5 - 1.96), k), 20, 0.8, R, 0.025
-            )
-        )
-        for k in range(50)
-    ]
-    assert np.mean(counts) < 4
+    def power(n):
+        return stats.norm.cdf(0.3 * n**0.5 - 1.96)
+
+    searches = [search(simulated(power, seed), 20, 0.8, R, 0.025) for seed in range(50)]
+    assert np.mean([len(tries) for _, tries in searches]) < 4
 
 
 def test_a_power_that_levels_off_ends_the_search():

@@ -251,14 +251,17 @@ def _simulated_size(model: object, power: float, keywords: dict[str, Any]) -> Si
         failed_fits[n] = int(found.failed_fits.sum())
         if failed_fits[n]:
             logging.getLogger("conjugacy").warning(
-                "At n = %d, %d of %d fits did not converge, so its power may be wrong.",
-                *(n, failed_fits[n], replications),
+                f"At n = {n:,}, {failed_fits[n]:,} of {replications:,} fits did not converge, so "
+                "its power may be wrong."
             )
         return Try(n, float(powers["value"].item()), float(powers["mcse"].item()))
 
-    tries = size_search.search(power_at, first, goal, replications, no_data=1 - threshold)
-    best = size_search.smallest_enough(tries, goal)
-    assert best is not None  # or the search would have raised
+    best, tries = size_search.search(power_at, first, goal, replications, no_data=1 - threshold)
+    if best.n == 1:
+        raise ValueError(
+            f"the power is {best.power:.0%} with n = 1, so the prior alone may meet the rule. Use "
+            f"a weaker or more sceptical prior, or a higher {option('threshold')}"
+        )
     return SimulatedSize(best.n, best.power, best.mcse, failed_fits[best.n], tries)
 
 
@@ -269,9 +272,8 @@ def _checked_design(model: object, n: int, keywords: Mapping[str, Any]) -> str:
         raise arguments.wrong_kind(
             option("null"), "a dict of one quantity, such as {'slope': 0}", null
         )
-    if not isinstance(theta, Mapping) and not (
-        theta is None and keywords.keys() & {"truth", "simulate"}
-    ):
+    is_drawn_elsewhere = theta is None and ("truth" in keywords or "simulate" in keywords)
+    if not (isinstance(theta, Mapping) or is_drawn_elsewhere):
         wanted = "one dict of the true values to plan for, such as {'slope': 0.8}"
         raise arguments.wrong_kind(option("theta"), wanted, theta)
     functions = [ModelBuilder.of("model", model).function]

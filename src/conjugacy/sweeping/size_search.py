@@ -26,16 +26,17 @@ class Try(NamedTuple):
 
 def search(
     power_at: Callable[[int], Try], first: int, goal: float, replications: int, no_data: float
-) -> list[Try]:
-    """The tries in order, until one has a power from the goal to two standard errors above it.
+) -> tuple[Try, list[Try]]:
+    """The smallest n that had enough power, and all the tries in order.
 
+    They end when one has a power from the goal to two standard errors above it.
     `no_data` is about the power at n = 0, from which the first line is drawn.
     """
     error = math.sqrt(goal * (1 - goal) / replications)
     aim = min(goal + error, (1 + goal) / 2)
     tries = [power_at(first)]
     while len(tries) < MOST_TRIES:
-        best = smallest_enough(tries, goal)
+        best = _smallest_enough(tries, goal)
         too_large = best.n if best else MAX_N + 1
         too_small = max((each.n for each in tries if each.n < too_large), default=0)
         if too_large - too_small == 1 or (best and best.power <= goal + 2 * error):
@@ -46,17 +47,17 @@ def search(
         lowest = too_small + 1 if too_small else math.ceil(too_large / _MOST_GROWTH)
         highest = too_large - 1 if best else min(_MOST_GROWTH * too_small, MAX_N)
         tries.append(power_at(math.ceil(np.clip(wanted, lowest, highest))))
-    if smallest_enough(tries, goal) is None:
+    if (best := _smallest_enough(tries, goal)) is None:
         found = [f"{each.power:.1%} at n = {each.n:,}" for each in tries]
         raise ValueError(
             f"no n that was tried gives a power of {goal:g}: it is {listed(found)}. The search "
             f"makes at most {MOST_TRIES} tries, up to n = {MAX_N:,}. Check that the true value "
             "lies on the alternative's side of the null, and that a larger n says more about it"
         )
-    return tries
+    return best, tries
 
 
-def smallest_enough(tries: Sequence[Try], goal: float) -> Try | None:
+def _smallest_enough(tries: Sequence[Try], goal: float) -> Try | None:
     return min((each for each in tries if each.power >= goal), default=None)
 
 

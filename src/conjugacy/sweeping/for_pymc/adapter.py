@@ -165,10 +165,12 @@ class ModelInference(Inference):
         return code_in(self.fitting.user)
 
     def problem(self, data: DataSets) -> Problem:
-        """The data may hold covariates that only another model or an estimator uses."""
+        return self.fitting.problem(self._own(data), self.draws_own_data)
+
+    def _own(self, data: DataSets) -> DataSets:
+        """Without the covariates that only other models use."""
         named = self.fitting.user.pymc.named_vars
-        own = {name: values for name, values in data.items() if name in named}
-        return self.fitting.problem(own, self.draws_own_data)
+        return {name: values for name, values in data.items() if name in named}
 
     def fit(
         self, problem: Problem, mcmc: Mcmc, rng: np.random.Generator, keep: int, prob: float
@@ -216,5 +218,5 @@ class ModelInference(Inference):
                 rejected=rejected,
                 converged=converged,
             )
-        data = replications.data
+        data = self._own(replications.data)
         return Listing(records, {name: np.abs(data[name], dtype=float).sum() for name in data})

@@ -131,7 +131,7 @@ class UserEstimator(Estimator):
     def _answer(self, data: DataSets, row: int) -> _Answer:
         given = self._fixed | {name: values[row] for name, values in data.items()}
         returned = self._function(**{name: _own_copy(value) for name, value in given.items()})
-        if isinstance(returned, float) and np.isnan(returned):
+        if isinstance(returned, float | np.floating) and np.isnan(returned):
             return None
         if not isinstance(returned, Mapping):
             raise ValueError(

@@ -119,6 +119,12 @@ def test_the_ways_out_work():
         Simulator(with_potential, given_free=True)
 
 
+def with_a_summary():
+    mu = pm.Normal("mu")
+    pm.Deterministic("twice", 2 * mu)
+    pm.Normal("y", mu, observed=0)
+
+
 @pytest.mark.parametrize(
     ("fill", "theta", "message"),
     [
@@ -127,7 +133,8 @@ def test_the_ways_out_work():
         (zoo.regression, {"mu": np.nan}, "finite"),
         (zoo.regression, {"sigam": 1}, "Did you mean 'sigma'"),
         (zoo.regression, 0.5, "dict"),
-        (zoo.covariance, {"packed_stds": 1}, "data do not depend on it"),
+        (zoo.covariance, {"packed_stds": 1}, "must also set the correlations"),
+        (with_a_summary, {"twice": 1}, "data do not depend on it"),
         (zoo.categories, {"p": [0.5, 0.5, 0.5]}, "'p'.*rules out"),
         (zoo.categories, {"shift": [1, 1, 1]}, "'shift'.*rules out"),
         (zoo.discrete, {"which": 0.5}, "whole numbers"),

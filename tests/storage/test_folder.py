@@ -130,7 +130,7 @@ def test_damaged_newer_and_foreign_results(tmp_path):
             load(tmp_path)
     result.attrs["format_version"] = 4
     result.to_netcdf(file)
-    with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
+    with pytest.raises(ValueError, match=r"format version 4.*upgrade"):
         load(tmp_path)
     xr.DataTree().to_netcdf(file)
     with pytest.raises(ValueError, match="not a conjugacy result"):

@@ -18,7 +18,7 @@ from conjugacy.sweeping.report.reader import SweepReader
 
 MEASURES = ("mse", "bias", "width", "power")
 NEGLIGIBLE = 0.01
-"""No method wins by less. MCMC's own errors in a width or a risk are a tenth of this."""
+"""No method wins by less. Finite chains can bias a width or a risk by a fraction of this."""
 
 MOST_MISSES = 1.5
 """Intervals can be best only if they miss no more than this many times as often as stated."""
@@ -151,9 +151,8 @@ def _contests(sweep: SweepReader, chosen: pd.DataFrame, measure: str) -> list[li
     if measure == "bias":  # it is weighed against the risk
         risks = rules.usable(methods.figures_of(sweep, chosen, "mse"), sweep.replications)
         roots = risks.set_index("estimator", append=True)["value"] ** 0.5
-        figures["scale"] = roots.reindex(
-            pd.MultiIndex.from_frame(figures[["row", "estimator"]])
-        ).to_numpy()
+        whose = pd.MultiIndex.from_frame(figures[["row", "estimator"]])
+        figures["scale"] = roots.reindex(whose).to_numpy()
         figures["is_usable"] &= figures["scale"].notna()
     if measure == "power":  # elsewhere a success is not to be wished for
         figures = figures[sweep.is_beyond_null[figures["row"]].to_numpy()].assign(scale=1.0)
@@ -201,6 +200,13 @@ def _entrant(figure: _Figure, measure: str, coverages: _Coverages) -> Entrant:
         needed |= coverages.at_the_null[key]
     side = Side(figure.row, figure.estimator)
     return Entrant(figure.method, side, figure.value, figure.scale, figure.unconverged, needed)
+
+
+class _Gap(NamedTuple):
+    value: float
+    mcse: float
+    margin: float
+    """How far chance could have moved it."""
 
 
 class _Judge(NamedTuple):
@@ -258,7 +264,7 @@ class _Judge(NamedTuple):
             most=min(abs(gap.value) + gap.margin for gap in gaps) / scale,
         )
 
-    def _gap(self, first: Side, second: Side, measure: str, sign: int = 1) -> "_Gap":
+    def _gap(self, first: Side, second: Side, measure: str, sign: int = 1) -> _Gap:
         found = difference(self.sweep, first, second, measure, sign)
         if found is None:
             return _Gap(0.0, np.inf, np.inf)
@@ -267,9 +273,3 @@ class _Judge(NamedTuple):
         if measure in _RATES and found.mcse:  # so many contrary replications could go unseen
             margin = max(margin, limit**2 / 2 / found.replications)
         return _Gap(found.value, found.mcse, margin)
-
-
-class _Gap(NamedTuple):
-    value: float
-    mcse: float
-    margin: float

@@ -101,12 +101,8 @@ def _named(
     along: str | None,
 ) -> pd.DataFrame:
     ignored = [name for name in axes if name not in own_axes]
-    rows = rows[
-        ~_labels(sweep, rows["cell"])
-        .drop(columns=ignored)
-        .assign(quantity=rows["quantity"])
-        .duplicated()
-    ]
+    labels = _labels(sweep, rows["cell"]).assign(quantity=rows["quantity"])
+    rows = rows[~labels.drop(columns=ignored).duplicated()]
     cells = rows["cell"].unique()
     names = {
         "method": {cell: _method_name(sweep, cell, estimator, own_axes, along) for cell in cells},

@@ -4,10 +4,12 @@ Rubin (1981) reports the effect of coaching on test scores in eight schools. The
 each school's effect from a Normal with mean mu and sd tau. Written as it is said, it is centred,
 and its posterior has a funnel at small tau that chains struggle to enter. Written with standard
 Normals that are then scaled, it is non-centred: the same model, in other coordinates. We calibrate
-both, and set their draws of tau beside the exact posterior.
+both under a plain NUTS, and the centred one under conjugacy's sampler, which chooses coordinates of
+its own. Then we set each one's draws of tau beside the exact posterior.
 """
 
 import warnings
+from typing import NamedTuple
 
 import arviz as az
 import numpy as np
@@ -16,18 +18,32 @@ from scipy import integrate, stats
 
 from conjugacy import Study, calibrate, plots, sample_posterior, summary_table
 
+
+class Case(NamedTuple):
+    form: str
+    sampler: str
+    replications: int
+
+    @property
+    def name(self):
+        return f"the {self.form} form under {SAMPLER_NAMES[self.sampler]}"
+
+
 # Settings. Change any of them, and the report follows.
 EFFECTS = [28, 8, -3, 7, -1, 1, 18, 12]
 STANDARD_ERRORS = [15, 10, 16, 11, 9, 11, 10, 18]
 MU_SD = 5  # of the Normal prior on mu, whose mean is 0
 TAU_SCALE = 5  # of the half-Normal prior on tau
 SMALL_TAU = 0.5  # the funnel is where tau is below this
-FORMS = ["non-centred", "centred"]
-PROTOCOLS = ["posterior", "prior"]
-REPLICATIONS = 1000
-QUICK_PROTOCOLS = ["posterior"]
-QUICK_REPLICATIONS = 256
+PROTOCOL = "prior"  # where the true values come from: "prior" or "posterior"
+CASES = [
+    Case("centred", "blackjax", replications=200),  # NUTS is slow, so it gets fewer
+    Case("non-centred", "blackjax", replications=200),
+    Case("centred", "batched", replications=1000),
+]
+QUICK_CASES = [Case("centred", "batched", replications=256)]
 
+SAMPLER_NAMES = {"blackjax": "a plain NUTS", "batched": "conjugacy's sampler"}
 QUANTITIES = ["mu", "tau", "theta"]
 VERDICTS = {"pass": "passes", "fail": "fails", "inconclusive": "is inconclusive"}
 
@@ -55,17 +71,20 @@ def exact_posterior_of_tau():
     return taus, density / integrate.trapezoid(density, taus)
 
 
-def show_calibration(study, form, protocol, result):
-    origin = f"true values from the {protocol}"
+def capital(text):
+    return text[0].upper() + text[1:]
+
+
+def show_calibration(study, case, result):
     headline, *details = result.message.splitlines()
-    sentences = [headline, *(f"{line[0].upper()}{line[1:].rstrip('.')}." for line in details)]
+    sentences = [headline, *(f"{capital(line).rstrip('.')}." for line in details)]
     converged = result["fits"]["converged"].values
     study.answer(
-        f"With {origin}, the {form} form {VERDICTS[result.verdict]}, and {converged.sum():,} of "
+        f"{capital(case.name)} {VERDICTS[result.verdict]}, and {converged.sum():,} of "
         f"{converged.size:,} fits converged.",
         failed=result.verdict == "fail",
     )
-    study.section(f"The {form} form, with {origin}", " ".join(sentences))
+    study.section(capital(case.name), " ".join(sentences))
     study.figure(
         plots.plot_calibration(result),
         "The share of ranks below each value, minus what it should be. Right draws stay in the "
@@ -73,7 +92,7 @@ def show_calibration(study, form, protocol, result):
     )
 
 
-def show_funnel(study):
+def show_funnel(study, cases):
     taus, density = exact_posterior_of_tau()
     cdf = integrate.cumulative_trapezoid(density, taus, initial=0)
     exact = np.interp(SMALL_TAU, taus, cdf)
@@ -83,53 +102,56 @@ def show_funnel(study):
     ]
 
     panels = []
-    for form in FORMS:
+    for case in cases:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* did not converge")  # the page says so
-            fit = sample_posterior(eight_schools(form), seed=study.seed)
+            fit = sample_posterior(eight_schools(case.form), sampler=case.sampler, seed=study.seed)
         draws = fit["posterior"]["tau"].values
-        panel = plots.posterior_panel(form, taus[shown], density[shown], draws)
+        title = f"{case.form}, {SAMPLER_NAMES[case.sampler]}"
+        panel = plots.posterior_panel(title, taus[shown], density[shown], draws)
         panels.append(panel._replace(xlabel="tau"))
 
         in_funnel = (draws < SMALL_TAU).astype(float)
         missed = np.interp(draws.min(), taus, cdf)
         sentences.append(
-            f"The {form} form has {in_funnel.mean():.1%} of its draws there, and none in the "
+            f"{capital(case.name)} has {in_funnel.mean():.1%} of its draws there, and none in the "
             f"lowest {missed:.2%} of that posterior."
         )
         if not fit["fits"]["converged"].item():
             sentences.append("That fit did not converge.")
-        if form == "non-centred":
-            statement = f"The {form} form finds the exact chance that tau < {SMALL_TAU}."
+        if case.form == "non-centred" or case.sampler == "batched":
+            statement = f"{capital(case.name)} finds the exact chance that tau < {SMALL_TAU}."
             study.claim(statement, exact, in_funnel.mean(), az.mcse(in_funnel), by="MCMC")
 
     study.answer(" ".join(sentences))
     study.section(
         "The funnel",
         "Where tau is small, the schools' effects must lie close together. A step that suits the "
-        "rest of the centred posterior is then far too long, so chains stay out or get stuck.",
+        "rest of the centred posterior is then far too long, so a plain sampler's chains stay out or "
+        "get stuck.",
     )
     study.figure(panels, "Draws of tau given the real data, under the exact posterior.")
 
 
-def claim_coverage(study, form, protocol, result):
+def claim_coverage(study, case, result):
     coverage = summary_table(result)["coverage"]
     error = np.sqrt(0.95 * 0.05 / result["fits"].sizes["replication"])
-    statement = f"Under the {protocol}, the {form} form's 95% intervals cover 95% of true values."
+    statement = f"With {case.name}, 95% intervals cover 95% of true values."
     study.claim(statement, 0.95, coverage, error, by="MCMC")
 
 
 def main():
     study = Study("Does it matter how a hierarchical model is written?")
-    replications = QUICK_REPLICATIONS if study.quick else REPLICATIONS
+    cases = QUICK_CASES if study.quick else CASES
     study.setting("Estimated effects", EFFECTS)
     study.setting("Their standard errors", STANDARD_ERRORS)
     study.setting("Priors", f"mu ~ Normal(0, {MU_SD}); tau ~ HalfNormal({TAU_SCALE})")
-    study.setting("Replications", replications)
+    study.setting("True values", f"drawn from the {PROTOCOL}")
     study.symbols(
         "sd",
         "MCMC",
         "MCSE",
+        NUTS="the No-U-Turn Sampler, here BlackJAX's, on the model as it is written",
         theta="a school's true effect",
         mu="the mean of the true effects",
         tau="their sd",
@@ -137,22 +159,22 @@ def main():
     )
 
     study.answer(
-        "It can. The posterior is the same either way, but chains can explore it well in one set "
-        "of coordinates and miss part of it in another."
+        "It can, depending on the sampler. The posterior is the same either way, but chains can "
+        "explore it well in one set of coordinates and miss part of it in another."
     )
-    for protocol in QUICK_PROTOCOLS if study.quick else PROTOCOLS:
-        for form in FORMS:
-            result = calibrate(
-                eight_schools(form),
-                replications=replications,
-                protocol=protocol,
-                quantities=QUANTITIES,
-                seed=study.seed,
-            )
-            show_calibration(study, form, protocol, result)
-            if result.verdict == "pass":
-                claim_coverage(study, form, protocol, result)
-    show_funnel(study)
+    for case in cases:
+        result = calibrate(
+            eight_schools(case.form),
+            sampler=case.sampler,
+            replications=case.replications,
+            protocol=PROTOCOL,
+            quantities=QUANTITIES,
+            seed=study.seed,
+        )
+        show_calibration(study, case, result)
+        if result.verdict == "pass":
+            claim_coverage(study, case, result)
+    show_funnel(study, cases)
     study.write()
 
 

@@ -265,19 +265,16 @@ def test_samplers(run_copy):
 def test_calibration(run_copy):
     page = run_copy(
         "calibration",
-        FORMS=["non-centred"],
         EFFECTS=[0, 0, 0],
         STANDARD_ERRORS=[500, 500, 500],  # so vague that the posterior of tau is its prior
         TAU_SCALE=2,
-        QUICK_PROTOCOLS=["prior"],
-        QUICK_REPLICATIONS=128,
     )
     says = [
-        "from the prior, the non-centred form passes",
-        "128 replications of 5 quantities",
+        "The centred form under conjugacy's sampler passes",
+        "256 replications of 5 quantities",
         f"has {stats.halfnorm.cdf(0.5, scale=2):.1%} of its mass at tau < 0.5",
     ]
-    assert_follows(page, 2, says, no_longer=["the centred form", "HalfNormal(5)"])
+    assert_follows(page, 2, says, no_longer=["HalfNormal(5)"])
 
 
 @pytest.mark.slow

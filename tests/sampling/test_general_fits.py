@@ -5,17 +5,15 @@ from collections import Counter
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import model_zoo
+from conjugacy import calibrate, sample_posterior
 from conjugacy.pymc_models import Fitting, UserModel
 from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
-from conjugacy.sampling.hmc.chains import Runner, steps_needed
-from conjugacy.sampling.hmc.kernel import hmc_kernel
-from conjugacy.sampling.hmc.warm_up import warm_up
 from conjugacy.sampling.jax_density import jax_density, why_not_jax
 from conjugacy.sampling.policies import CAUTIOUS
-from conjugacy.sampling.problem import Draws, Problem, Run
+from conjugacy.sampling.problem import Draws, Problem
 from conjugacy.sampling.samplers import Sampler
 
 
@@ -95,31 +93,59 @@ def fit_with(monkeypatch, fits, draw):
     return found, effort
 
 
-def apart(rng, shape):
-    return rng.standard_normal(shape) + np.arange(shape[0])[:, None]
+def wandering(rng, shape, persistence=1.0):
+    return signal.lfilter([1], [1, -persistence], rng.standard_normal(shape))
 
 
 def test_a_hopeless_model_gets_a_bounded_effort_and_keeps_every_fit(monkeypatch):
-    fits, effort = fit_with(monkeypatch, 100, lambda _, run, rng, shape: (apart(rng, shape), None))
-    assert effort == {
-        ("batched", 0): 100,
-        ("batched", 1): 32,
-        ("batched", 2): 8,
-        ("last-resort", 3): 1,
-    }
+    def draw(number, run, rng, shape):
+        return 1e6 * number + wandering(rng, shape), None
+
+    fits, effort = fit_with(monkeypatch, 100, draw)
+    assert effort["batched", 0] == 100
+    assert effort.total() <= 100 + 16 + 8
     assert not fits.converged.any()
-    np.testing.assert_allclose(fits.reduced["mean"], 1.5, atol=5 / np.sqrt(4000))
+    assert not fits.verdict.several_modes.any()
+    np.testing.assert_array_equal(np.round(fits.reduced["mean"] / 1e6), np.arange(100))
 
 
 def test_each_fit_is_run_again_until_it_converges(monkeypatch):
     def draw(number, run, rng, shape):
         mixed = run.attempt >= {5: 1, 6: 1, 7: 2, 8: 3}.get(int(number), 0)
-        return number + (rng.standard_normal(shape) if mixed else apart(rng, shape)), None
+        slow = 1 - 100 / shape[1]  # an ESS of about 200
+        return number + wandering(rng, shape, 0 if mixed else slow), None
 
     fits, _ = fit_with(monkeypatch, 10, draw)
     assert fits.converged.all()
     assert fits.attempts.tolist() == [1, 1, 1, 1, 1, 2, 2, 3, 4, 1]
     np.testing.assert_allclose(fits.reduced["mean"], np.arange(10), atol=5 / np.sqrt(4000))
+
+
+def test_chains_in_separate_modes_get_no_second_chance_to_miss_one(monkeypatch):
+    def draw(number, run, rng, shape):
+        modes = 0 if run.attempt else 10 * (np.arange(shape[0])[:, None] % 2)
+        return modes + rng.standard_normal(shape), None
+
+    fits, effort = fit_with(monkeypatch, 3, draw)
+    assert effort == {("batched", 0): 3}
+    assert not fits.converged.any()
+    assert fits.verdict.several_modes.all()
+
+
+def test_a_fit_that_is_only_short_of_draws_keeps_them():
+    problem = Fitting(UserModel(model_zoo.built(model_zoo.regression))).problem()
+    seen = []
+    fits = fit_all(
+        problem,
+        Mcmc.checked(draws=70),
+        fast_generator(1),
+        keep=1,
+        reduce=lambda index, draws: seen.append(draws.copy()) or {},
+    )
+    assert fits.attempts[0] > 1
+    assert fits.converged[0]
+    # A longer run is thinned to the first length.
+    np.testing.assert_array_equal(seen[1][:, :, :35], seen[0][:, :, ::2])
 
 
 def test_heavy_tails_and_constants_converge_but_stuck_or_diverging_chains_do_not(monkeypatch):
@@ -146,19 +172,60 @@ def test_rewritten_sums_leave_the_density_as_pymc_has_it(fill):
     assert float(found) == pytest.approx(model.compile_logp(mode="FAST_COMPILE")(point), rel=1e-12)
 
 
-def test_warm_up_finishes_the_long_climb_to_many_precise_observations():
+def test_the_long_climb_to_many_precise_observations_needs_no_rerun():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(10_000, 4))
+    x = rng.normal(size=(2000, 4))
     with pm.Model() as model:
         line = x @ pm.Normal("slope", shape=4)
         pm.Normal("y", line, pm.HalfNormal("sigma"), observed=np.zeros(len(x)))
-    data = rng.normal(x @ [1, -2, 3, 0], 0.002, (4, len(x)))
-    problem = Fitting(UserModel(model)).problem({"y": data})
-    runner = Runner(hmc_kernel(problem, attempt=0), rng, unimodal=True, precise=False)
-    chains = warm_up(runner, problem, Run(chains=4, tune=500, draws=1000))
+    data = rng.normal(x @ [1, -2, 3, 0], 1e-5, (4, len(x)))
+    result = sample_posterior(model, data={"y": data})
+    assert (result["fits"]["attempts"] == 1).all()
 
     # The prior is worth a tiny part of one observation, so least squares gives the posterior.
-    standard_error = 0.002 / np.sqrt(len(x))
-    gaps = chains.centre[:, :4] - np.linalg.lstsq(x, data.T)[0].T
-    assert (abs(gaps) < standard_error).all()
-    assert (steps_needed(chains) < 3).all()
+    error = 1e-5 / np.sqrt(len(x) * float(result["fits"]["min_ess"].min()))
+    means = result["posterior"]["slope"].mean(("chain", "draw"))
+    assert (abs(means - np.linalg.lstsq(x, data.T)[0].T) < 5 * error).all()
+
+
+@pytest.mark.slow
+def test_a_latent_gaussian_process_with_a_tiny_jitter_is_in_double_precision_at_once():
+    x = np.linspace(0, 5, 12)[:, None]
+    with pm.Model() as model:
+        kernel = pm.gp.cov.ExpQuad(1, pm.LogNormal("length", 1, 0.1))
+        level = pm.gp.Latent(cov_func=kernel).prior("level", X=x, jitter=1e-10)
+        pm.Normal("y", level, 1, observed=np.sin(x[:, 0]))
+    result = sample_posterior(model, data={"y": np.tile(np.sin(x[:, 0]), (4, 1))})
+    assert result["fits"]["converged"].all()
+    assert (result["fits"]["attempts"] == 1).all()
+
+
+@pytest.mark.slow
+def test_a_thousand_correlated_unknowns_converge_at_once():
+    with pm.Model() as model:
+        means = pm.Normal("level", 0, 10) + pm.Normal("effects", shape=999)
+        pm.Normal("y", means, 0.1, observed=np.random.default_rng(0).normal(3, 1, 999))
+    result = sample_posterior(model)
+    assert result["fits"]["attempts"] == 1
+    exact_sd = (1 / 100 + 999 / 1.01) ** -0.5
+    error = exact_sd / np.sqrt(2 * float(result["fits"]["min_ess"]))
+    assert float(result["posterior"]["level"].std()) == pytest.approx(exact_sd, abs=4 * error)
+
+
+@pytest.mark.slow
+def test_a_hopeless_model_ends_early_and_names_the_variable():
+    with pm.Model() as model:
+        pm.Flat("adrift")
+        pm.Normal("y", pm.Normal("mu"), 1, observed=np.zeros(5))
+    with pytest.warns(UserWarning, match="did not settle on 'adrift'"):
+        result = sample_posterior(model)
+    assert result["fits"]["attempts"] <= 2
+
+    def simulate(rng):
+        mu = rng.normal()
+        return {"mu": mu, "adrift": 0.0}, {"y": rng.normal(mu, 1, 5)}
+
+    result = calibrate(model, simulate=simulate, replications=10_000)
+    assert result["fits"].sizes["replication"] < 1000
+    assert result.attrs["verdict"] != "pass"
+    assert "'adrift'" in result.attrs["message"]

@@ -9,6 +9,7 @@ import pytest
 import model_zoo
 from conjugacy.pymc_models import Fitting, UserModel
 from conjugacy.sampling.hmc.jax_transforms import in_single_precision, narrowed, over_last_axis
+from conjugacy.sampling.hmc.metric import Metric
 from conjugacy.sampling.hmc.whitened import Posteriors, Whitened
 from conjugacy.sampling.jax_density import jax_density
 from conjugacy.sampling.policies import CAUTIOUS
@@ -35,7 +36,18 @@ def others(u, y):
     return jnp.sum(jnp.log(jnp.diag(root))) + jax.nn.logsumexp(jnp.r_[walk, jnp.cumsum(u), 1.0])
 
 
-@pytest.mark.parametrize("density", [regression, groups, others])
+def matrices(u, y):
+    """With a loop over 6 rows, and with none over 2."""
+    total = 0.0
+    for rows in (6, 2):
+        root = jnp.linalg.cholesky(jnp.eye(rows) + jnp.outer(u, u)[:rows, :rows])
+        given = y.reshape(rows, -1)
+        solved = jax.scipy.linalg.solve_triangular(root, given, lower=True)
+        total += jnp.sum(jnp.sin(root @ jax.scipy.linalg.solve_triangular(root.T, solved)))
+    return total
+
+
+@pytest.mark.parametrize("density", [regression, groups, others, matrices])
 def test_values_and_gradients_are_those_of_vmap(density):
     set_up_jax()
     rng = np.random.default_rng(1)
@@ -50,11 +62,12 @@ def test_values_and_gradients_are_those_of_vmap(density):
         return jax.vmap(function, -1, -1)(u, y), double(u, y), single(narrowed(u), narrowed(y))
 
     for expected, double, single in zip(*three_ways(u, y), strict=True):
-        np.testing.assert_allclose(double, expected, rtol=1e-11)
+        np.testing.assert_allclose(double, expected, rtol=1e-11, atol=1e-13)
         assert single.dtype == np.float32
         np.testing.assert_allclose(single, expected, atol=1e-5 * np.abs(expected).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fill", [model_zoo.categories, model_zoo.covariance, model_zoo.mixture])
 def test_single_precision_keeps_the_force_of_variables_with_exact_constraints(fill):
     density = jax_density(Fitting(UserModel(model_zoo.built(fill))).problem())
@@ -70,7 +83,7 @@ def test_single_precision_keeps_the_force_of_variables_with_exact_constraints(fi
         np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("dim", [3, 60])  # a large metric is laid out differently
+@pytest.mark.parametrize("dim", [3, 60, 120])  # each of these metrics is laid out differently
 def test_a_whitened_force_follows_the_chain_rule(dim):
     def build():
         with pm.Model() as model:
@@ -79,16 +92,27 @@ def test_a_whitened_force_follows_the_chain_rule(dim):
 
     density = jax_density(Problem(build, policy=CAUTIOUS))
     rng = np.random.default_rng(dim)
-    centre = rng.normal(size=(dim, 2))
-    scale = rng.normal(size=(dim, dim, 2))
-    z = rng.normal(size=(dim, 4, 2))
+    whitening = Metric.diagonal(rng.normal(size=(2, dim)), np.ones((2, dim)))
+    whitening = whitening._replace(
+        scale=rng.normal(size=whitening.scale.shape),
+        directions=np.linalg.qr(rng.normal(size=whitening.directions.shape)).Q,
+        gains=rng.exponential(size=whitening.gains.shape),
+    )
+    z = rng.normal(size=(2, dim, 4))
 
     @jax.jit
-    def values_and_force(z):
-        target = Whitened(density, Posteriors([], centre, scale), chains=4)
-        return target.values(z), target.force(z, precise=True)
+    def values_and_force(z, whitening):
+        z, whitening = jax.tree.map(lambda array: jnp.moveaxis(array, 0, -1), (z, whitening))
+        target = Whitened(density, Posteriors([], whitening), chains=4)
+        return jnp.moveaxis(jnp.stack([target.values(z), target.force(z, precise=True)]), -1, 1)
 
-    values, force = values_and_force(z)
-    theta = centre[:, None] + np.einsum("ijf,jcf->icf", scale, z)
+    values, force = np.asarray(values_and_force(z, whitening))
+    scale = whitening.scale
+    if not whitening.is_dense:
+        axes, gains = whitening.directions, whitening.gains[:, None]
+        scale = scale[..., None] * (np.eye(dim) + axes * (gains - 1) @ axes.mT)
+    theta = whitening.centre[..., None] + scale @ z
     np.testing.assert_allclose(values, theta)
-    np.testing.assert_allclose(force, np.einsum("ijf,icf->jcf", scale, -theta))
+    np.testing.assert_allclose(force, scale.mT @ -theta)
+    np.testing.assert_allclose(whitening.whiten(theta), z)
+    np.testing.assert_allclose(whitening.gradient(force), -theta)

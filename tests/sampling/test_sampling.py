@@ -37,15 +37,14 @@ def test_drift_constant_draws_and_nan_do_not_converge():
     assert moments_converged(summarise(draws, 0.95)).tolist() == [True, False, False, False]
 
 
+@pytest.mark.slow
 def test_the_batched_sampler_passes_the_default_suite():
     assert validate("batched").verdict == "pass"
 
 
 @pytest.mark.slow
 def test_the_batched_sampler_passes_the_hard_suite():
-    # No sampler with one step size explores the centred funnel.
-    hard = [target for target in suite("hard") if target.name != "eight-schools-centred"]
-    result = validate("batched", targets=hard)
+    result = validate("batched", targets="hard")
     assert result.verdict == "pass", result.message
 
 

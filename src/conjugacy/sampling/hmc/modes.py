@@ -93,18 +93,25 @@ def find_modes(runner: Runner, chains: Chains, prior: Array, begun: Array) -> li
     startling = np.array([survey.typical_height + far(dim) for survey in surveys])
     # With few unknowns a mode's basin may be a small part of the prior, and climbs are short.
     needed = np.full(fits, _FEWEST_ROUNDS.get(dim, 1))
+    own = min(count, _OWN_CLIMBS)
+    home = whitening.unwhiten(chains.positions[..., :own])
     for rounds in range(1, _MOST_ROUNDS + 1):
         if rounds == 1:
             points = _from_model(runner, chains, begun)
         else:
             points = _rough_climbs(runner, chains, prior, own=0).points
-        if rounds % 2 == 0:  # the chains' metric may suit only their own hill
+        points[..., :own] = home[..., :own]
+        if rounds % 2 == 0:  # the chains' metric may suit only their own hill, or none
             points = climb(_unwhitened_scorer(runner, chains), points, negligible, startling).points
-        starts = whitening.whiten(points)
-        own = min(count, _OWN_CLIMBS) if rounds == 1 else 0
-        starts[..., :own] = chains.positions[..., :own]
+        climbs = climb(score, whitening.whiten(points), negligible, startling)
         known = [survey.tally() for survey in surveys]
-        _survey(score, climb(score, starts, negligible, startling), own, surveys)
+        _survey(score, climbs, own, surveys)
+        # The chains' own climbs get a second round, if they need it.
+        home = whitening.unwhiten(climbs.points[..., :own])
+        if rounds == 1 and not climbs.has_arrived[:, :own].all():
+            needed = np.maximum(needed, 2)
+        else:
+            own = 0
         has_news = np.array(
             [survey.tally() > old for survey, old in zip(surveys, known, strict=True)]
         )
@@ -224,18 +231,13 @@ class _Survey:
             self.peaks.append(peak)
 
     def _homes(self) -> list[_Peak]:
-        return [
-            peak
-            for peak in self.peaks
-            if peak.is_top_of(self.home, self.home_heights).any()
-            and not self._is_above_a_chain(peak.height)
-        ]
+        return [peak for peak in self.peaks if peak.is_top_of(self.home, self.home_heights).any()]
 
     def weighty(self) -> list[Mode]:
         if not self.peaks:
             return []
         modes = [peak.mode for peak in self.peaks]
-        if not self._homes():  # the chains are lost, or in a funnel, which has no peak
+        if not self._homes():  # as in a funnel, which has no peak
             scale = np.eye(self.dim) if self.dim <= MOST_MEASURED else None
             bulk = Mode(np.zeros(self.dim), scale, self.typical_height + self.dim / 2)
             radius = np.sqrt(self.dim) + 3
@@ -247,7 +249,8 @@ class _Survey:
         weighty = self.weighty()
         if len(weighty) == 1:
             homes = [peak.centre for peak in self._homes()] or [np.zeros(self.dim)]
-            if all(np.array_equal(centre, weighty[0].centre) for centre in homes):
+            is_home = all(np.array_equal(centre, weighty[0].centre) for centre in homes)
+            if is_home and not any(self._is_above_a_chain(peak.height) for peak in self._homes()):
                 return Modes([], are_all=True)
         return Modes(weighty, are_all and len(self.peaks) < _MOST_PEAKS)
 

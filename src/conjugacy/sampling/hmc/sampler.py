@@ -25,7 +25,7 @@ from conjugacy.sampling.hmc.modes import (
     values_at,
 )
 from conjugacy.sampling.hmc.prior_points import prior_points
-from conjugacy.sampling.hmc.warm_up import random_start, tuned, warm_up
+from conjugacy.sampling.hmc.warm_up import FROM_AFAR, FROM_NEARBY, random_start, tuned, warm_up
 from conjugacy.sampling.jax_density import JaxDensity
 from conjugacy.sampling.problem import Draws, Problem, Run, fits_at_once
 from conjugacy.sampling.runtime import set_up_jax
@@ -36,7 +36,6 @@ _SMALL_MODEL = 64  # values in its largest array
 _LARGE_MODEL = 2000
 _MOST_VALUES_A_STEP = 2**22
 _NARROW = 4  # fits, whose chains fill a vector register
-_MANY_STEPS = 5
 _MOST_SEARCHES = 2
 _NOTABLE_WEIGHT = 0.01
 _NEGLECT = 20  # a mode's rough weight is not out by this factor
@@ -113,14 +112,15 @@ class _Attempt:
         for some in batch_slices(order.size, width):
             yield _Batch(order[some], np.resize(order[some], width))
 
-    def _adapted(self, group: _Group, adapt: Callable[[Runner, Chains, Run], Chains]) -> _Group:
+    def _adapted(self, group: _Group, adapt: Callable[..., Chains]) -> _Group:
         runner = self._runner(group.folds)
         # A longer attempt has longer trajectories, so its tuning need not have more of them.
         run = (
             self.run._replace(tune=self.run.tune // 2**self.run.attempt) if self.ends else self.run
         )
+        schedule = FROM_NEARBY if self.problem.policy.searches_for_modes else FROM_AFAR
         parts = [
-            adapt(runner, group.chains.take(batch.padded), run).take(slice(batch.own.size))
+            adapt(runner, group.chains.take(batch.padded), run, schedule).take(slice(batch.own.size))
             for batch in self._batches(np.arange(group.rows.size))
         ]
         return group._replace(chains=_joined(parts))
@@ -221,7 +221,7 @@ class _Attempt:
             rows = group.rows[batch.own]
             steps = _steps(chains, self.run)
             # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.
-            is_slow = self.density.size > 1 and steps.leapfrogs > _MANY_STEPS
+            is_slow = self.density.size > 1 and steps.leapfrogs > FEWEST_STEPS
             every = 2 if is_slow and not self.run.attempt else 1
             yield group._replace(rows=rows, chains=runner.draw(chains, steps, every, into, rows))
 

@@ -30,11 +30,19 @@ from conjugacy.sampling.hmc.metric import Metric
 from conjugacy.sampling.problem import Problem, Run
 from conjugacy_models.checks import Array
 
-# Where each window ends, as a share of the warm-up. Early ones are short, so the metric keeps up.
-_CAUTIOUS_END = 0.03
-_DIAGONAL_ENDS = (0.06, 0.09, 0.12, 0.17)
-_APPROACH_END = 0.25
-_MEASURING_ENDS = (0.45, 0.85)
+
+class Schedule(NamedTuple):
+    """Where each window ends, as a share of the warm-up. Short ones let the metric keep up."""
+
+    cautious: float
+    diagonal: tuple[float, ...]
+    approach: float
+    measuring: tuple[float, ...]
+
+
+FROM_AFAR = Schedule(0.03, (0.06, 0.09, 0.12, 0.17), 0.25, (0.45, 0.85))
+FROM_NEARBY = Schedule(0.02, (0.05, 0.09), 0.15, (0.33, 0.85))
+"""For chains that have climbed already."""
 
 _EARLY_FINISH = 0.05  # the last window's length, where little is left to tune
 _EXTRA_WINDOW = 0.03
@@ -45,14 +53,14 @@ _START_SPREADS = (0.2, 4, 0.02, 10, 2, 30, 0.001) * 5
 _NUDGE = 0.5  # in sd, to measure the data's precision
 
 
-def warm_up(runner: Runner, chains: Chains, run: Run) -> Chains:
-    return tuned(runner, _approach(runner, chains, run), run)
+def warm_up(runner: Runner, chains: Chains, run: Run, schedule: Schedule) -> Chains:
+    return tuned(runner, _approach(runner, chains, run, schedule), run, schedule)
 
 
-def tuned(runner: Runner, chains: Chains, run: Run) -> Chains:
+def tuned(runner: Runner, chains: Chains, run: Run, schedule: Schedule) -> Chains:
     """The part that follows the approach, for chains that have arrived."""
     effort = effort_of(run.attempt)
-    done = round(_APPROACH_END * run.tune)
+    done = round(schedule.approach * run.tune)
 
     def adapt(chains: Chains, length: int, kept: int) -> Window:
         needed = np.ceil(np.median(steps_needed(chains)))
@@ -68,7 +76,7 @@ def tuned(runner: Runner, chains: Chains, run: Run) -> Chains:
         )
         return runner.adapt(chains, steps, length, kept)
 
-    for share in _MEASURING_ENDS:
+    for share in schedule.measuring:
         length = round(share * run.tune) - done
         chains = _rewhiten(adapt(chains, length, kept=length), dense=True)
         done += length
@@ -85,16 +93,16 @@ def _nearly_normal(chains: Chains) -> bool:
 # The approach
 
 
-def _approach(runner: Runner, chains: Chains, run: Run) -> Chains:
+def _approach(runner: Runner, chains: Chains, run: Run, schedule: Schedule) -> Chains:
     dim = runner.kernel.density.size
     done = 0
     if dim > 1:
-        done = max(1, round(_CAUTIOUS_END * run.tune))
+        done = max(1, round(schedule.cautious * run.tune))
         chains = _cautious_window(runner, chains, done).chains
         chains = _recentred(runner, chains, chains.metric.unwhiten(chains.positions))
 
     heights = []
-    for share in _DIAGONAL_ENDS:
+    for share in schedule.diagonal:
         length = max(1, round(share * run.tune) - done)
         window = _window(runner, chains, run, length)
         chains = _rescaled(runner, window)
@@ -109,7 +117,7 @@ def _approach(runner: Runner, chains: Chains, run: Run) -> Chains:
         chains = _rescaled(runner, window)
         heights.append(_standing(window).middle_height)
 
-    length = max(1, round(_APPROACH_END * run.tune) - done)
+    length = max(1, round(schedule.approach * run.tune) - done)
     return _rewhiten(_window(runner, chains, run, length), dense=True)
 
 

@@ -32,6 +32,7 @@ TAUS = [0.1, 0.5]  # the true heterogeneity
 MU_PRIOR_SD = 4.0
 REPLICATIONS = 1000
 PROB = 0.95
+LEAST_COVERAGE = 0.925  # that we would accept of such an interval
 
 # Each prior for τ, as PyMC writes it and as SciPy does.
 PRIORS = {
@@ -195,46 +196,58 @@ def check_mcmc(study, result, integrated):
                 "largest average gap": by_setting.abs().max(axis=None),
             }
         )
-        figures = exact[exact["estimator"] == name].set_index(keys)["value"]
+        figures = exact[exact["estimator"] == name].set_index(keys)
         sampled = summary[summary["model"] == name].set_index(keys).reindex(figures.index)
+        # A coverage that happens to be near 100% understates its own error.
+        mcse = np.maximum(sampled["mcse"], figures["mcse"])
         statement = f"Under the {name} prior, MCMC has quadrature's bias, risk, coverage and width."
         # A fit that has converged has an ESS of 400 or more, and so a mean that is good to 0.05 sd.
         is_precise = typical["estimate"] < 0.05
         study.claim(
-            statement, figures, sampled["value"], sampled["mcse"], by="MCMC", holds=is_precise
+            statement, figures["value"], sampled["value"], mcse, by="MCMC", holds=is_precise
         )
     study.table(pd.DataFrame(rows), digits=2)
 
 
 def give_answer(study, result):
-    coverage = by_method(summary_table(result), "mu", "coverage")
-    worst = coverage.sort_values("value").drop_duplicates("name")
+    summary = summary_table(result)
+    worst = by_method(summary, "mu", "coverage").sort_values("value").drop_duplicates("name")
+    widths = by_method(summary, "mu", "width").groupby("name")["value"].mean()
+    covering = worst.loc[worst["value"] >= LEAST_COVERAGE, "name"]
+    rule = f"{100 * PROB:g}% intervals for μ cover at least {LEAST_COVERAGE:.1%} in every setting"
+    if covering.empty:
+        study.answer(f"None has {rule}.")
+    else:
+        study.answer(
+            f"Of the methods whose {rule} ({', '.join(covering)}), {widths[covering].idxmin()} has "
+            f"the narrowest on average. {worst['name'].iloc[0]} covers as little as "
+            f"{worst['value'].iloc[0]:.1%}."
+        )
     lowest = [
         f"{row.value:.1%} for {row.name} ({row.studies} studies, τ = {row.tau:g})"
         for row in worst.itertuples()
     ]
     study.answer(
-        f"At its lowest, the coverage of a {100 * PROB:g}% interval for μ is {', '.join(lowest)}. "
-        f"Each figure has an MCSE of at most {100 * worst['mcse'].max():.1f} points."
+        f"The lowest coverage is {', '.join(lowest)}. Each has an MCSE of at most "
+        f"{100 * worst['mcse'].max():.1f} points, so another seed may move a method across that line."
     )
 
-    against_hk = comparison_table(result, baseline="HK")
-    fewest = by_method(against_hk, "mu", "width").query(f"studies == {STUDIES[0]}")
-    for tau, rows in fewest[fewest["name"] != "DL"].groupby("tau"):
-        gaps = [
-            f"{abs(row.difference):.2f} ± {row.mcse:.2f} "
-            f"{'wider' if row.difference > 0 else 'narrower'} under the {row.name} prior"
-            for row in rows.itertuples()
-        ]
-        study.answer(
-            f"With {STUDIES[0]} studies and τ = {tau:g}, the posterior's interval is on average, "
-            f"beside HK's, {', '.join(gaps)}."
-        )
+    against_hk = by_method(comparison_table(result, baseline="HK"), "mu", "width")
+    hardest = against_hk.query(f"studies == {STUDIES[0]} and tau == {max(TAUS)} and name != 'DL'")
+    gaps = [
+        f"{abs(row.difference):.2f} ± {row.mcse:.2f} {'wider' if row.difference > 0 else 'narrower'}"
+        f" under the {row.name} prior"
+        for row in hardest.itertuples()
+    ]
+    study.answer(
+        f"With {STUDIES[0]} studies and τ = {max(TAUS):g}, a posterior interval is on average "
+        f"{', '.join(gaps)} than HK's on the same data."
+    )
 
-    risks = by_method(summary_table(result), "mu", "mse")
+    risks = by_method(summary, "mu", "mse")
     spread = risks.groupby(["studies", "tau"])["value"].agg(lambda own: own.max() / own.min() - 1)
     study.answer(
-        f"As estimates of μ, the methods' simulated risks in any one setting differ by at most "
+        "As estimates of μ, the methods' simulated risks in any one setting differ by at most "
         f"{spread.max():.0%}."
     )
 

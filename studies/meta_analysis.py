@@ -229,14 +229,14 @@ def give_answer(study, result):
     ]
     study.answer(
         f"The lowest coverage is {', '.join(lowest)}. Each has an MCSE of at most "
-        f"{100 * worst['mcse'].max():.1f} points, so another seed may move a method across that line."
+        f"{100 * worst['mcse'].max():.1f} points, so a close call may change with the seed."
     )
 
     against_hk = by_method(comparison_table(result, baseline="HK"), "mu", "width")
     hardest = against_hk.query(f"studies == {STUDIES[0]} and tau == {max(TAUS)} and name != 'DL'")
     gaps = [
-        f"{abs(row.difference):.2f} ± {row.mcse:.2f} {'wider' if row.difference > 0 else 'narrower'}"
-        f" under the {row.name} prior"
+        f"{abs(row.difference):.2f} ± {row.mcse:.2f} "
+        f"{'wider' if row.difference > 0 else 'narrower'} under the {row.name} prior"
         for row in hardest.itertuples()
     ]
     study.answer(

@@ -3,9 +3,10 @@
     python benchmarks/catalogue.py PATH [MODEL ...]
 
 PATH is a clone of github.com/ricardoV94/pymc-model-catalogue. nutpie fits a model's real data
-several times. We fit 128 data sets from that posterior's predictive distribution, through the public
-call, so our diagnostics and reruns count. Each has all the cores and 4 × (500 + 1,000) iterations,
-and compiling is left out. A fit's ESS is the lesser of bulk and tail ESS for its worst unknown.
+several times. We fit 128 data sets from that posterior's predictive distribution, through the
+public call, so our diagnostics and reruns count. Each has all the cores and 4 × (500 + 1,000)
+iterations, and compiling is left out. A fit's ESS is the lesser of bulk and tail ESS for its worst
+unknown.
 """
 
 import argparse

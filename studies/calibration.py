@@ -114,8 +114,8 @@ def show_funnel(study, cases):
         in_funnel = (draws < SMALL_TAU).astype(float)
         missed = np.interp(draws.min(), taus, cdf)
         sentences.append(
-            f"{capital(case.name)} has {in_funnel.mean():.1%} of its draws there, and none in the "
-            f"lowest {missed:.2%} of that posterior."
+            f"{capital(case.name)} has {in_funnel.mean():.1%} of its draws there, and none "
+            f"in the lowest {missed:.2%} of that posterior."
         )
         if not fit["fits"]["converged"].item():
             sentences.append("That fit did not converge.")

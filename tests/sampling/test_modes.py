@@ -56,7 +56,9 @@ def test_a_sweep_has_the_bias_and_the_coverage_of_both_modes():
     with pm.Model() as model:
         pm.Normal("y", abs(pm.Normal("a", 0, 100) - 30), 1, observed=np.zeros(10))
     table = summary_table(sweep(model, theta={"a": 50}, replications=128))
-    table = table.query("estimator == 'posterior_mean' and protocol == 'fixed'").set_index("measure")
+    table = table.query("estimator == 'posterior_mean' and protocol == 'fixed'").set_index(
+        "measure"
+    )
     weights = special.softmax(stats.norm.logpdf([10, 50], 0, 100))
     bias, coverage = table.loc["bias"], table.loc["coverage"]
     assert abs(bias["value"] - (weights @ [10, 50] - 50)) < 4 * bias["mcse"]

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from conjugacy import BetaBernoulli, Mixture, NormalNormal, sample_posterior, suite, validate
+from conjugacy import BetaBernoulli, Mixture, NormalNormal, sample_posterior, validate
 from conjugacy.sampling.diagnostics import (
     moments_converged,
     rank_normalised,

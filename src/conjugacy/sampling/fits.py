@@ -231,7 +231,7 @@ class _Record:
             chosen = slice(None) if is_kept.all() else is_kept  # a slice copies nothing
             fits.kept[index[chosen]] = found.kept[chosen]
             fits.kept_diverging[index[chosen]] = found.kept_diverging[chosen]
-        for row in np.flatnonzero(~found.converged) if draws.ends else ():
+        for row in np.flatnonzero(~found.converged).tolist() if draws.ends else ():
             values, diverging = draws.values[row].copy(), draws.diverging[row].copy()
             is_sound = (
                 found.verdict.max_rhat[row] < _SOUND_RHAT and diverging.mean() <= MAX_DIVERGING

@@ -5,7 +5,7 @@ changes the number of XLA devices for the whole process.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +16,7 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from jax import Array
+from jax.extend.core import Jaxpr, jaxprs_in_params
 from jax.typing import ArrayLike
 from pymc.logprob.utils import (
     CheckParameterValue,
@@ -34,17 +35,16 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Shape, SpecifyShape
 
-from conjugacy.sampling.hmc.jax_transforms import results_of
 from conjugacy.sampling.problem import Problem
 from conjugacy.sampling.runtime import once_per_structure, set_up_jax
 
-UNTRANSLATABLE = (NotImplementedError, TypeError, ValueError, IndexError)
+UNTRANSLATABLE = (NotImplementedError, TypeError, ValueError, IndexError, AssertionError)
 
 _FACTORISING = ("cholesky", "lu", "eigh", "svd", "qr")
 _SMALL_MATRIX = 16  # values
 
 type Terms = Sequence[Any]
-"""Arrays, nested in any way. They come from one fit's inputs, and are the same at every position."""
+"""Arrays, nested in any way. They come from a fit's inputs, and are the same at each position."""
 
 
 class JaxDensity(NamedTuple):
@@ -199,7 +199,7 @@ def _density(source: Source, translation: Translation) -> JaxDensity:
     start = np.concatenate([part.ravel() for part in source.origin])
     terms = jax.eval_shape(translation.prepare, own_inputs)
     traced = jax.make_jaxpr(jax.grad(log_density))(start, terms)
-    sizes = [(name, math.prod(shape)) for name, shape in results_of(traced.jaxpr)]
+    sizes = [(name, math.prod(shape)) for name, shape in _results_of(traced.jaxpr)]
     return JaxDensity(
         size=start.size,
         outputs=jax.eval_shape(constrain, start, terms).size,
@@ -211,6 +211,15 @@ def _density(source: Source, translation: Translation) -> JaxDensity:
         log_density=log_density,
         constrain=constrain,
     )
+
+
+def _results_of(jaxpr: Jaxpr) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """The name of every operation, within calls and loops too, with the shape of its result."""
+    for operation in jaxpr.eqns:
+        for result in operation.outvars:
+            yield operation.primitive.name, getattr(result.aval, "shape", ())
+        for inner in jaxprs_in_params(operation.params):
+            yield from _results_of(inner)
 
 
 @jax.custom_jvp

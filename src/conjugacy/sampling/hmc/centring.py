@@ -1,8 +1,8 @@
 """Sample each effect on a scale between its centred and its non-centred form.
 
 Let the data act on what they see of an effect, e = m + L u, roughly as a Normal with the precision
-C, so that their force on e is h − C e. Given the other unknowns, the standard values u then have the
-precision P = I + Lᵀ C L and the mean P⁻¹ b, with b = Lᵀ (h − C m). With U Uᵀ = P⁻¹, the sampler
+C, so that their force on e is h − C e. Given the other unknowns, the standard values u then have
+the precision P = I + Lᵀ C L and the mean P⁻¹ b, with b = Lᵀ (h − C m). With U Uᵀ = P⁻¹, the sampler
 moves w in u = U (Uᵀ b + w), which is near a standard Normal whatever m and L are (Kleppe 2019;
 Tan 2021). C = 0 gives the non-centred form, and a large C the centred one. Any C and h leave the
 posterior exact, so the warm-up measures them for each fit.
@@ -34,6 +34,8 @@ from conjugacy.sampling.jax_density import (
     source_of,
 )
 from conjugacy.sampling.problem import Problem
+
+QUICK_TO_COMPILE = {"xla_backend_optimization_level": 1}
 
 _NUDGE = 1e-4
 _ENTANGLED = 0.3  # the least eigenvalue of the data's precision, once its diagonal is 1
@@ -144,7 +146,7 @@ class Centred(NamedTuple):
         reach = _product(factor, root)
         weighted = _transposed(reach) / noise**2
         data_precision, pull = map(jnp.asarray, terms.information)
-        identity = np.eye(len(reach))[..., None]
+        identity = jnp.eye(len(reach))[..., None]
         precision = identity + _product(weighted, _product(data_precision, reach))
         spread = _inverse_root(precision)
         drawn_to = _times(weighted, pull - _times(data_precision, location))
@@ -254,7 +256,7 @@ class Centring:
 def _for_batches[T](function: Callable[..., T]) -> Callable[..., T]:
     """For fits along the first axis of all arrays, and points along the last of the first's."""
     batched = jax.vmap(jax.vmap(function, (-1, None), -1))
-    return jax.jit(batched, compiler_options={"xla_backend_optimization_level": 1})
+    return jax.jit(batched, compiler_options=QUICK_TO_COMPILE)
 
 
 @np.errstate(all="ignore")
@@ -277,7 +279,7 @@ def measured(ahead: Sighting, behind: Sighting) -> Information:
 
 def _as_seen(sighting: Sighting) -> tuple[np.ndarray, np.ndarray]:
     """e, and the data's force on it, each with shape (fit, group, point, member)."""
-    seen, reach, force = (np.moveaxis(each, (-2, -1), (1, 2)) for each in sighting)
+    seen, reach, force = (np.moveaxis(np.asarray(each), (-2, -1), (1, 2)) for each in sighting)
     return seen, _solve(reach.mT, force[..., None])[..., 0]
 
 

@@ -1,8 +1,8 @@
 """Sample an `LKJCholeskyCov` by its sds and correlations.
 
 PyMC moves the entries of the Cholesky factor, with the log of its diagonal. The other entries of a
-row shrink with that row's sd, which makes a funnel. Here a row is exp(s) (sinh y, 1), scaled so that
-exp(s) is its length. With two variables, y is Fisher's transform of the correlation.
+row shrink with that row's sd, which makes a funnel. Here a row is exp(s) (sinh y, 1), scaled so
+that exp(s) is its length. With two variables, y is Fisher's transform of the correlation.
 """
 
 from typing import NamedTuple

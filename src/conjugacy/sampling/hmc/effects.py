@@ -8,6 +8,7 @@ speed, and never its target.
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -83,18 +84,16 @@ def find_effects(model: pm.Model, shapes: Mapping[Variable, tuple[int, ...]]) ->
     for index, variable in enumerate(model.free_RVs):
         if variable in relied_on or not isinstance(variable, pt.TensorVariable):
             continue
-        prior = _prior(model, variable, shapes[variable])
-        if prior is None:
-            continue
         later = {each for each in model.free_RVs[index + 1 :] if math.prod(shapes[each]) > 1}
         use = _Use(model, variable, shapes[variable], later)
-        use.follow(reading)
-        if not _unknowns_in(model, prior.scale, use.scale, use.factor):
-            continue
-        effect = _in_groups(variable, shapes[variable], prior, use, _noise(model, variable))
-        if effect is not None:
-            effects.append(effect)
-            relied_on |= _unknowns_in(model, *effect.tensors)
+        with suppress(TypeError, ValueError):  # shapes that do not line up as is usual
+            prior = _prior(model, variable, shapes[variable])
+            use.follow(reading)
+            if prior and _unknowns_in(model, prior.scale, use.scale, use.factor):
+                noise = _noise(model, variable)
+                if effect := _in_groups(variable, shapes[variable], prior, use, noise):
+                    effects.append(effect)
+                    relied_on |= _unknowns_in(model, *effect.tensors)
     return effects
 
 
@@ -171,13 +170,14 @@ def _noise(model: pm.Model, variable: Variable) -> Variable:
     children = [
         each for each in model.basic_RVs if variable in sources(each.owner.inputs, model.basic_RVs)
     ]
-    if len(children) == 1 and children[0] in model.observed_RVs:
-        if _name(children[0]) in _UNIVARIATE:
-            scale = _parameters(children[0])[-1]
-            unknowns = _unknowns_in(model, scale)
-            if _is_scalar(scale) and unknowns and variable not in unknowns:
-                return scale.squeeze()
-    return pt.ones(())
+    if len(children) != 1 or children[0] not in model.observed_RVs:
+        return pt.ones(())
+    if _name(children[0]) not in _UNIVARIATE:
+        return pt.ones(())
+    scale = _parameters(children[0])[-1]
+    unknowns = _unknowns_in(model, scale)
+    is_shared = _is_scalar(scale) and unknowns and variable not in unknowns
+    return scale.squeeze() if is_shared else pt.ones(())
 
 
 # What the rest of the model sees

@@ -8,7 +8,7 @@ rule for is left to JAX, so they change the speed of any function and never its 
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import jax
@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.core import ShapedArray
-from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from conjugacy.sampling.hmc import small_matrices
 
@@ -30,9 +30,9 @@ _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 _SOLVING = frozenset({"cholesky", "triangular_solve"})
 _CHEAP = frozenset({"add", "sub", "mul", "neg"})
 _ELEMENTWISE = frozenset(
-    "abs add add_any and cos cosh digamma div eq erf erfc exp expm1 ge gt integer_pow le lgamma log "
-    "log1p logistic lt max min mul ne neg not or pow rsqrt select_n sign sin sinh sqrt square sub "
-    "tanh".split()
+    "abs add add_any and cos cosh digamma div eq erf erfc exp expm1 ge gt integer_pow le lgamma "
+    "log log1p logistic lt max min mul ne neg not or pow rsqrt select_n sign sin sinh sqrt "
+    "square sub tanh".split()
 )
 _REARRANGING = frozenset(
     "broadcast_in_dim concatenate cumsum gather pad reduce_max reduce_sum reshape slice split "
@@ -50,15 +50,6 @@ type _Rule = Callable[[JaxprEqn, list[_Value]], list[_Value]]
 
 def _type(variable: Var | Literal) -> ShapedArray:
     return cast(ShapedArray, variable.aval)
-
-
-def results_of(jaxpr: Jaxpr) -> Iterator[tuple[str, tuple[int, ...]]]:
-    """The name of every operation, within calls and loops too, with the shape of its result."""
-    for operation in jaxpr.eqns:
-        for result in operation.outvars:
-            yield operation.primitive.name, getattr(result.aval, "shape", ())
-        for inner in jaxprs_in_params(operation.params):
-            yield from results_of(inner)
 
 
 def _replay(

@@ -18,7 +18,7 @@ from blackjax.mcmc.integrators import IntegratorState
 from jax import Array
 from jax.typing import ArrayLike
 
-from conjugacy.sampling.hmc.centring import Centring, find_centring
+from conjugacy.sampling.hmc.centring import QUICK_TO_COMPILE, Centring, find_centring
 from conjugacy.sampling.hmc.folding import folded
 from conjugacy.sampling.hmc.whitened import Posteriors, Whitened
 from conjugacy.sampling.jax_density import JaxDensity, Terms, jax_density
@@ -73,7 +73,7 @@ class Kernel(NamedTuple):
     prepare: Callable[[Mapping[str, ArrayLike], ArrayLike], Terms]
     start: Callable[..., Progress]
     advance: Callable[..., tuple[Progress, Trace]]
-    score: Callable[[Array, Posteriors], HMCState]
+    score: Callable[[ArrayLike, Posteriors], HMCState]
     to_device: Callable[..., Any]
     values: Callable[[Array, Posteriors, int], Array]
 
@@ -220,12 +220,13 @@ def folded_kernel(problem: Problem) -> Kernel:
 def _kernel(density: JaxDensity, centring: Centring | None) -> Kernel:
     options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
     compile_ = partial(jax.jit, compiler_options=options)
+    compile_seldom_used = partial(jax.jit, compiler_options=options and options | QUICK_TO_COMPILE)
     return Kernel(
         density,
         centring,
         # The second argument gives the number of fits, for a model without inputs.
         prepare=jax.jit(jax.vmap(lambda row, _: density.prepare(row))),
-        start=compile_(partial(_start, density), static_argnames="precise"),
+        start=compile_seldom_used(partial(_start, density), static_argnames="precise"),
         advance=compile_(partial(_advance, density), static_argnames="precise"),
         score=compile_(partial(_score, density)),
         to_device=jax.jit(lambda arrays: arrays),  # several times as fast as jax.device_put

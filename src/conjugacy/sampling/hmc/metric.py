@@ -148,6 +148,6 @@ def _with_directions(metric: Metric, z: Array, forces: Array) -> Metric:
     for _ in range(_POWER_STEPS):
         basis = np.linalg.qr(z @ (z.mT @ basis) - forces @ (forces.mT @ basis)).Q
     ones = np.ones_like(metric.gains)
-    covariances = (_covariance(basis.mT @ each, ones) for each in (z, forces))
-    axes, gains, _ = np.linalg.svd(_dense_metric(*covariances, draws))
+    of_draws, of_forces = (_covariance(basis.mT @ each, ones) for each in (z, forces))
+    axes, gains, _ = np.linalg.svd(_dense_metric(of_draws, of_forces, draws))
     return metric._replace(directions=basis @ axes, gains=gains)

@@ -176,7 +176,8 @@ class _Peak(NamedTuple):
 
     def is_same_as(self, other: "_Peak") -> bool:
         """A spike may stand on the shoulder of a broad peak, so both must agree."""
-        return max(self.distances(other.centre[:, None]), other.distances(self.centre[:, None])) < 1
+        gaps = [self.distances(other.centre[:, None]), other.distances(self.centre[:, None])]
+        return bool(np.max(gaps) < 1)
 
 
 @dataclass
@@ -271,7 +272,7 @@ def _survey(score: Score, climbs: Climbs, own: int, surveys: list[_Survey]) -> N
         chosen = np.argmax(np.where(waiting, heights, -np.inf), axis=1)
         centres = points[np.arange(fits), :, chosen]
         shapes = laplace(score, centres) if dim <= MOST_MEASURED else None
-        for fit in np.flatnonzero(waiting.any(axis=1)):
+        for fit in np.flatnonzero(waiting.any(axis=1)).tolist():
             if shapes is None:
                 surveys[fit].add(_Peak(centres[fit], None, heights[fit, chosen[fit]]))
             elif shapes.is_peak[fit]:

@@ -1,4 +1,4 @@
-"""Points from all over a model's prior, on the unconstrained scale, from which to look for modes."""
+"""Unconstrained points from all over a model's prior, from which to look for modes."""
 
 import numpy as np
 from pytensor.graph.basic import Variable

@@ -120,7 +120,9 @@ class _Attempt:
         )
         schedule = FROM_NEARBY if self.problem.policy.searches_for_modes else FROM_AFAR
         parts = [
-            adapt(runner, group.chains.take(batch.padded), run, schedule).take(slice(batch.own.size))
+            adapt(runner, group.chains.take(batch.padded), run, schedule).take(
+                slice(batch.own.size)
+            )
             for batch in self._batches(np.arange(group.rows.size))
         ]
         return group._replace(chains=_joined(parts))
@@ -220,7 +222,7 @@ class _Attempt:
             chains = group.chains.take(batch.padded)
             rows = group.rows[batch.own]
             steps = _steps(chains, self.run)
-            # Far from Normal, some unknown mixes slowly, and a second iteration a draw saves reruns.
+            # Far from Normal some unknown mixes slowly, and two iterations a draw save reruns.
             is_slow = self.density.size > 1 and steps.leapfrogs > FEWEST_STEPS
             every = 2 if is_slow and not self.run.attempt else 1
             yield group._replace(rows=rows, chains=runner.draw(chains, steps, every, into, rows))
@@ -235,6 +237,10 @@ def _in_doubt(peaks: _Peaks, draws: Array) -> Array:
         is_missed = (peaks.weights > _NOTABLE_WEIGHT) & (shares < peaks.weights / _NEGLECT)
         if not is_missed.any():
             return np.zeros(outputs, dtype=bool)
+    # Peaks along a ridge need no weighing, if every chain travels the length of it.
+    lowest, highest = draws[..., :outputs].min(axis=1), draws[..., :outputs].max(axis=1)
+    if np.all((lowest <= peaks.values.min(axis=0)) & (peaks.values.max(axis=0) <= highest)):
+        return np.zeros(outputs, dtype=bool)
     spread = draws[..., :outputs].std(axis=(0, 1))
     return ~(np.ptp(peaks.values, axis=0) <= _SAME_VALUE * spread + 1e-9 * np.abs(peaks.values[0]))
 

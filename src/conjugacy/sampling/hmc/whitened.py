@@ -99,7 +99,9 @@ class Whitened:
         self._single = barrier(jax.tree.map(narrowed, (self._map, self._terms)))
 
     def _of_flat_terms(self, function: Callable[[Array, Terms], Array]) -> Function:
-        return lambda position, *terms: [function(position, self._nesting.unflatten(terms))]
+        return lambda position, *terms: [
+            function(position, jax.tree.unflatten(self._nesting, terms))
+        ]
 
     def log_density(self, z: Array) -> Array:
         at_one = self._of_flat_terms(self._density.log_density)

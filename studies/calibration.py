@@ -127,8 +127,8 @@ def show_funnel(study, cases):
     study.section(
         "The funnel",
         "Where tau is small, the schools' effects must lie close together. A step that suits the "
-        "rest of the centred posterior is then far too long, so a plain sampler's chains stay out or "
-        "get stuck.",
+        "rest of the centred posterior is then far too long, so a plain sampler's chains stay out "
+        "or get stuck.",
     )
     study.figure(panels, "Draws of tau given the real data, under the exact posterior.")
 

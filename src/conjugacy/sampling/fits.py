@@ -139,6 +139,7 @@ def _climb_ladder(record: "_Record", in_round: Array, rng: np.random.Generator) 
             break
         pending = problem.policy.to_rerun(fits.verdict, fits.divergences, attempt)
         is_hopeless = np.nan_to_num(fits.verdict.min_ess[pending]) < rung.least_ess
+        is_hopeless |= record.diverging_share[pending] > rung.most_diverging
         pending = pending[np.isin(pending, in_round) & ~is_hopeless]
         earlier_ess = fits.verdict.min_ess.copy()
         for some in batch_slices(pending.size, min(rung.at_once, fits_at_once(problem.size, run))):
@@ -215,6 +216,7 @@ class _Record:
     with_r_hat: bool
     reduce: Reduce | None
     fits: Fits = field(init=False)
+    diverging_share: Array = field(init=False)
     earlier: dict[int, Earlier] = field(default_factory=dict)
     """Of the fits that have failed, if their sampler can go on."""
 
@@ -222,6 +224,8 @@ class _Record:
         found = self._assess(index, draws)
         if not hasattr(self, "fits"):
             self.fits = self._room_for(found)
+            self.diverging_share = np.zeros(self.problem.fits)
+        self.diverging_share[index] = found.divergences / draws.diverging[0].size
         fits = self.fits
         for whole, part in zip(_columns(fits), _columns(found), strict=True):
             whole[index] = part

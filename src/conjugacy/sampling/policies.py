@@ -30,6 +30,8 @@ class Rung(NamedTuple):
     or come much nearer to it."""
     least_ess: float = 0.0
     """A fit whose last attempt fell below this is hopeless."""
+    most_diverging: float = 1.0
+    """So is one in which a greater share of the draws diverged, as they do at a wall."""
 
 
 class Policy(NamedTuple):
@@ -103,7 +105,7 @@ CAUTIOUS = Policy(
     # Some models never converge, so the effort is bounded.
     ladder=(
         Rung(longer=2, at_once=16, least_helped=0.25),
-        Rung(longer=4, at_once=8, least_helped=0.25, least_ess=HOPELESS_ESS),
-        Rung(longer=8, at_once=4, least_helped=0.5, least_ess=100),
+        Rung(longer=4, at_once=8, least_helped=0.25, least_ess=HOPELESS_ESS, most_diverging=0.1),
+        Rung(longer=8, at_once=4, least_helped=0.5, least_ess=100, most_diverging=0.01),
     ),
 )

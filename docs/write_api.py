@@ -30,6 +30,8 @@ An unknown keyword raises `TypeError`, and a bad value raises `ValueError`.
 | `FilePath` | a string or a `pathlib.Path` |
 | `GivenAxes` | one Matplotlib `Axes`, or a list or array with one for each panel |
 | `TargetChoice` | a suite's or a target's name, a `Target`, or a (model, data) pair |
+| `StoppingRule` | an `Above`, a `Below`, a `Hopeless` or a function |
+| `Levels` | a probability, or a list with one or `None` for each look |
 | `NamedModel` | a (name, model) pair, which lets priors of different families share a name |
 | `Seed`, `Size` | a seed or a NumPy `Generator`; the shape of an array of draws |
 | `Tensor` | a number, an array or a PyTensor variable |

@@ -244,6 +244,10 @@ class ScalarLikelihood(Likelihood):
         """Whether n observations can have this sum."""
 
     @abstractmethod
+    def possible(self, n: Floats) -> Window:
+        """The least and the greatest statistic that n observations can give."""
+
+    @abstractmethod
     def point_mass(self, u: Array, data: Data) -> Floats:
         """The probability of exactly this statistic."""
 
@@ -375,6 +379,9 @@ class CountLikelihood(ScalarLikelihood):
     def is_possible_total(self, n: Floats, total: Array) -> Array:
         return (total == np.round(total)) & (total >= 0) & (total <= self.largest_count(n))
 
+    def possible(self, n: Floats) -> Window:
+        return Window(np.zeros(np.shape(n)), np.where(n > 0, self.largest_count(n), 0))
+
     def point_mass(self, u: Array, data: Data) -> Floats:
         return np.exp(self.log_kernel(u, data) + self.log_constant(data))
 
@@ -423,6 +430,9 @@ class MeanLikelihood(ScalarLikelihood):
 
     def is_possible_total(self, n: Floats, total: Array) -> Array:
         return np.full(np.shape(total), True)
+
+    def possible(self, n: Floats) -> Window:
+        return Window(np.full(np.shape(n), -np.inf), np.full(np.shape(n), np.inf))
 
     def point_mass(self, u: Array, data: Data) -> Floats:
         return 0.0

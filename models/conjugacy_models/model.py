@@ -20,7 +20,7 @@ from conjugacy_models.exact.own_rules import EstimatorFunction, IntervalFunction
 from conjugacy_models.exact.power import DEFAULT_THRESHOLD, Alternative, Rule
 from conjugacy_models.exact.predictive import Predictive
 from conjugacy_models.exact.protocols import Linear
-from conjugacy_models.exact.risk import Estimator, beats_mle
+from conjugacy_models.exact.risk import Estimator, Risk, beats_mle
 from conjugacy_models.exact.truth import DrawnTheta, DrawnTruth, FixedTheta, FixedTruth, Truth
 from conjugacy_models.likelihood import NO_DATA, Data, Likelihood
 from conjugacy_models.user_code import name_of
@@ -300,20 +300,13 @@ class Model(ABC):
         >>> print(f"{model.risk(lambda n, mean: mean / 2, n=4, theta=1).bias:.2f}")
         -0.50
         """
-        import xarray as xr
-
         axes = self._axes(n, theta, noise_sd)
-        actual = self._truth(axes, truth)
+        actual = self.truth_for(axes, truth)
 
-        def table_of(given: str | EstimatorFunction) -> xr.Dataset:
-            found = actual.risk(self, self._checked_estimator(given, axes.ns), axes.ns)
-            return axes.label(**found.measures).assign_attrs(reference=self.reference)
+        def risk_of(given: str | EstimatorFunction) -> Risk:
+            return actual.risk(self, self.checked_estimator(given, axes.ns), axes.ns)
 
-        if isinstance(estimator, str) or not isinstance(estimator, Iterable):
-            return table_of(estimator)
-        named = _by_name(estimator)
-        tables = [table_of(one) for one in named.values()]
-        return xr.concat(tables, dim="estimator").assign_coords(estimator=list(named))
+        return risk_table(estimator, axes, risk_of).assign_attrs(reference=self.reference)
 
     def variance_terms(
         self,
@@ -347,7 +340,7 @@ class Model(ABC):
         """
         axes = self._axes(n, None, noise_sd)
         actual = self.as_truth(truth).truth_from_prior(axes.noise_sds)
-        terms = actual.variance_terms(self, self._checked_estimator(estimator, axes.ns), axes.ns)
+        terms = actual.variance_terms(self, self.checked_estimator(estimator, axes.ns), axes.ns)
         return axes.label(**terms._asdict()).assign_attrs(reference=self.reference)
 
     def coverage(
@@ -387,7 +380,7 @@ class Model(ABC):
         prob = checks.probability("prob", prob)
         kind = check_interval(interval)
         axes = self._axes(n, theta, noise_sd)
-        found = self._truth(axes, truth).coverage(self, axes.ns, prob, kind)
+        found = self.truth_for(axes, truth).coverage(self, axes.ns, prob, kind)
         return axes.label(coverage=found)["coverage"]
 
     def width(
@@ -421,7 +414,7 @@ class Model(ABC):
         prob = checks.probability("prob", prob)
         kind = check_interval(interval)
         axes = self._axes(n, theta, noise_sd)
-        found = self._truth(axes, truth).width(self, axes.ns, prob, kind)
+        found = self.truth_for(axes, truth).width(self, axes.ns, prob, kind)
         return axes.label(width=found)["width"]
 
     def power(
@@ -705,7 +698,7 @@ class Model(ABC):
             noise_sd=None if is_all_drawn else self.check_true_noise(noise_sd),
         )
 
-    def _truth(self, axes: Axes, truth: "Model | None") -> Truth:
+    def truth_for(self, axes: Axes, truth: "Model | None") -> Truth:
         """Where the data come from. A `truth` that could have no effect is refused."""
         source = self.as_truth(truth)
         if "theta" not in axes.coords:
@@ -717,7 +710,7 @@ class Model(ABC):
             )
         return source.truth_at(axes.thetas, axes.noise_sds)
 
-    def _checked_estimator(self, estimator: str | EstimatorFunction, n: Array) -> Estimator:
+    def checked_estimator(self, estimator: str | EstimatorFunction, n: Array) -> Estimator:
         if callable(estimator):
             return OwnEstimator.of("estimator", estimator)
         self._check_estimator(estimator, n)
@@ -732,6 +725,21 @@ class Model(ABC):
                 "posterior_mean": f"{self.prior_name} has no mean",
             }
             raise ValueError(f"n is 0, and {why[estimator]}")
+
+
+def risk_table(
+    estimator: str | EstimatorFunction | Estimators,
+    axes: Axes,
+    risk_of: Callable[[str | EstimatorFunction], Risk],
+) -> "xr.Dataset":
+    """The risk of one estimator, or of several along a dimension of their own."""
+    import xarray as xr
+
+    if isinstance(estimator, str) or not isinstance(estimator, Iterable):
+        return axes.label(**risk_of(estimator).measures)
+    named = _by_name(estimator)
+    tables = [axes.label(**risk_of(one).measures) for one in named.values()]
+    return xr.concat(tables, dim="estimator").assign_coords(estimator=list(named))
 
 
 def _by_name(estimators: Estimators) -> Mapping[str, str | EstimatorFunction]:

@@ -2,7 +2,10 @@ from . import plots as plots
 from . import testing as testing
 from .calibration.calibrate import calibrate as calibrate
 from .fitting.fit import fit as fit
+from .fitting.learned_prior import learned_prior as learned_prior
 from .loading import load as load
+from .models import Above as Above
+from .models import Below as Below
 from .models import Beta as Beta
 from .models import BetaBernoulli as BetaBernoulli
 from .models import Choice as Choice
@@ -12,6 +15,7 @@ from .models import Distribution as Distribution
 from .models import EffectDistribution as EffectDistribution
 from .models import Gamma as Gamma
 from .models import GammaPoisson as GammaPoisson
+from .models import Hopeless as Hopeless
 from .models import InverseChi as InverseChi
 from .models import Mixture as Mixture
 from .models import Model as Model
@@ -19,6 +23,7 @@ from .models import Normal as Normal
 from .models import NormalInverseGamma as NormalInverseGamma
 from .models import NormalNormal as NormalNormal
 from .models import Predictive as Predictive
+from .models import Sequential as Sequential
 from .models import StudentT as StudentT
 from .models import Target as Target
 from .models import TwoArm as TwoArm

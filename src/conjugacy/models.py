@@ -2,6 +2,8 @@
 
 from conjugacy_models import BetaBernoulli, GammaPoisson, NormalInverseGamma, NormalNormal
 from conjugacy_models.designs.effect import EffectDistribution
+from conjugacy_models.designs.interim.rules import Above, Below, Hopeless
+from conjugacy_models.designs.interim.sequential import Sequential
 from conjugacy_models.designs.sizing import TwoArmSize, sample_size
 from conjugacy_models.designs.two_arm import TwoArm
 from conjugacy_models.distributions.base import Distribution
@@ -19,6 +21,8 @@ from conjugacy_models.priors.mixture import Mixture
 from conjugacy_models.targets.base import Target
 
 __all__ = [
+    "Above",
+    "Below",
     "Beta",
     "BetaBernoulli",
     "Choice",
@@ -28,6 +32,7 @@ __all__ = [
     "EffectDistribution",
     "Gamma",
     "GammaPoisson",
+    "Hopeless",
     "InverseChi",
     "Mixture",
     "Model",
@@ -35,6 +40,7 @@ __all__ = [
     "NormalInverseGamma",
     "NormalNormal",
     "Predictive",
+    "Sequential",
     "StudentT",
     "Target",
     "TwoArm",

@@ -27,6 +27,7 @@ from conjugacy.pages.panels import (
     panels,
     posterior_panel,
 )
+from conjugacy.sequential_plots import plot_boundaries, plot_outcomes
 from conjugacy.storage.results import kind_of
 from conjugacy.sweeping.report import family_plots
 from conjugacy.sweeping.report.family_plots import (
@@ -50,12 +51,14 @@ __all__ = [
     "Points",
     "layers",
     "panels",
+    "plot_boundaries",
     "plot_calibration",
     "plot_densities",
     "plot_draws",
     "plot_ecdf",
     "plot_estimates",
     "plot_measure",
+    "plot_outcomes",
     "plot_pooling",
     "plot_posteriors",
     "plot_priors",

@@ -1,1 +1,1 @@
-"""Experiments that compare a treatment with a control, and their sample sizes."""
+"""Experiments that compare a treatment with a control or stop early, and their sample sizes."""

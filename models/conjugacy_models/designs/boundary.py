@@ -42,6 +42,7 @@ MEANS_A_STANDARD_ERROR = 16
 _TERMS = quadrature.ANTIDERIVATIVE_TERMS
 _ACROSS_THE_LIKELIHOOD = np.array([-40, -8, 0, 8, 40])
 _PROBES = 24
+_PROBES_A_WINDOW = 5
 _NEGLIGIBLE = 1e-16
 _OUTCOMES_IN_A_TABLE = 1024
 _WIDEST_TABLE = 1.5  # in multiples of the range of outcomes at one θ
@@ -99,7 +100,7 @@ class Arm:
     def count_sd(self, n: float, thetas: Array) -> Array:
         return np.sqrt(n * self.model.likelihood.scalar.unit_variance(thetas))
 
-    def _spacing(self, n: float) -> float:
+    def spacing(self, n: float) -> float:
         likelihood = self.model.likelihood.scalar
         if likelihood.step:
             return likelihood.step
@@ -115,11 +116,13 @@ class Arm:
                 "size"
             )
 
-    def groups(self, n: float, thetas: Array) -> Iterator[Array]:
-        """The indices of values of θ that are near enough to share a table."""
+    def groups(
+        self, n: float, thetas: Array, outcomes: int = _OUTCOMES_IN_A_TABLE
+    ) -> Iterator[Array]:
+        """The indices of values of θ that are near enough to share a table of about this size."""
         order = np.argsort(thetas)
         low, high = self.model.likelihood.scalar.window(n, thetas[order])
-        least_span = _OUTCOMES_IN_A_TABLE * self._spacing(n)
+        least_span = outcomes * self.spacing(n)
         start = 0
         while start < order.size:
             span = max(least_span, _WIDEST_TABLE * (high[start] - low[start]))
@@ -136,9 +139,8 @@ class Arm:
         log_chances = likelihood.log_kernel(u, data) + likelihood.log_constant(data)
         return scipy.special.softmax(log_chances, axis=1)
 
-    def table(self, n: float, thetas: Array) -> Table:
-        """For every outcome that has any probability at one of these values of θ."""
-        statistics = self._outcomes(n, thetas)
+    def table(self, n: float, statistics: Array) -> Table:
+        """The posteriors that follow these outcomes."""
         grid = self._grid(n, statistics)
         posteriors = self.model.update(Data(np.asarray(n), statistics[:, None]))
         panels = quadrature.Pieces.between(grid.edges).panels(densities_of(posteriors))
@@ -148,9 +150,10 @@ class Arm:
         series /= mass.sum(axis=1)[:, None, None]
         return Table(statistics, grid, series.reshape(statistics.size, -1))
 
-    def _outcomes(self, n: float, thetas: Array) -> Array:
+    def outcomes(self, n: float, thetas: Array, spacing: float | None = None) -> Array:
+        """Those that have any probability at one of these values of θ, or between them."""
         low, high = self.model.likelihood.scalar.window(n, thetas)
-        spacing = self._spacing(n)
+        spacing = spacing or self.spacing(n)
         count = round((high.max() - low.min()) / spacing) + 1
         statistics = low.min() + spacing * np.arange(count)
         at_extremes = self.chances(n, statistics, np.array([thetas.min(), thetas.max()]))
@@ -159,13 +162,17 @@ class Arm:
 
     def _grid(self, n: float, statistics: Array) -> Grid:
         """It resolves a selection of the posteriors, each of which overlaps its neighbours."""
+        likelihood = self.model.likelihood.scalar
         last = statistics.size - 1
+        middle = Data(np.asarray(max(n, 1)), statistics[last // 2])
+        low, high = likelihood.window(middle.n, likelihood.mle(middle))
+        across = _PROBES_A_WINDOW * np.ptp(statistics) / (high - low)
+        evenly = np.linspace(0, last, max(2 * _PROBES, int(across)))
         from_an_end = np.geomspace(1, last + 1, _PROBES) - 1  # small counts differ the most
-        places = np.r_[from_an_end, last - from_an_end, np.linspace(0, last, 2 * _PROBES)]
+        places = np.r_[from_an_end, last - from_an_end, evenly]
         probes = statistics[np.unique(np.round(places).astype(int))]
         posteriors = self.model.update(Data(np.asarray(n), probes[:, None]))
 
-        likelihood = self.model.likelihood.scalar
         centre, scale = likelihood.locate(Data(np.full(2, n), probes[[0, -1]]))
         near_data = (centre[:, None] + scale[:, None] * _ACROSS_THE_LIKELIHOOD).ravel()
         near_data = posteriors.domain.convert(near_data, likelihood.domain)
@@ -203,78 +210,90 @@ def chance_above(arms: Arms, n: Sizes, scenarios: Scenarios, levels: Sequence[fl
     over_outcomes = _over_counts if arms.control.model.likelihood.step else _over_means
     found = np.empty((len(levels), scenarios.gap.size))
     for by_control in arms.control.groups(n.control, scenarios.control):
-        control = arms.control.table(n.control, scenarios.control[by_control])
+        outcomes = arms.control.outcomes(n.control, scenarios.control[by_control])
+        control = arms.control.table(n.control, outcomes)
         for by_treatment in arms.treatment.groups(n.treatment, scenarios.treatment[by_control]):
             group = by_control[by_treatment]
-            treatment = arms.treatment.table(n.treatment, scenarios.treatment[group])
+            outcomes = arms.treatment.outcomes(n.treatment, scenarios.treatment[group])
+            treatment = arms.treatment.table(n.treatment, outcomes)
             for gap in np.unique(scenarios.gap[group]):
                 members = group[scenarios.gap[group] == gap]
-                weights = weights_against(control, treatment, gap)
-                pairs = _Pairs(arms, n, control, treatment, weights)
+                pairs = Pairs(control, treatment, weights_against(control, treatment, gap))
                 for row, level in enumerate(levels):
-                    found[row, members] = over_outcomes(pairs, scenarios.take(members), level)
+                    found[row, members] = over_outcomes(
+                        arms, n, pairs, scenarios.take(members), level
+                    )
     return found
 
 
-class _Pairs(NamedTuple):
-    """Every outcome of the control with every outcome of the treatment."""
+class Pairs(NamedTuple):
+    """Every outcome of the control with every outcome of the treatment, at one gap."""
 
-    arms: Arms
-    n: Sizes
     control: Table
     treatment: Table
     weights: Array
 
+    def first_counts_above(self, level: float) -> Array:
+        """For each control count, the treatment's row from which the level is passed."""
 
-def _over_counts(pairs: _Pairs, scenarios: Scenarios, level: float) -> Array:
+        def falls_short(index: Array) -> Array:
+            series = self.treatment.series[np.maximum(index, 0).astype(int)]
+            return 1 - np.vecdot(self.weights, series) <= level
+
+        before_first = np.full(self.control.statistics.size, -1.0)
+        past_last = np.full(before_first.size, float(self.treatment.statistics.size))
+        return bisect(falls_short, before_first, past_last, whole=True).astype(int) + 1
+
+    def critical_means(self, level: float) -> Array:
+        """For each sum of both arms' rows, the treatment's row past which the level is passed.
+
+        That changes gently from one sum to the next, even where one arm's data dominate.
+        """
+        above = 1 - self.weights @ self.treatment.series.T
+        spline = scipy.ndimage.spline_filter(above, _SPLINE_ORDER)
+        last_control = above.shape[0] - 1
+        last_treatment = above.shape[1] - 1
+        sums = np.arange(last_control + last_treatment + 1.0)
+
+        def falls_short(treatment_row: Array) -> Array:
+            rows = [sums - treatment_row, treatment_row]
+            between = scipy.ndimage.map_coordinates(
+                spline, rows, order=_SPLINE_ORDER, mode="mirror", prefilter=False
+            )
+            return between <= level
+
+        lowest = np.maximum(sums - last_control, 0)
+        highest = np.minimum(sums, last_treatment)
+        return bisect(falls_short, lowest, highest, whole=False)
+
+
+def _over_counts(arms: Arms, n: Sizes, pairs: Pairs, scenarios: Scenarios, level: float) -> Array:
     """For each control count, the treatment's counts above a critical one pass the level."""
     control_counts = pairs.control.statistics
     treatment_counts = pairs.treatment.statistics
-
-    def falls_short(index: Array) -> Array:
-        series = pairs.treatment.series[np.maximum(index, 0).astype(int)]
-        return 1 - np.vecdot(pairs.weights, series) <= level
-
-    before_first = np.full(control_counts.size, -1.0)
-    past_last = np.full(control_counts.size, float(treatment_counts.size))
-    first_to_pass = bisect(falls_short, before_first, past_last, whole=True).astype(int) + 1
+    first_to_pass = pairs.first_counts_above(level)
 
     found = np.empty(scenarios.gap.size)
     for some in batch_slices(
         found.size, items_at_once(control_counts.size + treatment_counts.size)
     ):
         part = scenarios.take(some)
-        of_control = pairs.arms.control.chances(pairs.n.control, control_counts, part.control)
-        of_treatment = pairs.arms.treatment.chances(
-            pairs.n.treatment, treatment_counts, part.treatment
-        )
+        of_control = arms.control.chances(n.control, control_counts, part.control)
+        of_treatment = arms.treatment.chances(n.treatment, treatment_counts, part.treatment)
         at_least = np.cumulative_sum(of_treatment[:, ::-1], axis=1, include_initial=True)[:, ::-1]
         found[some] = np.vecdot(of_control, at_least[:, first_to_pass])
     return found
 
 
-def _over_means(pairs: _Pairs, scenarios: Scenarios, level: float) -> Array:
+def _over_means(arms: Arms, n: Sizes, pairs: Pairs, scenarios: Scenarios, level: float) -> Array:
     """Measure each mean by its row in its table, so that both have the same sd.
 
     The sum and the difference of the two rows are then independent Normals. At each sum the
-    boundary is one critical difference, which changes gently even where one arm's data dominate.
+    boundary is one critical difference.
     """
-    above = 1 - pairs.weights @ pairs.treatment.series.T
-    spline = scipy.ndimage.spline_filter(above, _SPLINE_ORDER)
-    last_control = above.shape[0] - 1
-    last_treatment = above.shape[1] - 1
-    sums = np.arange(last_control + last_treatment + 1.0)
-
-    def falls_short(treatment_row: Array) -> Array:
-        rows = [sums - treatment_row, treatment_row]
-        between = scipy.ndimage.map_coordinates(
-            spline, rows, order=_SPLINE_ORDER, mode="mirror", prefilter=False
-        )
-        return between <= level
-
-    lowest = np.maximum(sums - last_control, 0)
-    highest = np.minimum(sums, last_treatment)
-    critical = 2 * bisect(falls_short, lowest, highest, whole=False) - sums
+    treatment_rows = pairs.critical_means(level)
+    sums = np.arange(treatment_rows.size)
+    critical = 2 * treatment_rows - sums
 
     def row_at(table: Table, thetas: Array) -> Array:
         return np.interp(thetas, table.statistics, np.arange(table.statistics.size))[:, None]

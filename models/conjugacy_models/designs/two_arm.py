@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from itertools import product
 from typing import TYPE_CHECKING, Literal, cast
 
@@ -18,7 +18,7 @@ from conjugacy_models.exact.axes import Axes
 from conjugacy_models.exact.power import DEFAULT_THRESHOLD, Alternative, check_alternative
 from conjugacy_models.exact.risk import Risk
 from conjugacy_models.exact.unknown_sd import UnknownSdModel
-from conjugacy_models.model import Model
+from conjugacy_models.model import Model, risk_table
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,9 +26,12 @@ if TYPE_CHECKING:
 type ArmData = Mapping[str, Numbers] | Numbers
 """The keywords of a model's `posterior`, or the raw observations."""
 
+TIE = 1e-9
+"""A posterior probability this near a level is equal to it."""
+LEAST_TAIL = 1e-6
+"""How near a level may be to 0 or 1."""
+
 _ESTIMATORS = ("mle", "posterior_mean")
-_TIE = 1e-9  # a posterior probability this near a level is equal to it
-_LEAST_TAIL = 1e-6
 _ROUNDING = 1e-12
 
 
@@ -130,16 +133,14 @@ class TwoArm:
             A simulated result has its Monte Carlo standard error in the coordinate `mcse`.
         """
         null = checks.number("null", null)
-        threshold = _check_level("threshold", threshold)
+        threshold = check_level("threshold", threshold)
         is_less = check_alternative(alternative) == "less"
         simulation = Simulation.checked(replications, seed)
         axes = self._axes(n_control, n_treatment, theta, effect, noise_sd)
-        scenarios = self._scenarios(axes, null)
-        if is_less:
-            [at_least] = self._chances(axes, scenarios, [1 - threshold - _TIE], simulation)
-            return self._rates("power", axes, 1 - at_least, simulation)
-        [above] = self._chances(axes, scenarios, [threshold + _TIE], simulation)
-        return self._rates("power", axes, above, simulation)
+        scenarios = scenarios_of(self, axes, null)
+        level = level_of(threshold, alternative)
+        [above] = self._chances(axes, scenarios, [level], simulation)
+        return self._rates("power", axes, 1 - above if is_less else above, simulation)
 
     def coverage(
         self,
@@ -167,11 +168,11 @@ class TwoArm:
         xarray.DataArray
             A simulated result has its Monte Carlo standard error in the coordinate `mcse`.
         """
-        tail = (1 - _check_level("prob", prob)) / 2
+        levels = levels_of_interval(prob)
         simulation = Simulation.checked(replications, seed)
         axes = self._axes(n_control, n_treatment, theta, effect, noise_sd)
-        levels = [tail - _TIE, 1 - tail + _TIE]
-        ends_above, starts_above = self._chances(axes, self._scenarios(axes), levels, simulation)
+        scenarios = scenarios_of(self, axes)
+        ends_above, starts_above = self._chances(axes, scenarios, levels, simulation)
         return self._rates("coverage", axes, ends_above - starts_above, simulation)
 
     def risk(
@@ -198,18 +199,12 @@ class TwoArm:
         xarray.Dataset
             `bias`, `variance` and `mse`.
         """
-        import xarray as xr
-
         axes = self._axes(n_control, n_treatment, theta, effect, noise_sd)
-        if not isinstance(estimator, list | tuple) or not estimator:
-            return self._risk_of_one(checks.choice("estimator", estimator, _ESTIMATORS), axes)
-        names = [checks.choice("estimator", name, _ESTIMATORS) for name in estimator]
-        tables = [self._risk_of_one(name, axes) for name in names]
-        return xr.concat(tables, dim="estimator").assign_coords(estimator=names)
+        return risk_table(estimator, axes, lambda one: self._risk(check_estimator(one), axes))
 
-    def _risk_of_one(self, estimator: str, axes: Axes) -> "xr.Dataset":
+    def _risk(self, estimator: str, axes: Axes) -> Risk:
         """The arms are independent, so their biases subtract and their variances add."""
-        scenarios = self._scenarios(axes)
+        scenarios = scenarios_of(self, axes)
 
         def of_arm(model: Model, size: str, thetas: Array) -> Risk:
             distinct, inverse = np.unique(thetas, return_inverse=True)
@@ -220,19 +215,14 @@ class TwoArm:
 
         control = of_arm(self.control, "n_control", scenarios.control)
         treatment = of_arm(self.treatment, "n_treatment", scenarios.treatment)
-        found = Risk(
+        return Risk(
             bias=treatment.bias - control.bias[:, None],
             variance=treatment.variance + control.variance[:, None],
         )
-        return axes.label(**found.measures)
 
     @property
     def _is_simulated(self) -> bool:
         return self.control.likelihood.has_unknown_noise
-
-    @cached_property
-    def _arms(self) -> Arms:
-        return Arms(Arm(self.control, "control"), Arm(self.treatment, "treatment"))
 
     def _axes(
         self,
@@ -250,22 +240,6 @@ class TwoArm:
             noise_sd=self.control.check_true_noise(noise_sd),
         )
 
-    def _scenarios(self, axes: Axes, null: float | None = None) -> Scenarios:
-        """Each θ with each effect, which is compared with `null` or else with its true value."""
-        thetas, effects = np.meshgrid(axes.thetas, axes.listed("effect"), indexing="ij")
-        domain = self.control.likelihood.domain
-        sums = thetas + effects
-        treatment = np.clip(sums, domain.lower, domain.upper)
-        is_impossible = np.abs(sums - treatment) > _ROUNDING * np.abs(thetas)
-        if is_impossible.any():
-            raise ValueError(
-                f"theta + effect is the treatment's θ, and must be between {domain.lower:g} and "
-                f"{domain.upper:g}; got theta={thetas[is_impossible][0]:g} and "
-                f"effect={effects[is_impossible][0]:g}"
-            )
-        gaps = effects if null is None else np.full(effects.shape, null)
-        return Scenarios(thetas.ravel(), treatment.ravel(), gaps.ravel())
-
     def _chances(
         self, axes: Axes, scenarios: Scenarios, levels: Sequence[float], simulation: Simulation
     ) -> Array:
@@ -273,7 +247,7 @@ class TwoArm:
 
         def at_sizes(n: Sizes) -> Array:
             if not self._is_simulated:
-                return chance_above(self._arms, n, scenarios, levels)
+                return chance_above(arms_of(self), n, scenarios, levels)
             control = cast(UnknownSdModel, self.control)
             treatment = cast(UnknownSdModel, self.treatment)
             each = [
@@ -292,10 +266,47 @@ class TwoArm:
         return table.assign_coords(mcse=(table.dims, simulation.error_of(table.values)))
 
 
-def _check_level(name: str, value: float) -> float:
+@lru_cache(maxsize=8)  # a search for a size or a threshold uses the same arms many times
+def arms_of(design: TwoArm) -> Arms:
+    return Arms(Arm(design.control, "control"), Arm(design.treatment, "treatment"))
+
+
+def scenarios_of(design: TwoArm, axes: Axes, null: float | None = None) -> Scenarios:
+    """Each θ with each effect, which is compared with `null` or else with its true value."""
+    thetas, effects = np.meshgrid(axes.thetas, axes.listed("effect"), indexing="ij")
+    domain = design.control.likelihood.domain
+    sums = thetas + effects
+    treatment = np.clip(sums, domain.lower, domain.upper)
+    is_impossible = np.abs(sums - treatment) > _ROUNDING * np.abs(thetas)
+    if is_impossible.any():
+        raise ValueError(
+            f"theta + effect is the treatment's θ, and must be between {domain.lower:g} and "
+            f"{domain.upper:g}; got theta={thetas[is_impossible][0]:g} and "
+            f"effect={effects[is_impossible][0]:g}"
+        )
+    gaps = effects if null is None else np.full(effects.shape, null)
+    return Scenarios(thetas.ravel(), treatment.ravel(), gaps.ravel())
+
+
+def check_estimator(estimator: object) -> str:
+    return checks.choice("estimator", estimator, _ESTIMATORS)
+
+
+def level_of(threshold: float, alternative: Alternative) -> float:
+    """What P(effect > null | data) is above if the rule is met or, with "less", if it is not."""
+    return 1 - threshold - TIE if alternative == "less" else threshold + TIE
+
+
+def levels_of_interval(prob: float) -> list[float]:
+    """An interval holds the effect if P(above it | data) passes the first and not the second."""
+    tail = (1 - check_level("prob", prob)) / 2
+    return [tail - TIE, 1 - tail + TIE]
+
+
+def check_level(name: str, value: float) -> float:
     level = checks.probability(name, value)
-    is_resolved = _LEAST_TAIL <= level <= 1 - _LEAST_TAIL
-    checks.require(is_resolved, name, f"at least {_LEAST_TAIL:g} from 0 and from 1", level)
+    is_resolved = LEAST_TAIL <= level <= 1 - LEAST_TAIL
+    checks.require(is_resolved, name, f"at least {LEAST_TAIL:g} from 0 and from 1", level)
     return level
 
 

@@ -29,6 +29,15 @@ _LEAST_AVERAGE = 1e-3  # an average near 0 is no yardstick for what its tails ad
 type Total = Callable[[Integrand, Array, Floats], Array]
 """Takes the arguments of `ScalarLikelihood.total`."""
 
+type QuantitiesAt = Callable[[Data, Array], Array]
+"""From the data and the indices of some θ, to values of the shape (quantity, θ, data)."""
+
+type QuantitiesUnder = Callable[[Data], Sequence[Array]]
+
+# A measure is written once, for any way to average: over one sample size, or a trial's stops.
+type AverageAt = Callable[[QuantitiesAt], Array]
+type AverageUnder = Callable[[QuantitiesUnder, Sequence[float]], Array]
+
 
 class _Group(NamedTuple):
     """Values of θ that are near enough to share one set of outcomes."""
@@ -55,41 +64,59 @@ def average_at(
     sampling: ScalarLikelihood,
     n: float,
     thetas: Array,
-    quantities: Callable[[Data, Array], Array],
+    quantities: QuantitiesAt,
     total: Total | None = None,
 ) -> Array:
     """E[quantity | θ], of shape (quantity, θ).
 
-    `quantities` takes the data and the indices of some θ. It gives the shape (quantity, θ, data).
     Quantities that are not smooth in the data need a `total` of their own.
     """
+    return averages_of(totals_at(sampling, n, thetas, quantities, total))
+
+
+def averages_of(totals: Array) -> Array:
+    """The first total is that of the probability, which is 1 but for rounding."""
+    return totals[1:] / totals[0]
+
+
+def weighted_at(density: Array, quantities: Array) -> Array:
+    """The terms of `totals_at`."""
+    return np.concatenate([density[None], density * quantities])
+
+
+def totals_at(
+    sampling: ScalarLikelihood,
+    n: float,
+    thetas: Array,
+    quantities: QuantitiesAt,
+    total: Total | None = None,
+) -> Array:
+    """The probability of the data that `total` visits, and then each quantity's total over them."""
     add_up = total or sampling.total
 
-    def average(group: _Group) -> Array:
+    def totals_of(group: _Group) -> Array:
         if n == 0:
             values = quantities(ONE_EMPTY_DATA_SET, group.members)[..., 0]
-            return np.broadcast_to(values, (len(values), group.members.size))
+            return weighted_at(np.ones(group.members.size), values)
 
         def weighted(statistic: Array) -> Array:
             data = Data(np.asarray(n), statistic)
             density = sampling.density(data, thetas[group.members, None])
-            return np.concatenate([density[None], density * quantities(data, group.members)])
+            return weighted_at(density, quantities(data, group.members))
 
-        totals = add_up(weighted, group.edges, 0.0)
-        mass = totals[0]
-        return totals[1:] / mass
+        return add_up(weighted, group.edges, 0.0)
 
     groups = list(_nearby_groups(sampling, n, thetas))
-    averages = np.concatenate([average(group) for group in groups], axis=-1)
+    totals = np.concatenate([totals_of(group) for group in groups], axis=-1)
     order = np.concatenate([group.members for group in groups])
-    return averages[:, np.argsort(order)]
+    return totals[:, np.argsort(order)]
 
 
 def average_under(
     model: ExactModel,
     truth: ExactModel,
     n: float,
-    quantities: Callable[[Data], Sequence[Array]],
+    quantities: QuantitiesUnder,
     floors: Sequence[float] = (0.0,),
     total: Total | None = None,
 ) -> Array:
@@ -99,6 +126,24 @@ def average_under(
     """
     if n == 0:
         return np.array(quantities(ONE_EMPTY_DATA_SET))[:, 0]
+    return averages_of(totals_under(model, truth, n, quantities, floors, total))
+
+
+def weighted_under(truth: ExactModel, data: Data, quantities: QuantitiesUnder) -> Array:
+    """The terms of `totals_under`."""
+    density = np.exp(truth.log_evidence(data))
+    return density * np.array([np.ones_like(data.statistic), *quantities(data)])
+
+
+def totals_under(
+    model: ExactModel,
+    truth: ExactModel,
+    n: float,
+    quantities: QuantitiesUnder,
+    floors: Sequence[float],
+    total: Total | None = None,
+) -> Array:
+    """The probability of the data that `total` visits, and then each quantity's total over them."""
     likelihood = truth.likelihood.scalar
     edges = likelihood.spanning_edges(n, truth.prior)
     bulk = edges
@@ -110,20 +155,17 @@ def average_under(
         edges = np.r_[edges, np.clip(sliver, edges.min(), edges.max())]
 
     def weighted(statistic: Array) -> Array:
-        data = Data(np.asarray(n), statistic)
-        density = np.exp(truth.log_evidence(data))
-        terms = density * np.array([np.ones_like(statistic), *quantities(data)])
+        terms = weighted_under(truth, Data(np.asarray(n), statistic), quantities)
         is_far = (statistic < bulk.min()) | (statistic > bulk.max())
         return np.array([terms, np.where(is_far, terms, 0)])
 
     # The first row is the total probability, which needs no floor.
     add_up = total or likelihood.total
     totals, from_tails = add_up(weighted, edges, np.array([0.0, *floors]))
-    mass = totals[0]
     # An average that still grows far out in a heavy tail does not exist.
-    yardstick = np.maximum(np.abs(totals), _LEAST_AVERAGE * mass)
+    yardstick = np.maximum(np.abs(totals), _LEAST_AVERAGE)
     diverges = np.abs(from_tails) > _DIVERGENT_SHARE * yardstick
-    return np.where(diverges, np.inf, totals / mass)[1:]
+    return np.where(diverges, np.inf, totals)
 
 
 # Totals of quantities that are not smooth in the data.
@@ -142,22 +184,32 @@ def total_with_jumps(likelihood: ScalarLikelihood) -> Total:
 
 
 def total_for_rule(
-    likelihood: ScalarLikelihood, n: float, rule: OwnEstimator | OwnInterval
+    likelihood: ScalarLikelihood, n: float, rule: str | OwnEstimator | OwnInterval
 ) -> Total:
-    """For quantities that are smooth wherever a user's function is."""
+    """For quantities that are smooth wherever a user's function is. A named rule is smooth."""
+    if isinstance(rule, str):
+        return likelihood.total
     if likelihood.step:
         return _sum_every_count
+
+    def total(integrand: Integrand, edges: Array, floor: Floats) -> Array:
+        edges = edges_for_rule(likelihood, n, rule, edges)
+        return quadrature.integrate_across_jumps(integrand, edges, floor)
+
+    return total
+
+
+def edges_for_rule(
+    likelihood: ScalarLikelihood, n: float, rule: OwnEstimator | OwnInterval, edges: Array
+) -> Array:
+    """These values of a mean, and more about each jump or kink of a user's function."""
 
     def values(statistic: Array) -> Array:
         return np.asarray(rule(likelihood.keywords(Data(np.asarray(n), statistic))))
 
-    def total(integrand: Integrand, edges: Array, floor: Floats) -> Array:
-        # A rule that treats small estimates apart does so about 0, however narrowly.
-        near_zero = np.clip(0, edges.min(), edges.max())
-        rough = quadrature.rough_places(values, np.r_[edges, near_zero])
-        return quadrature.integrate_across_jumps(integrand, np.r_[edges, rough], floor)
-
-    return total
+    # A rule that treats small estimates apart does so about 0, however narrowly.
+    near_zero = np.clip(0, edges.min(), edges.max())
+    return np.union1d(edges, quadrature.rough_places(values, np.r_[edges, near_zero]))
 
 
 def _sum_every_count(term: Integrand, edges: Array, floor: Floats) -> Array:

@@ -1,5 +1,6 @@
 """The exact coverage and mean width of an interval: one of the posterior's, or the user's own."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Parametric, interval_score
 from conjugacy_models.distributions.support import REAL_LINE, Support
 from conjugacy_models.exact.averages import (
+    AverageAt,
+    AverageUnder,
     Total,
     average_at,
     average_under,
@@ -60,10 +63,11 @@ def ends_of(model: ExactModel, interval: Interval, prob: float, data: Data) -> E
     return Ends(posterior.from_normal(-z), posterior.from_normal(z), posterior.domain)
 
 
-def _total(model: ExactModel, interval: Interval, n: float) -> Total | None:
-    return (
-        None if isinstance(interval, str) else total_for_rule(model.likelihood.scalar, n, interval)
-    )
+def total_for_coverage(likelihood: ScalarLikelihood, n: float, interval: Interval) -> Total:
+    """Whether an interval holds a fixed θ jumps with the data, however smooth its ends are."""
+    if isinstance(interval, str):
+        return total_with_jumps(likelihood)
+    return total_for_rule(likelihood, n, interval)
 
 
 def coverage_at(
@@ -81,7 +85,11 @@ def coverage_at(
     elif interval == "hdi" and isinstance(model.prior, Parametric):
         coverage = _conjugate_hdi_coverage(model, ns, thetas, prob, sampling)
     else:
-        rows = [_averaged_coverage(model, n, thetas, prob, sampling, interval) for n in ns]
+        rows = []
+        for n in ns:
+            total = total_for_coverage(sampling, n, interval)
+            average = partial(average_at, sampling, n, thetas, total=total)
+            rows.append(averaged_coverage_at(model, thetas, prob, interval, average))
         coverage = np.array(rows)
     return np.clip(coverage, 0, 1)
 
@@ -110,13 +118,8 @@ def _conjugate_hdi_coverage(
     return lower_end.at_or_below - upper_end.at_or_below
 
 
-def _averaged_coverage(
-    model: ExactModel,
-    n: float,
-    thetas: Array,
-    prob: float,
-    sampling: ScalarLikelihood,
-    interval: Interval,
+def averaged_coverage_at(
+    model: ExactModel, thetas: Array, prob: float, interval: Interval, average: AverageAt
 ) -> Array:
     # Each end is judged by itself, since a narrow interval could cover θ only between two nodes.
     def ends_below(data: Data, index: Array) -> Array:
@@ -128,13 +131,20 @@ def _averaged_coverage(
         stops_below = (ends.upper < u) | (theta > ends.domain.upper)
         return np.array([starts_below, stops_below], dtype=float)
 
-    total = _total(model, interval, n) or total_with_jumps(sampling)
-    lower_end, upper_end = average_at(sampling, n, thetas, ends_below, total)
+    lower_end, upper_end = average(ends_below)
     return lower_end - upper_end
 
 
 def coverage_under(
     model: ExactModel, n: float, truth: ExactModel, prob: float, interval: Interval = "eti"
+) -> Array:
+    total = total_for_rule(model.likelihood.scalar, n, interval)
+    average = partial(average_under, model, truth, n, total=total)
+    return averaged_coverage_under(model, truth, prob, interval, average)
+
+
+def averaged_coverage_under(
+    model: ExactModel, truth: ExactModel, prob: float, interval: Interval, average: AverageUnder
 ) -> Array:
     """The probability that the truth's posterior gives to the model's interval, on average."""
     if truth == model and isinstance(interval, str):
@@ -149,7 +159,7 @@ def coverage_under(
 
         return [chance_below(ends.upper) - chance_below(ends.lower)]
 
-    return average_under(model, truth, n, chance_of_covering, total=_total(model, interval, n))[0]
+    return average(chance_of_covering, [0.0])[0]
 
 
 def _finite_and_endless(
@@ -179,7 +189,8 @@ def width_at(
         return np.array(_finite_and_endless(model, interval, prob, data))[:, None]
 
     def mean_width(n: float) -> Array:
-        finite, endless = average_at(sampling, n, thetas, widths, _total(model, interval, n))
+        total = total_for_rule(sampling, n, interval)
+        finite, endless = average_at(sampling, n, thetas, widths, total)
         return np.where(endless > 0, np.inf, finite)
 
     return np.array([mean_width(n) for n in ns])
@@ -193,6 +204,6 @@ def width_under(
     def widths(data: Data) -> list[Array]:
         return _finite_and_endless(model, interval, prob, data)
 
-    total = _total(model, interval, n)
+    total = total_for_rule(model.likelihood.scalar, n, interval)
     finite, endless = average_under(model, truth, n, widths, (0.0, 0.0), total)
     return np.where(endless > 0, np.inf, finite)

@@ -1,7 +1,8 @@
-"""A user's own estimator or interval: a function of the data's summary, called with care."""
+"""A user's own estimator, interval or rule: a function of the data's summary, called with care."""
 
 import reprlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -133,3 +134,32 @@ class OwnInterval(OwnRule):
                 f"{self.label} must return a pair (lower, upper), got {reprlib.repr(returned)}"
             )
         return list(returned)
+
+
+class OwnCondition(OwnRule):
+    """Rules are often written with `and`, `if` or a lookup, so it may take single numbers only."""
+
+    def __call__(self, summary: Summary) -> Array:
+        [holds] = self._values(summary)
+        self._refuse((holds != 0) & (holds != 1), "returned neither True nor False", summary)
+        return holds == 1
+
+    def call(self, summary: Summary) -> object:
+        columns = [np.ravel(values) for values in np.broadcast_arrays(*summary.values())]
+        offered = dict(zip(summary, columns, strict=True))
+        # A function that lacks a keyword is given them all, so that its error lists them.
+        taken = offered if self.function.lacking(offered) else self.function.taken(offered)
+        if not taken:
+            return self.function()
+        with suppress(ValueError):
+            returned = super().call(taken)
+            # A single answer may have mixed the data sets, as np.all does.
+            if not np.isscalar(returned):
+                return returned
+        rows = zip(*map(_plain_numbers, taken.values()), strict=True)
+        return [self.function(**dict(zip(taken, row, strict=True))) for row in rows]
+
+
+def _plain_numbers(values: Array) -> list[float]:
+    """Whole numbers become integers, which can index a list."""
+    return [int(value) if value.is_integer() else value for value in values.astype(float).tolist()]

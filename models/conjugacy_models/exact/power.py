@@ -7,13 +7,15 @@ import numpy as np
 import scipy
 
 from conjugacy_models import checks
-from conjugacy_models.checks import Array
+from conjugacy_models.checks import Array, Floats
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.exact.protocols import ExactModel
 from conjugacy_models.likelihood import Data, ScalarLikelihood
 
 DEFAULT_THRESHOLD = 0.975
 """The posterior probability that counts as a success, unless another is given."""
+
+_TIE = 1e-12  # in normal scores: a probability this near the threshold is equal to it
 
 type Alternative = Literal["greater", "less"]
 """The side of the null value on which a study is to show θ to be."""
@@ -22,6 +24,15 @@ type Alternative = Literal["greater", "less"]
 def check_alternative(alternative: object) -> Alternative:
     is_less = checks.choice("alternative", alternative, ("greater", "less")) == "less"
     return "less" if is_less else "greater"
+
+
+def margin_of(
+    posterior: Distribution, null: float, threshold: Floats, alternative: Alternative
+) -> Array:
+    """By how many normal scores the alternative's probability exceeds the threshold."""
+    below = posterior.to_normal(posterior.domain.unconstrain(null))
+    score = below if alternative == "less" else -below
+    return score - scipy.special.ndtri(threshold) - _TIE
 
 
 class Rule(NamedTuple):
@@ -117,19 +128,12 @@ def chances_of(
 def power_at(
     model: ExactModel, ns: Array, thetas: Array, rule: Rule, sampling: ScalarLikelihood
 ) -> Array:
-    """The chance that the alternative's probability exceeds the threshold, of shape (n, θ).
+    """The chance that the alternative's probability exceeds the threshold, of shape (n, θ)."""
+    n, theta = np.broadcast_arrays(ns[:, None], thetas)
 
-    P(θ > null | data) does so when the posterior's quantile at 1 − threshold lies above the null,
-    and P(θ < null | data) when its quantile at the threshold lies below.
-    """
+    def succeeds(statistic: Array) -> Array:
+        return margin_of(model.update(Data(n, statistic)), *rule) > 0
 
-    def chances(score: float) -> Chances:
-        return chances_of_quantile(
-            model, sampling, ns[:, None], thetas, score=score, point=np.array(rule.null)
-        )
-
-    score = scipy.special.ndtri(rule.threshold)
     if rule.alternative == "less":
-        # A probability that only equals the threshold is no success.
-        return chances(np.nextafter(score, np.inf)).at_or_below
-    return chances(-score).above
+        return chances_of(succeeds, sampling, n, theta).at_or_below
+    return chances_of(lambda statistic: ~succeeds(statistic), sampling, n, theta).above

@@ -4,6 +4,7 @@ An estimator that is linear in the data has formulas. Anything else is averaged 
 sufficient statistic. Where a quantity does not exist, it is NaN.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from conjugacy_models.checks import Array, Floats
 from conjugacy_models.exact.averages import (
     ONE_EMPTY_DATA_SET,
-    Total,
+    AverageAt,
+    AverageUnder,
     average_at,
     average_under,
     total_for_rule,
@@ -59,14 +61,6 @@ def _split_estimate(model: ExactModel, estimator: Estimator, data: Data) -> tupl
     return estimates, np.zeros_like(estimates)
 
 
-def _total(model: ExactModel, estimator: Estimator, n: float) -> Total | None:
-    return (
-        None
-        if isinstance(estimator, str)
-        else total_for_rule(model.likelihood.scalar, n, estimator)
-    )
-
-
 def _share(linear: Linear, n: Floats) -> Array:
     """The weight of one observation in the estimate: 1 / (n + strength)."""
     total = n + linear.strength
@@ -88,13 +82,18 @@ def risk_at(
         bias = share * linear.pull(thetas)
         variance = n * share**2 * sampling.unit_variance(thetas)
         return Risk(bias, variance)
-    rows = [_averaged_risk_at(model, estimator, n, thetas, sampling) for n in ns]
+    rows = []
+    for n in ns:
+        total = total_for_rule(model.likelihood.scalar, n, estimator)
+        average = partial(average_at, sampling, n, thetas, total=total)
+        rows.append(averaged_risk_at(model, estimator, n, thetas, average))
     return Risk(np.array([row.bias for row in rows]), np.array([row.variance for row in rows]))
 
 
-def _averaged_risk_at(
-    model: ExactModel, estimator: Estimator, n: float, thetas: Array, sampling: ScalarLikelihood
+def averaged_risk_at(
+    model: ExactModel, estimator: Estimator, n: float, thetas: Array, average: AverageAt
 ) -> Risk:
+    """`n` is a typical size of the data that `average` visits."""
     typical = model.likelihood.scalar.typical_data(n, thetas)
     # Distances from a typical estimate keep the variance's digits when the bias dwarfs it.
     anchor, anchor_rest = _split_estimate(model, estimator, typical)
@@ -104,8 +103,7 @@ def _averaged_risk_at(
         distance = (estimate - anchor[index, None]) + (rest - anchor_rest[index, None])
         return np.array([distance, distance**2])
 
-    total = _total(model, estimator, n)
-    mean, mean_square = average_at(sampling, n, thetas, distance_and_square, total)
+    mean, mean_square = average(distance_and_square)
     bias = (anchor - thetas) + anchor_rest + mean
     variance = np.maximum(mean_square - mean**2, 0)
     return Risk(bias, variance)
@@ -115,7 +113,9 @@ def risk_under(model: ExactModel, estimator: Estimator, n: float, truth: ExactMo
     """Risk when θ is drawn from the truth's prior."""
     linear = _linear_form(model, estimator)
     if not linear:
-        return _averaged_risk_under(model, estimator, n, truth)
+        total = total_for_rule(model.likelihood.scalar, n, estimator)
+        average = partial(average_under, model, truth, n, total=total)
+        return averaged_risk_under(model, estimator, n, truth, average)
     mean_pull = 0.0
     if linear.strength:  # the MLE is unbiased even where the truth has no mean
         true_mean, rest = truth.split_estimate("posterior_mean", ONE_EMPTY_DATA_SET)
@@ -125,8 +125,8 @@ def risk_under(model: ExactModel, estimator: Estimator, n: float, truth: ExactMo
     return Risk(bias, terms.sampling_variance + terms.variance_of_bias)
 
 
-def _averaged_risk_under(
-    model: ExactModel, estimator: Estimator, n: float, truth: ExactModel
+def averaged_risk_under(
+    model: ExactModel, estimator: Estimator, n: float, truth: ExactModel, average: AverageUnder
 ) -> Risk:
     """Given the data, θ follows the truth's posterior. That gives the error's two moments."""
 
@@ -147,8 +147,7 @@ def _averaged_risk_under(
 
     # A symmetric posterior's mode and median differ from its mean by rounding noise alone.
     floors = [_typical_posterior_sd(truth, n), 0.0]
-    total = _total(model, estimator, n)
-    mean, mean_square = average_under(model, truth, n, error_and_square, floors, total)
+    mean, mean_square = average(error_and_square, floors)
     if np.isinf(mean_square):
         return Risk(bias=np.array(np.nan), variance=mean_square)
     return Risk(bias=mean + offset, variance=mean_square - mean**2)

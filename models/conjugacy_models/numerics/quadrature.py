@@ -211,22 +211,27 @@ def _smooth_panels(
 
 
 def integrate_across_jumps(integrand: Integrand, edges: Array, floor: Floats = 0.0) -> Array:
-    """`integrate` for any number of jumps: a rough panel is halved until too narrow to matter.
+    """`integrate` for any number of jumps."""
+    pieces = Pieces.between(np.unique(edges))
+    return integrate_rows_across_jumps(in_every_row(integrand), pieces, floor)[..., 0]
+
+
+def integrate_rows_across_jumps(integrand: RowIntegrand, pieces: Pieces, floor: Floats) -> Array:
+    """Each row's part of one integral. A rough panel is halved until too narrow to matter.
 
     That can take more panels than memory holds, and `subdivide` keeps them all. So here each is
     judged once, against a size that is fixed at the start, and is then added up and dropped.
     """
-    at_nodes = in_every_row(integrand)
-    waiting = Pieces.between(np.unique(edges)).batches()
-    magnitudes = [batch.panels(at_nodes).magnitudes for batch in waiting]
-    size = np.maximum(np.concatenate(magnitudes, axis=-1).sum(axis=-1), floor)
-    total = np.zeros(size.shape)
+    waiting = pieces.batches()
+    magnitudes = [batch.panels(integrand).magnitudes.sum(axis=-1) for batch in waiting]
+    size = np.maximum(np.sum(magnitudes, axis=0), floor)
+    total = np.zeros((*size.shape, pieces.row.max() + 1))
     panels_tried = 0
     while waiting:
-        panels = waiting.pop().panels(at_nodes)
+        panels = waiting.pop().panels(integrand)
         is_rough = _for_any_quantity(panels.errors > _TOLERANCE_A_JUMP * size[..., None])
         is_rough &= (panels.left < panels.middle) & (panels.middle < panels.right)
-        total += panels.integrals[..., ~is_rough].sum(axis=-1)
+        _add_by_row(total, panels.row, np.where(is_rough, 0, panels.integrals))
         waiting += panels.take(is_rough).halves().batches()
         panels_tried += panels.row.size
         if panels_tried > _MOST_PANELS:
@@ -235,6 +240,12 @@ def integrate_across_jumps(integrand: Integrand, edges: Array, floor: Floats = 0
                 "same answer whenever it gets the same data"
             )
     return total
+
+
+def _add_by_row(total: Array, row: Array, amounts: Array) -> None:
+    """Both have the rows along their last axis. Neighbours of one row are first added together."""
+    starts = np.flatnonzero(np.diff(row, prepend=-1))
+    np.add.at(total.T, row[starts], np.add.reduceat(amounts, starts, axis=-1).T)
 
 
 def rough_places(function: Integrand, edges: Array) -> Array:
@@ -272,6 +283,22 @@ def sum_every_term(term: Integrand, first: float, last: float) -> Array:
         for start in np.arange(first, last + 1, _TERMS_AT_ONCE)
     ]
     return np.sum(totals, axis=0)
+
+
+def sum_rows(term: RowIntegrand, pieces: Pieces) -> Array:
+    """Each row's sum, term by term, over the whole numbers in its pieces. There must be some."""
+    lengths = (pieces.right - pieces.left + 1).astype(int)
+    ends = np.cumsum(lengths)
+    total = None
+    for some in batch_slices(ends[-1], _TERMS_AT_ONCE):
+        index = np.arange(some.start, some.stop)
+        piece = np.searchsorted(ends, index, "right")
+        numbers = pieces.right[piece] - (ends[piece] - 1 - index)
+        terms = term(pieces.row[piece], numbers[:, None])[..., 0]
+        if total is None:
+            total = np.zeros((*terms.shape[:-1], pieces.row.max() + 1))
+        _add_by_row(total, pieces.row[piece], terms)
+    return np.asarray(total)
 
 
 class _Sum(NamedTuple):

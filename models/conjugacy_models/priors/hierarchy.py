@@ -248,21 +248,22 @@ class Hierarchy:
 
         return self._hyperposterior.quantiles(sd, levels)
 
-    def new_group_quantiles(self, levels: Sequence[float]) -> Array:
-        """Quantiles of the θ of a further group, for which there are no data."""
+    def new_group_cdf(self, u: Array) -> Array:
+        """Of the θ of a further group, for which there are no data, on the unconstrained scale."""
         grid = self.grid
-        weights = np.exp(grid.log_weights)
-        wanted = np.array(levels)
-        # A mixture's own search starts from its mean, which is infinite with few groups.
         with np.errstate(over="ignore", divide="ignore"):
             priors = self.population.given(grid.location, grid.spread, NO_DATA)
+            return scipy.special.ndtr(priors.to_normal(u[:, None])) @ np.exp(grid.log_weights)
 
-            def overshoot(u: Array, i: Array) -> Array:
-                return scipy.special.ndtr(priors.to_normal(u[:, None])) @ weights - wanted[i]
+    def new_group_points(self, levels: Array) -> Array:
+        """The inverse of `new_group_cdf`."""
+        # A mixture's own search starts from its mean, which is infinite with few groups.
+        start = np.full(levels.size, self._pooled_location)
+        scale = np.full(levels.size, self._spread_range.least)
+        return solve_increasing(lambda u, i: self.new_group_cdf(u) - levels[i], start, scale)
 
-            start = np.full(wanted.size, self._pooled_location)
-            u = solve_increasing(overshoot, start, np.full(wanted.size, self._spread_range.least))
-        return self.population.likelihood.domain.constrain(u)
+    def new_group_quantiles(self, levels: Sequence[float]) -> Array:
+        return self.population.likelihood.domain.constrain(self.new_group_points(np.array(levels)))
 
     def strength_quantiles(self, levels: Sequence[float]) -> Array:
         """Posterior quantiles of what the learned prior is worth in observations."""

@@ -20,9 +20,6 @@ from conjugacy.fitting.notes import FitNotes, Remark
 from conjugacy.fitting.report.mcmc import failure, health, reference_name
 from conjugacy.fitting.report.record import FitRecord
 from conjugacy.pages.numbers import chance, number, percent
-from conjugacy_models.checks import Array
-from conjugacy_models.distributions.base import interval_score
-from conjugacy_models.likelihood import Data
 
 
 def update_fit(result: xr.DataTree) -> None:
@@ -60,7 +57,7 @@ def _complete_conflict(fit: FitRecord, notes: FitNotes) -> None:
     notes["conflict"] = None
     if prior["worth_by"] == "strength" and prior["worth"]:
         model = fit.family.from_strength(prior["centre"], prior["worth"], **vars(fit.likelihood))
-        notes["conflict"] = check_prior(model, _data(fit), table["group"].tolist())
+        notes["conflict"] = check_prior(model, fit.data, table["group"].tolist())
         return
     tails = table["prior_predictive_tail"].dropna()
     if tails.empty:
@@ -116,33 +113,10 @@ def _remark(notes: FitNotes, sentence: str, passed: bool | None = None) -> None:
 
 def _complete_flat_fit(fit: FitRecord, notes: FitNotes) -> None:
     result = fit.result
-    flat = FlatFit(fit.family, fit.likelihood, _data(fit))
+    flat = FlatFit(fit.family, fit.likelihood, fit.data)
     stated = {name: fit.table[name].to_numpy() for name in ("posterior_mean", "lower", "upper")}
     moves = flat.influence(stated, fit.prob)
     result["influence"] = by_group(moves._asdict(), fit.table["group"].tolist())
     result["likelihoods"] = likelihoods(flat, result["densities"].to_dataset()["x"].values)
     if (difference := fit.notes.get("difference")) and not fit.is_improper:
         notes["flat_difference"] = flat.difference(difference, fit.pair, fit.prob)
-
-
-def _data(fit: FitRecord) -> Data:
-    """The groups' statistics, as discounted for any scatter."""
-    table = fit.table
-    if fit.likelihood.has_unknown_noise:
-        n, mean, sd = table[["n", "mle", "sample_sd"]].fillna(0).to_numpy(dtype=float).T
-        return fit.likelihood.from_keywords({"n": n, "mean": mean, "sd": sd})
-    if fit.settings["noise_from_se"]:
-        n = _n_from_standard_errors(fit)
-    else:
-        n = (table["n"] / table["discount"]).to_numpy()
-    return fit.likelihood.scalar.from_total(n, n * table["mle"].fillna(0).to_numpy())
-
-
-def _n_from_standard_errors(fit: FitRecord) -> Array:
-    """The summary's n counts rows there, but a Normal posterior's width tells their worth."""
-    variance = fit.likelihood.scalar.unit_variance(0.0)
-    if fit.is_improper:
-        return variance / fit.table["posterior_sd"].to_numpy() ** 2
-    weakest = fit.result["sensitivity"].to_dataset().isel(strength=0)
-    sd = (weakest["upper"] - weakest["lower"]).values / (2 * interval_score(fit.prob))
-    return np.maximum(variance / sd**2 - float(weakest["strength"]), 1e-12)

@@ -14,8 +14,10 @@ from conjugacy.fitting.comparisons import Comparison
 from conjugacy.fitting.influence import Influence
 from conjugacy.fitting.notes import FitNotes, FitSettings, OwnPriorNotes, PriorNotes
 from conjugacy.storage.results import settings_of, summary_table
+from conjugacy_models.checks import Array
+from conjugacy_models.distributions.base import interval_score
 from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.likelihood import Likelihood
+from conjugacy_models.likelihood import Data, Likelihood
 
 MOST_NAMED = 3
 _UNSEEN = 1e-3  # in posterior sd
@@ -118,6 +120,28 @@ class FitRecord:
     @property
     def likelihood(self) -> Likelihood:
         return self.family.likelihood_type(**self.settings["likelihood"])
+
+    @property
+    def data(self) -> Data:
+        """The groups' statistics, as discounted for any scatter."""
+        table = self.table
+        if self.likelihood.has_unknown_noise:
+            n, mean, sd = table[["n", "mle", "sample_sd"]].fillna(0).to_numpy(dtype=float).T
+            return self.likelihood.from_keywords({"n": n, "mean": mean, "sd": sd})
+        if self.settings["noise_from_se"]:
+            n = self._n_from_standard_errors()
+        else:
+            n = (table["n"] / table["discount"]).to_numpy()
+        return self.likelihood.scalar.from_total(n, n * table["mle"].fillna(0).to_numpy())
+
+    def _n_from_standard_errors(self) -> Array:
+        """The summary's n counts rows there, but a Normal posterior's width tells their worth."""
+        variance = self.likelihood.scalar.unit_variance(0.0)
+        if self.is_improper:
+            return variance / self.table["posterior_sd"].to_numpy() ** 2
+        weakest = self.result["sensitivity"].to_dataset().isel(strength=0)
+        sd = (weakest["upper"] - weakest["lower"]).values / (2 * interval_score(self.prob))
+        return np.maximum(variance / sd**2 - float(weakest["strength"]), 1e-12)
 
     def name(self, group: int) -> str:
         """A group's name for a sentence, where a bare numeral would read as a figure."""

@@ -16,6 +16,7 @@ STUDIES = [
     "wrong_prior",
     "robust_priors",
     "borrowing",
+    "peeking",
     "intervals",
     "mcmc_cost",
     "placenta_previa",

@@ -218,6 +218,13 @@ def test_placenta_previa_with_fewer_births_is_not_convincing(run_copy):
     assert_follows(page, 2, says, no_longer=["Yes,", "0.485", "of 980", "the published ones"])
 
 
+def test_peeking(run_copy):
+    page = run_copy("peeking", NOISE_SD=3, N=60, LOOK_COUNTS=[1, 2, 10], LOOKS=5, EFFECT=1.2)
+    # Half of the two-sided 14.2% and 19.3% of Armitage, McPherson and Rowe (1969).
+    says = ["from 2.5% at one look to 7.1% at 5 looks, and to 9.7% at 10", "threshold of 0.9921"]
+    assert_follows(page, 7, says, no_longer=["at 100", "θ = 0.3", "10 looks"])
+
+
 def test_borrowing(run_copy):
     page = run_copy(
         "borrowing",

@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import model_zoo
-from conjugacy import sample_posterior, summary_table, sweep
+from conjugacy import report, sample_posterior, summary_table, sweep
 from multimodal import KINDS, basins, with_several_modes
 
 
@@ -112,3 +112,11 @@ def test_too_many_labellings_fail_only_the_quantities_that_they_change():
     shared = sample_posterior(model, quantities="highest")
     assert shared["fits"]["converged"]
     assert float(shared["posterior"]["highest"].mean()) == pytest.approx(highest, abs=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("unpainted")
+def test_a_sweeps_report_says_that_there_are_several_modes():
+    model, _ = unlabelled_mixture(4)
+    result = sweep(model, theta={"means": [-9, -3, 3, 9]}, replications=4)
+    assert "In 4 fits, the posterior has several modes" in report(result).html()

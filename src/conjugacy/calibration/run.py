@@ -13,7 +13,7 @@ from conjugacy import defaults, pymc_models
 from conjugacy.calibration.plan import Plan
 from conjugacy.calibration.ranks import Ranks, count_draws, rank
 from conjugacy.calibration.verdict import judge
-from conjugacy.sampling.failures import are_hopeless, causes
+from conjugacy.sampling.failures import are_hopeless, blame, causes
 from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.samplers import Sampler
 from conjugacy.storage.folder import digest
@@ -141,7 +141,7 @@ def _result(plan: Plan, found: Arrays, settings: Mapping[str, object]) -> xr.Dat
     ranks = Ranks(*(found[name] for name in Ranks._fields))
     truth_is_sound = bool(found["truth_is_sound"].all())
     from_prior = plan.protocol == "prior" and plan.source.is_models_own
-    reasons = causes(found, plan.fitting.layout.labels)
+    reasons = causes(blame(found, plan.fitting.layout.labels))
     if len(found["converged"]) < plan.replications:
         reasons.append(f"So the run was stopped short of its {plan.replications:,} replications.")
     judgement = judge(labels, ranks, found["converged"], truth_is_sound, from_prior, reasons)

@@ -19,7 +19,7 @@ from conjugacy.pymc_models.model import Names, UserModel
 from conjugacy.pymc_models.sampler_choice import choose_sampler
 from conjugacy.pymc_models.simulation import Simulator
 from conjugacy.pymc_models.support import require_limits_free_of_data
-from conjugacy.sampling.failures import causes
+from conjugacy.sampling.failures import blame, causes
 from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.problem import Problem, Run, fits_at_once
 from conjugacy.tasks import available_cores
@@ -159,7 +159,7 @@ def _warn_of_failures(by_fit: Mapping[str, Array], labels: Sequence[str]) -> Non
         warnings.warn(
             f"{failed:,} of {converged.size:,} fits did not converge, so their draws may not "
             "follow the posterior. They are marked in fits.converged. "
-            + " ".join(causes(by_fit, labels)),
+            + " ".join(causes(blame(by_fit, labels))),
             skip_file_prefixes=(str(Path(__file__).parents[1]),),  # to name the user's own line
         )
 

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from conjugacy.pymc_models import graphs
 from conjugacy.pymc_models.labels import in_model_order
 from conjugacy.pymc_models.model import UserModel
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs import ancestry
 from conjugacy_models.graphs.internals import is_packed_covariance
 from conjugacy_models.graphs.interpreter import run
 
@@ -33,7 +33,7 @@ def with_packed_factors(user: UserModel, theta: Mapping[str, object]) -> dict[st
             given = theta.pop(names["correlations"])
             theta[factor] = _packed(sds, _correlations(user, names["correlations"], given, size))
             continue
-        causes = {variable.name for variable in graphs.sources(model.observed_RVs)}
+        causes = {variable.name for variable in ancestry.sources(model.observed_RVs)}
         for name in set(names.values()) - causes:
             (lacking,) = _SUFFIXES.keys() - names.keys()
             raise ValueError(
@@ -48,7 +48,7 @@ def _role(user: UserModel, factor: str, size: int, name: str) -> str | None:
     model = user.pymc
     if name not in model.named_vars:
         return next((role for role, end in _SUFFIXES.items() if name == factor + end), None)
-    random = graphs.sources([model[name]], model.basic_RVs).intersection(model.basic_RVs)
+    random = ancestry.sources([model[name]], model.basic_RVs).intersection(model.basic_RVs)
     if name not in user.deterministics or random != {model[factor]}:
         return None
     sds = 2.0 + np.arange(size)

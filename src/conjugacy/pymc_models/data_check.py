@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from conjugacy.pymc_models import graphs, probes
+from conjugacy.pymc_models import probes
 from conjugacy.pymc_models.model import UserModel
 from conjugacy.pymc_models.probes import Points, scoring
 from conjugacy.sampling.problem import Problem
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs import ancestry
 from conjugacy_models.graphs.interpreter import VariableError, repeated
 from conjugacy_models.numerics.arrays import batch_slices
 
@@ -37,7 +38,7 @@ def require_computable(user: UserModel, problem: Problem) -> None:
 
 def out_of_range(user: UserModel, error: VariableError) -> str:
     model = user.pymc
-    used = graphs.sources([model[error.name]]) if error.name in model.named_vars else set()
+    used = ancestry.sources([model[error.name]]) if error.name in model.named_vars else set()
     indices = [each.name for each in model.data_vars if each in used and "int" in each.dtype]
     which = f"the index in {' or '.join(map(repr, indices))}" if indices else "an index"
     return (

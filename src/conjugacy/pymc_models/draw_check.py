@@ -29,6 +29,7 @@ from conjugacy.pymc_models.evaluation import log_densities
 from conjugacy.pymc_models.model import UserModel
 from conjugacy.pymc_models.refusals import FROM_ELSEWHERE
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs import ancestry
 from conjugacy_models.graphs.interpreter import VariableError, broadcasts, repeated, run
 from conjugacy_models.graphs.lock import using_pytensor
 
@@ -111,7 +112,7 @@ class _Given:
     @classmethod
     def of(cls, user: UserModel, name: str, values: Values) -> "_Given":
         model = user.pymc
-        used = graphs.sources(model[name].owner.inputs, model.basic_RVs)
+        used = ancestry.sources(model[name].owner.inputs, model.basic_RVs)
         parents = {each.name: values[each.name][None] for each in model.basic_RVs if each in used}
         return cls(user, name, parents, gaps.drawn_together(model, name))
 

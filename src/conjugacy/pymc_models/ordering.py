@@ -23,6 +23,7 @@ from conjugacy.pymc_models import graphs
 from conjugacy.pymc_models.model import UserModel
 from conjugacy.pymc_models.refusals import FROM_ELSEWHERE, from_posterior
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs import ancestry
 from conjugacy_models.graphs.internals import is_users_own
 from conjugacy_models.graphs.interpreter import broadcasts, repeated, run
 from conjugacy_models.graphs.lock import using_pytensor
@@ -96,7 +97,7 @@ class Ordering:
 
     def _needed_for(self, name: str, drawn: Sequence[str]) -> list[str]:
         model = self._user.pymc
-        found = graphs.sources([model[name]], [model[each] for each in self._theta])
+        found = ancestry.sources([model[name]], [model[each] for each in self._theta])
         nodes = {variable.owner for variable in found}  # one node may draw data and their gaps
         return [each for each in drawn if model[each].owner in nodes]
 

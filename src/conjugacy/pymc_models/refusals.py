@@ -14,6 +14,7 @@ from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.basic import Variable
 
 from conjugacy.pymc_models import gaps, graphs
+from conjugacy_models.graphs import ancestry
 from conjugacy_models.options import option
 
 FROM_ELSEWHERE = "generate the data with another model or a function (truth= or simulate= in sweep)"
@@ -81,7 +82,7 @@ def require_function_of_model(model: pm.Model, name: str) -> None:
 
 
 def require_cause_of_data(model: pm.Model, name: str) -> None:
-    if model[name] not in graphs.sources(model.observed_RVs):
+    if model[name] not in ancestry.sources(model.observed_RVs):
         raise ValueError(
             f"theta sets the Deterministic {name!r}, but the data do not depend on it, so it "
             "would not be their true value. Set the variables that it is computed from"
@@ -93,7 +94,7 @@ def require_data_unshared(
 ) -> None:
     """These observed variables get new data, which must not leave old data behind in `users`."""
     used = {
-        user.name: graphs.sources(user.owner.inputs if user.owner else [], model.basic_RVs)
+        user.name: ancestry.sources(user.owner.inputs if user.owner else [], model.basic_RVs)
         for user in users
     }
     for name in replaced:
@@ -162,7 +163,7 @@ def require_simulable(
 def _require_harmless_potential(model: pm.Model, potential: Variable, with_real_data: bool) -> None:
     # A Potential may hold data of its own, which the graph does not show. That is harmless only
     # where both the true values and the refits are conditioned on all the real data.
-    uses_data = graphs.sources([potential], model.basic_RVs).intersection(model.observed_RVs)
+    uses_data = ancestry.sources([potential], model.basic_RVs).intersection(model.observed_RVs)
     if uses_data or not with_real_data:
         raise ValueError(
             f"the Potential {potential.name!r} changes the model's density but not its draws, so "
@@ -178,7 +179,7 @@ def require_priors_free_of_data(model: pm.Model, redrawn: Collection[str] = ()) 
     for variable in model.free_RVs:
         if variable.name in redrawn:
             continue
-        parents = graphs.sources(variable.owner.inputs, model.basic_RVs)
+        parents = ancestry.sources(variable.owner.inputs, model.basic_RVs)
         if gaps.depends_on_other_part(model, variable.name):
             parents.update(variable.owner.outputs)
         for each in data:

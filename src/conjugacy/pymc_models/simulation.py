@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from pytensor.graph.traversal import toposort
 
-from conjugacy.pymc_models import gaps, graphs, probes, refusals, support
+from conjugacy.pymc_models import gaps, probes, refusals, support
 from conjugacy.pymc_models.covariances import with_packed_factors
 from conjugacy.pymc_models.data_check import out_of_range
 from conjugacy.pymc_models.draw_check import require_draws_follow_densities
@@ -16,6 +16,7 @@ from conjugacy.pymc_models.labels import in_model_order
 from conjugacy.pymc_models.model import Names, UserModel, as_type_of
 from conjugacy.pymc_models.ordering import FIRST_DRAWS, Ordering
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs import ancestry
 from conjugacy_models.graphs.interpreter import VariableError, repeated, run
 from conjugacy_models.options import listed
 
@@ -171,10 +172,10 @@ class Simulator:
         model = user.pymc
         set_variables = [model[name] for name in self.theta]
         random = set(model.basic_RVs).difference(set_variables)
-        informed = graphs.sources(model.observed_RVs, set_variables)
-        informed_unset = graphs.sources(model.observed_RVs)
+        informed = ancestry.sources(model.observed_RVs, set_variables)
+        informed_unset = ancestry.sources(model.observed_RVs)
         for name in self.layout.names:
-            parents = graphs.sources([model[name]], set_variables)
+            parents = ancestry.sources([model[name]], set_variables)
             if not parents & random:
                 self.fixed[self.layout.columns([name])] = simulated.values[name][0].ravel()
             if (parents & {*random, *set_variables} & informed_unset) - informed:
@@ -192,7 +193,7 @@ def _require_consistent(user: UserModel, theta: Mapping[str, Array]) -> None:
     model = user.pymc
     for name in theta.keys() & set(user.deterministics):
         others = {model[each]: values[None] for each, values in theta.items() if each != name}
-        parents = graphs.sources([model[name]], others)
+        parents = ancestry.sources([model[name]], others)
         if parents.intersection(model.basic_RVs).difference(others) or parents.isdisjoint(others):
             continue
         implied = run({name: model[name]}, others, 1)[name][0]

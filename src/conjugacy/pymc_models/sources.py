@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from conjugacy import defaults
-from conjugacy.pymc_models import graphs, probes
+from conjugacy.pymc_models import probes
 from conjugacy.pymc_models.evaluation import evaluate
 from conjugacy.pymc_models.fitting import Fitting
 from conjugacy.pymc_models.labels import in_model_order
@@ -20,6 +20,7 @@ from conjugacy.pymc_models.simulation import Simulator
 from conjugacy.sampling.fits import Fits, Mcmc, fit_all
 from conjugacy.storage.folder import digest
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs import ancestry
 from conjugacy_models.graphs.interpreter import repeated
 from conjugacy_models.options import option
 from conjugacy_models.user_code import UserFunction
@@ -421,10 +422,10 @@ def _prior_settings(user: UserModel) -> set[str]:
     model = user.pymc
     settings = set(user.data_names)
     for variable in model.basic_RVs:
-        used = graphs.sources(variable.owner.inputs, model.basic_RVs)
+        used = ancestry.sources(variable.owner.inputs, model.basic_RVs)
         if variable in model.observed_RVs or used.intersection(model.basic_RVs):
             settings -= {name for name in user.data_names if model[name] in used}
-    used = graphs.sources(model.potentials, model.basic_RVs)
+    used = ancestry.sources(model.potentials, model.basic_RVs)
     return {name for name in settings if model[name] not in used}
 
 

@@ -12,6 +12,7 @@ from conjugacy.pymc_models.evaluation import log_densities
 from conjugacy.pymc_models.model import UserModel
 from conjugacy.pymc_models.refusals import FROM_ELSEWHERE, holders
 from conjugacy_models.checks import Array
+from conjugacy_models.graphs import ancestry
 from conjugacy_models.graphs.interpreter import VariableError, repeated, run
 from conjugacy_models.graphs.lock import using_pytensor
 
@@ -38,7 +39,7 @@ def require_supported(
     for name in user.free:
         if name not in theta:
             continue
-        needed = graphs.sources(model[name].owner.inputs, model.basic_RVs)
+        needed = ancestry.sources(model[name].owner.inputs, model.basic_RVs)
         parents = {each.name: each for each in model.basic_RVs if each in needed}
         try:
             drawn = run(
@@ -72,7 +73,7 @@ def require_transforms_cover(
         transform = ordering.parts(user, name).before
         if transform is None or graphs.is_default_transform(model[name], transform):
             continue
-        needed = graphs.sources([model[name]])
+        needed = ancestry.sources([model[name]])
         outputs = {each.name: each for each in model.basic_RVs if each in needed}
         size = sum(user.variable(each).size for each in outputs)
         count = int(np.clip(_TRANSFORM_VALUES // size, _PARENT_DRAWS, _TRANSFORM_DRAWS))
@@ -99,7 +100,7 @@ def require_limits_free_of_data(user: UserModel, replaced: Collection[str]) -> N
         if not (is_replaced and isinstance(node.op, CensoredRV)):
             continue
         for limit in node.inputs[1:]:
-            used = graphs.sources([limit])
+            used = ancestry.sources([limit])
             if any(each in used for each in (*model.basic_RVs, *map(model.__getitem__, replaced))):
                 continue
             limits = np.broadcast_to(run({name: limit}, {}, 1)[name][0], observed.shape)

@@ -1,7 +1,7 @@
 """Why fits of a user's model did not converge, in words."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,17 @@ from conjugacy_models.checks import Array
 from conjugacy_models.options import listed
 
 _MOST_NAMED = 3
+_CAUSES = {
+    "modes": (
+        "the posterior has several modes, which the draws may not weigh rightly (see {}). Order "
+        "or constrain such variables, or ask only for quantities that the modes share"
+    ),
+    "adrift": (
+        "the chains did not settle on {}. Check that the data or a proper prior pin that down"
+    ),
+    "slow": "the chains mixed too slowly, worst for {}",
+    "diverged": "too many trajectories diverged, as they do at a wall or in a narrow neck",
+}
 
 
 def are_hopeless(by_fit: Mapping[str, Array]) -> Array:
@@ -18,34 +29,25 @@ def are_hopeless(by_fit: Mapping[str, Array]) -> Array:
     return is_stuck & ~by_fit["converged"] & ~by_fit["several_modes"]
 
 
-def causes(by_fit: Mapping[str, Array], labels: Sequence[str]) -> list[str]:
-    """A sentence for each kind of failure that there is. The labels are those of a draw."""
-    failed = ~by_fit["converged"]
-    has_modes = failed & by_fit["several_modes"]
-    hopeless = are_hopeless(by_fit)
+def blame(by_fit: Mapping[str, Array], labels: Sequence[str]) -> Array:
+    """For each fit that failed: the cause, and the variable at fault. The labels are a draw's."""
     has_mixed = (by_fit["min_ess"] >= MIN_ESS) & (by_fit["max_rhat"] <= MAX_RHAT)
-    others = failed & ~has_modes & ~hopeless
-    kinds = (
-        (
-            has_modes,
-            "the posterior has several modes, which the draws may not weigh rightly (see {}). "
-            "Order or constrain such variables, or ask only for quantities that the modes share",
-        ),
-        (
-            hopeless,
-            "the chains did not settle on {}. Check that the data or a proper prior pin that down",
-        ),
-        (others & ~has_mixed, "the chains mixed too slowly, worst for {}"),
-        (
-            others & has_mixed,
-            "too many trajectories diverged, which marks a wall or a narrow neck in the posterior",
-        ),
-    )
+    conditions = [by_fit["several_modes"], are_hopeless(by_fit), ~has_mixed]
+    kinds = np.select(conditions, ["modes", "adrift", "slow"], "diverged")
+    failed = np.flatnonzero(~by_fit["converged"])
+    pairs = [(kinds[fit], labels[by_fit["worst"][fit]].partition("[")[0]) for fit in failed]
+    return np.array(pairs, dtype=str).reshape(-1, 2)
+
+
+def causes(blamed: Iterable[Array]) -> list[str]:
+    """A sentence for each cause among rows of `blame`."""
+    names: dict[str, Counter[str]] = {kind: Counter() for kind in _CAUSES}
+    for kind, variable in blamed:
+        names[kind][str(variable)] += 1
     sentences = []
-    for chosen, cause in kinds:
-        if chosen.any():
-            names = Counter(labels[place].partition("[")[0] for place in by_fit["worst"][chosen])
-            named = listed(repr(name) for name, _ in names.most_common(_MOST_NAMED))
-            opening = f"In {np.count_nonzero(chosen):,}," if failed.sum() > 1 else "In it,"
-            sentences.append(f"{opening} {cause.format(named)}.")
+    for kind, counts in names.items():
+        if counts:
+            fits = "1 fit" if counts.total() == 1 else f"{counts.total():,} fits"
+            named = listed(repr(name) for name, _ in counts.most_common(_MOST_NAMED))
+            sentences.append(f"In {fits}, {_CAUSES[kind].format(named)}.")
     return sentences

@@ -173,6 +173,10 @@ class Inference(Part, Protocol):
         """The fits' summaries and kept draws hold the quantities, and nothing else."""
         return fit_all(problem, mcmc, rng, keep, prob)
 
+    def blame(self, fits: Fits) -> Array:
+        """The cause and the variable at fault of each fit that failed, if they are to be told."""
+        return np.empty((0, 2), dtype=str)
+
     def listing(
         self, estimates: Mapping[Whose, Estimates], replications: Replications, fits: Fits | None
     ) -> Listing | None:

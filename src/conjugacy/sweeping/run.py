@@ -43,7 +43,7 @@ from conjugacy.tasks import (
 from conjugacy_models.checks import Array
 from conjugacy_models.numerics.arrays import batch_slices
 
-_LAYOUT = 3
+_LAYOUT = 4
 """Of a task's arrays. It is in every key, so that work saved in another layout is never read."""
 _TRIAL_REPLICATIONS = 64
 

@@ -116,6 +116,7 @@ class FitChecks(NamedTuple):
     failed_fits: Array
     rerun_fits: Array
     divergences: Array
+    blamed: Array
     # By quantity:
     max_rhat: Array
     min_ess: Array
@@ -130,6 +131,7 @@ class FitChecks(NamedTuple):
             failed_fits=self.failed_fits + other.failed_fits,
             rerun_fits=self.rerun_fits + other.rerun_fits,
             divergences=self.divergences + other.divergences,
+            blamed=np.concatenate([self.blamed, other.blamed]),
             max_rhat=np.maximum(self.max_rhat, other.max_rhat),
             min_ess=np.minimum(self.min_ess, other.min_ess),
             total_ess=self.total_ess + other.total_ess,
@@ -201,6 +203,7 @@ def check_fits(
         failed_fits=np.asarray(failed.sum()),
         rerun_fits=np.asarray(np.sum(fits.attempts > 1)),
         divergences=np.asarray(fits.divergences.sum()),
+        blamed=inference.blame(fits),
         max_rhat=fits.verdict.rhat.max(axis=0),
         min_ess=fits.verdict.ess.min(axis=0),
         total_ess=np.minimum(fits.summary.ess_mean, fits.summary.ess_sd).sum(axis=0),

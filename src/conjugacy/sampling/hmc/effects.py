@@ -198,6 +198,8 @@ class _Use:
         their places this is None, and only scalars can be followed."""
         if model.rvs_to_transforms[variable] is None:
             self._axes = list(range(len(shape)))
+        self._is_summed = False
+        """Whether what is seen is the running total of the values."""
         self.offset: Variable = pt.zeros(())
         self.scale: Variable = pt.ones(())
         self.factor: Variable | None = None
@@ -225,7 +227,12 @@ class _Use:
         if isinstance(op, DimShuffle) and self._axes is not None:
             self._axes = [None if axis == "x" else self._axes[axis] for axis in op.new_order]
             return True
+        if isinstance(op, CumOp) and op.mode == "add" and self._axes == [0]:
+            self._is_summed = True
+            self._axes = None
+            return True
         if isinstance(op, _REARRANGING):
+            self._is_summed = False
             self._axes = None
             return node.inputs[0] is seen
         if op == pt.mul:
@@ -256,6 +263,7 @@ class _Use:
         aligned = self._aligned(operand)
         if aligned is None:
             self._axes = None
+            self._is_summed = False
         else:
             self.scale = self.scale * aligned
         return True
@@ -264,6 +272,8 @@ class _Use:
         aligned = self._aligned(operand)
         if aligned is not None and self._axes is not None:
             self.offset = aligned
+        elif aligned is not None and self._is_summed:  # a level is as a step before the first
+            self.offset = aligned * np.eye(1, self._shape[0])[0]
 
     def _dot(self, matrix: Variable, is_on_left: bool) -> bool:
         axis = None if self._axes is None else self._axes[-2 if is_on_left else -1]
@@ -275,6 +285,7 @@ class _Use:
                 self.factor_axis = axis
                 return True
         self._axes = None
+        self._is_summed = False
         return True
 
 

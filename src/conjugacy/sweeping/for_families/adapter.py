@@ -238,7 +238,7 @@ def _read(model: Model, data: DataSets) -> Data:
 
 def _user_code(model: Model) -> tuple[str, ...]:
     """Quadrature is of a density that the user wrote."""
-    return (f"the prior {model.prior_name}",) if model.reference == "quadrature" else ()
+    return () if model.has_closed_form else (f"the prior {model.prior_name}",)
 
 
 def _named(estimator: str, measures: Mapping[str, Array]) -> dict[FigureName, Array]:

@@ -193,7 +193,7 @@ def _check_can_be_simulated(model: Model, n: float, thetas: list[float]) -> None
 
 def _priors(name: str, model: Model, strengths: list[float] | None) -> list[_Prior]:
     mean = _tidy(float(model.typical_prior.mean()))
-    if model.reference == "quadrature" and abs(mean) < 1e-10 * model.prior.width():
+    if not model.has_closed_form and abs(mean) < 1e-10 * model.prior.width():
         mean = 0.0  # rounding noise
     own_strength = model.fixed_strength
     if strengths is None:

@@ -11,6 +11,7 @@ from conjugacy.pymc_models.fitting import Fitting
 from conjugacy.pymc_models.layout import Layout
 from conjugacy.pymc_models.model import UserModel
 from conjugacy.pymc_models.sources import Source, code_in
+from conjugacy.sampling import failures
 from conjugacy.sampling.diagnostics import Summary
 from conjugacy.sampling.fits import Fits, Mcmc, fit_all
 from conjugacy.sampling.problem import Problem
@@ -189,6 +190,9 @@ class ModelInference(Inference):
             rhat=fits.verdict.rhat[:, columns], ess=fits.verdict.ess[:, columns]
         )
         return fits._replace(summary=summary, verdict=verdict, kept=fits.kept[..., columns])
+
+    def blame(self, fits: Fits) -> Array:
+        return failures.blame(fits.verdict.by_fit(), self.fitting.layout.labels)
 
     def listing(
         self, estimates: Mapping[Whose, Estimates], replications: Replications, fits: Fits | None

@@ -7,6 +7,7 @@ import xarray as xr
 
 from conjugacy.pymc_models.layout import Layout
 from conjugacy.pymc_models.sources import FromFunction
+from conjugacy.sampling.failures import causes
 from conjugacy.storage.results import MODEL_METHODS
 from conjugacy.sweeping.for_pymc.adapter import ModelProcess
 from conjugacy.sweeping.for_pymc.replications import ReplicationStore
@@ -51,6 +52,7 @@ class ModelTable(FigureTable):
         self._variables: list[str] = []
         self._cut_off: list[bool] = []
         self._without_shrinkage: list[str] = []
+        self._blamed: list[Array] = []
         self._never_varied: dict[int, float] = {}
         self._replications = ReplicationStore(plan)
         self._draws = _KeptDraws()
@@ -82,6 +84,8 @@ class ModelTable(FigureTable):
         if process.own_prior:
             found = {each.name.quantity for each in figures if each.name.measure == "shrinkage"}
             self._without_shrinkage += [name for name in self._current_rows if name not in found]
+        if total.checks:
+            self._blamed.extend(total.checks.blamed)
         if total.kept:
             self._draws.add(self._first_rows[-1], total.kept, process.source.layout)
         if isinstance(process.source, FromFunction):
@@ -101,7 +105,7 @@ class ModelTable(FigureTable):
                 f"There is no shrinkage for {names} where the prior's "
                 "tails are too heavy for its variance to exist or to be found, or where it is 0."
             )
-        return {"notes": [*notes, *self._replications.notes()]}
+        return {"notes": [*notes, *self._replications.notes()], "causes": causes(self._blamed)}
 
     def groups(self) -> dict[str, xr.Dataset]:
         groups = super().groups()

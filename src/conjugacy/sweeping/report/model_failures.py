@@ -140,6 +140,7 @@ def about_failures(sweep: SweepReader) -> list[str]:
         reason = ", as" if failed.size == 1 else f" in {plural(hopeless, 'cell')}, where"
         most = percent(rules.MOST_FAILED)
         sentences.append(f"No finding rests on them{reason} over {most} failed.")
+    sentences += sweep.settings.get("causes", [])
     sentences += _about_true_values(gatherings(sweep))
     if _fails_under_own_prior(sweep):
         sentences.append(

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from conjugacy.arguments import wrong_kind
-from conjugacy.pages.numbers import labels, number
+from conjugacy.pages.numbers import labels
 from conjugacy.pymc_models.builders import as_label
 from conjugacy.storage.results import CELL_COLUMNS, settings_of, summary_table
 from conjugacy.sweeping.records import Records
@@ -59,7 +59,7 @@ class SavedPrior(TypedDict):
     """What the settings record of one of a family's priors."""
 
     reference: str
-    names: NotRequired[list[str]]
+    names: list[str]
     likelihood: NotRequired[dict[str, float]]
 
 
@@ -307,17 +307,7 @@ class SweepReader:
     @cached_property
     def prior_names(self) -> dict[tuple[str, str], list[str]]:
         """By model and prior: the distribution at each of its strengths, such as "Beta(2, 5)"."""
-        distinct = self.rows.drop_duplicates(["model", "prior", "strength"])
-        names = {}
-        for (model, prior), rows in distinct.groupby(["model", "prior"], sort=False):
-            # Format 1 did not save the names.
-            names[model, prior] = self.priors[model, prior].get("names") or [
-                prior
-                if math.isnan(strength)
-                else f"mean {number(mean)}, worth {self.label('strength', strength)}"
-                for mean, strength in zip(rows["prior_mean"], rows["strength"], strict=True)
-            ]
-        return names
+        return {key: prior["names"] for key, prior in self.priors.items()}
 
     # Names
 

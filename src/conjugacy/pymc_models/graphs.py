@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pymc as pm
 from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.transforms import Transform
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.graph.basic import Variable
 from pytensor.graph.op import HasInnerGraph, Op
@@ -11,6 +12,9 @@ from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
+
+from conjugacy_models.graphs.internals import default_transform
+from conjugacy_models.graphs.lock import using_pytensor
 
 
 def operations(outputs: Iterable[Variable], blockers: Iterable[Variable] = ()) -> Iterator[Op]:
@@ -26,6 +30,17 @@ def operations(outputs: Iterable[Variable], blockers: Iterable[Variable] = ()) -
 
 def is_random(outputs: Iterable[Variable], blockers: Iterable[Variable] = ()) -> bool:
     return any(isinstance(op, RandomVariable) for op in operations(outputs, blockers))
+
+
+def is_default_transform(variable: Variable, transform: Transform) -> bool:
+    """Whether it is the one that PyMC would choose, which covers the variable's support."""
+    with using_pytensor():
+        default = default_transform(variable)
+    # An Interval's bounds come from a function, which tells PyMC's own from a user's.
+    own, usual = (
+        getattr(getattr(each, "args_fn", None), "__code__", None) for each in (transform, default)
+    )
+    return type(transform) is type(default) and own == usual
 
 
 def plain_densities(

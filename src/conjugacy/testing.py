@@ -91,6 +91,7 @@ def assert_calibrated(
     seed: int = defaults.SEED,
     out: FilePath | None = None,
     overwrite: bool = False,
+    workers: int | None = None,
     executor: Executor | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> xr.DataTree:
@@ -100,7 +101,7 @@ def assert_calibrated(
     ----------
     model, replications, protocol, truth, simulate, quantities, sampler, chains, tune, draws
         These are as for `calibrate`.
-    seed, out, overwrite, executor, progress
+    seed, out, overwrite, workers, executor, progress
         So are these.
 
     Returns
@@ -134,6 +135,7 @@ def assert_calibrated(
         seed=seed,
         out=out,
         overwrite=overwrite,
+        workers=workers,
         executor=executor,
         progress=progress,
     )

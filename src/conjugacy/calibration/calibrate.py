@@ -17,6 +17,7 @@ from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.samplers import SamplerFunction
 from conjugacy.storage.folder import Folder
 from conjugacy.storage.work import SavedWork
+from conjugacy.tasks import Where
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -43,6 +44,7 @@ def calibrate(
     seed: int = defaults.SEED,
     out: FilePath | None = None,
     overwrite: bool = False,
+    workers: int | None = None,
     executor: Executor | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> xr.DataTree:
@@ -83,8 +85,11 @@ def calibrate(
         from it.
     overwrite : bool
         Replace another result in `out`, or files there that conjugacy did not write.
+    workers : int, optional
+        The number of worker processes, or 1 to stay in this one. By default a long job gets one
+        for each core. The result is the same with any number.
     executor : concurrent.futures.Executor, optional
-        Where to run the work, such as a process pool or a Dask client's `get_executor()`.
+        Somewhere else to run the work, such as a Dask client's `get_executor()`.
     progress : function, optional
         It is called as `progress(done, total)` when work finishes.
 
@@ -104,8 +109,7 @@ def calibrate(
     >>> calibrate(model).verdict  # doctest: +SKIP
     'pass'
     """
-    if executor is not None and not hasattr(executor, "submit"):
-        raise arguments.wrong_kind("executor", "an Executor, such as a process pool", executor)
+    where = Where.checked(workers, executor)
     arguments.require_function("progress", progress)
     plan = Plan.checked(
         model,
@@ -123,7 +127,7 @@ def calibrate(
 
     def compute(folder: Folder | None) -> xr.DataTree:
         saved_work = SavedWork(folder) if folder else None
-        return run_calibration(plan, executor, saved_work, progress)
+        return run_calibration(plan, where, saved_work, progress)
 
     return deliver(
         compute,

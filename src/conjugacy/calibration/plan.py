@@ -25,7 +25,6 @@ MAX_REPLICATIONS = 10**6
 MAX_RANKS = 2 * 10**7
 
 _DIMS = ("chain", "draw")  # of the ranks
-_SLOW_FITS_A_TASK = 32  # so that an interruption loses little
 
 
 @dataclass(frozen=True)
@@ -138,11 +137,6 @@ class Plan:
         if self.mcmc.sampler.function:
             code.append(f"the sampler {self.mcmc.sampler.name}")
         return tuple(dict.fromkeys(code))
-
-    def replications_a_task(self, mcmc: Mcmc) -> int:
-        """It does not depend on the cores, and so neither do the results."""
-        affordable = self.fitting.user.replications_at_once
-        return affordable if mcmc.sampler.entry.threads else min(affordable, _SLOW_FITS_A_TASK)
 
 
 def _own(user: "pymc_models.UserModel", quantities: "Names", protocol: str) -> "Source":

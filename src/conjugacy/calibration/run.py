@@ -1,7 +1,6 @@
 """Carry out a calibration: run its tasks, and judge their ranks."""
 
 from collections.abc import Mapping
-from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -19,15 +18,8 @@ from conjugacy.sampling.samplers import Sampler
 from conjugacy.storage.folder import digest
 from conjugacy.storage.results import make_result
 from conjugacy.storage.work import Arrays, SavedWork
-from conjugacy.tasks import (
-    Progress,
-    discard_stale_work,
-    executor_for,
-    progress_reporter,
-    run_in_order,
-)
+from conjugacy.tasks import Job, Progress, Where, discard_stale_work, run_in_order, task_slices
 from conjugacy_models.checks import Array
-from conjugacy_models.numerics.arrays import batch_slices
 
 if TYPE_CHECKING:
     from conjugacy.pymc_models.sources import Drawn
@@ -40,24 +32,24 @@ _SIMULATING, _SAMPLING, _BREAKING_TIES = range(3)
 
 def run_calibration(
     plan: Plan,
-    executor: Executor | None = None,
+    where: Where,
     saved: SavedWork | None = None,
     progress: Progress | None = None,
 ) -> xr.DataTree:
     trial = plan.problem(plan.source.trial(2, np.random.default_rng(0)).data)
-    mcmc = pymc_models.choose_sampler(plan.fitting, trial, plan.mcmc, fits=plan.replications)
-    size = plan.replications_a_task(mcmc)
+    mcmc = pymc_models.choose_sampler(plan.fitting, trial, plan.mcmc)
+    size = min(
+        pymc_models.fits_a_task(trial, mcmc, plan.replications),
+        plan.fitting.user.replications_at_once,
+    )
     tasks = [
         RanksTask(plan, mcmc, some.start, some.stop)
-        for some in batch_slices(plan.replications, size)
+        for some in task_slices(plan.replications, size)
     ]
     if saved:
-        discard_stale_work(tasks, saved, executor)
-    on_done = progress_reporter(tasks, saved, progress) if progress else None
-    with (
-        executor_for(mcmc.sampler, executor) as workers,
-        closing(run_in_order(tasks, workers, saved, on_done)) as results,
-    ):
+        discard_stale_work(tasks, saved, where)
+    job = Job(lambda: tasks, [mcmc.sampler], trial.structure)
+    with closing(run_in_order(job, where, saved, progress)) as results:
         _, first = next(results)
         pieces = [first]
         # Another sampler may be on trial, and its ranks are wanted however it fails.

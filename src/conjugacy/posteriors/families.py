@@ -1,14 +1,18 @@
 """One of this package's models, fitted to data in hand. A fit that is not sound is an error."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from conjugacy import defaults
+from conjugacy.posteriors.gathering import gathered
 from conjugacy.posteriors.tree import LEADING, Fitted, Groups
 from conjugacy.sampling import agreement
 from conjugacy.sampling.fits import Fits, Mcmc, fast_generator, fit_data
+from conjugacy.storage.work import Arrays
+from conjugacy.tasks import Where, task_slices
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions import normal
@@ -34,40 +38,74 @@ class FamilyCase:
         self.is_batch = given.n.ndim > 0
         self.checks = None if x is None else FamilyChecks(model, x)
 
-    def fit(self, mcmc: Mcmc, seed: int) -> Fitted:
+    def fit(self, mcmc: Mcmc, seed: int, where: Where) -> Fitted:
         count = self._data.n.size
         checks.count("fits × chains × draws", count * mcmc.chains * mcmc.draws, 1, MAX_DRAWS)
-        fits = fit_data(self._model, self._data, mcmc, fast_generator(seed), keep=count)
-        _require_sound(fits, self._model, self._data)
-        unknowns = self._model.likelihood.unknowns
-        draws = dict(zip(unknowns, np.swapaxes(fits.kept, 0, -1), strict=True))
-        return Fitted(_dataset(draws, LEADING), fits.kept_diverging, _by_fit(fits))
+        model = self._model
+        tasks = [
+            _FitsTask(model, self._some(some), mcmc, seed, some.start)
+            for some in task_slices(count, mcmc.sampler.entry.batch)
+        ]
+        found = gathered(tasks, mcmc.sampler, model.pymc_structure, where)
+        _require_sound(found.pop("converged"), found.pop("missed_a_mode"), model)
+        by_unknown = found.pop("draws").transpose(3, 1, 2, 0)
+        draws = dict(zip(model.likelihood.unknowns, by_unknown, strict=True))
+        diverging = found.pop("diverging")
+        by_fit = xr.Dataset({name: ("fit", values) for name, values in found.items()})
+        return Fitted(_dataset(draws, LEADING), diverging, by_fit)
+
+    def _some(self, some: slice) -> Data:
+        return type(self._data)(*(array[some] for array in self._data))
 
     def reported(self, posterior: xr.Dataset) -> xr.Dataset:
         return posterior
 
 
-def _require_sound(fits: Fits, model: Model, data: Data) -> None:
-    count = data.n.size
-    if not fits.converged.all():
-        raise ValueError(
-            f"{np.sum(~fits.converged)} of {count} fits did not converge: try more draws"
-        )
-    if model.unimodal:  # there is no other mode to miss
-        return
-    scores = agreement.gaps_in_mcse(fits.scalar, model.update(data), defaults.PROB)
-    failed = agreement.missed_a_mode(scores)
-    if failed.any():
+@dataclass(frozen=True)
+class _FitsTask:
+    model: Model
+    data: Data
+    mcmc: Mcmc
+    seed: int
+    start: int
+    """The number of its first fit, which gives it a stream of its own."""
+
+    @property
+    def work(self) -> int:
+        return self.data.n.size
+
+    def __call__(self) -> Arrays:
+        rng = fast_generator(self.seed, self.start)
+        fits = fit_data(self.model, self.data, self.mcmc, rng, keep=self.work)
+        missed_a_mode = np.zeros(self.work, dtype=bool)
+        if fits.converged.all() and not self.model.unimodal:
+            exact = self.model.update(self.data)
+            scores = agreement.gaps_in_mcse(fits.scalar, exact, defaults.PROB)
+            missed_a_mode = agreement.missed_a_mode(scores)
+        return {
+            "draws": fits.kept,
+            "diverging": fits.kept_diverging,
+            "converged": fits.converged,
+            "missed_a_mode": missed_a_mode,
+            **_by_fit(fits),
+        }
+
+
+def _require_sound(converged: Array, missed_a_mode: Array, model: Model) -> None:
+    count = converged.size
+    if not converged.all():
+        raise ValueError(f"{np.sum(~converged)} of {count} fits did not converge: try more draws")
+    if missed_a_mode.any():
         culprit = "the chains" if model.has_closed_form else "one of the two"
         raise ValueError(
-            f"MCMC and the {model.reference} disagree in {failed.sum()} of {count} fits: "
+            f"MCMC and the {model.reference} disagree in {missed_a_mode.sum()} of {count} fits: "
             f"{culprit} may have missed a mode. Try more draws or another sampler"
         )
 
 
-def _by_fit(fits: Fits) -> xr.Dataset:
+def _by_fit(fits: Fits) -> Arrays:
     found = fits.scalar
-    summaries = {
+    return {
         "mean": found.mean,
         "mcse_mean": found.sd / np.sqrt(found.ess_mean),
         "sd": found.sd,
@@ -75,7 +113,6 @@ def _by_fit(fits: Fits) -> xr.Dataset:
         "r_hat": fits.r_hat[:, 0],
         "ess": found.ess,
     }
-    return xr.Dataset({name: ("fit", values) for name, values in summaries.items()})
 
 
 class FamilyChecks:

@@ -12,6 +12,7 @@ from conjugacy.posteriors.families import FamilyCase
 from conjugacy.posteriors.tree import Case, posterior_tree
 from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.samplers import SamplerFunction
+from conjugacy.tasks import Where
 from conjugacy_models import checks
 from conjugacy_models.model import Model
 
@@ -35,6 +36,7 @@ def sample_posterior(
     tune: int = defaults.TUNE,
     draws: int = defaults.DRAWS,
     seed: int = defaults.SEED,
+    workers: int | None = None,
 ) -> xr.DataTree:
     """Draw from the posterior by MCMC, for one data set or for thousands.
 
@@ -64,6 +66,9 @@ def sample_posterior(
         converged is run again for longer.
     seed : int
         The same seed gives the same result.
+    workers : int, optional
+        The number of worker processes, or 1 to stay in this one. By default a long job gets one
+        for each core. The result is the same with any number.
 
     Returns
     -------
@@ -92,8 +97,9 @@ def sample_posterior(
     """
     mcmc = Mcmc.checked(sampler, chains, tune, draws)
     seed = checks.seed(seed)
+    where = Where.checked(workers)
     summary = arguments.stated(n=n, mean=mean, sd=sd, successes=successes, events=events)
-    return posterior_tree(_case(model, x, summary, data, quantities), mcmc, seed)
+    return posterior_tree(_case(model, x, summary, data, quantities), mcmc, seed, where)
 
 
 def _case(

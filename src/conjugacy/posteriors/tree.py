@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from conjugacy.sampling.fits import Mcmc, fast_generator
+from conjugacy.tasks import Where
 from conjugacy_models.checks import Array
 
 LEADING = ("chain", "draw", "fit")
@@ -56,14 +57,14 @@ class Case(Protocol):
     @property
     def checks(self) -> Checks | None: ...
 
-    def fit(self, mcmc: Mcmc, seed: int) -> Fitted: ...
+    def fit(self, mcmc: Mcmc, seed: int, where: Where) -> Fitted: ...
 
     def reported(self, posterior: xr.Dataset) -> xr.Dataset:
         """Without the variables that only the checks need."""
 
 
-def posterior_tree(case: Case, mcmc: Mcmc, seed: int) -> xr.DataTree:
-    fitted = case.fit(mcmc, seed)
+def posterior_tree(case: Case, mcmc: Mcmc, seed: int, where: Where) -> xr.DataTree:
+    fitted = case.fit(mcmc, seed, where)
     labels = {dim: fitted.posterior[dim] for dim in LEADING}
     diverging = np.moveaxis(fitted.diverging, 0, -1)
     groups = {

@@ -2,46 +2,35 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from conjugacy.posteriors.gathering import gathered
 from conjugacy.posteriors.tree import LEADING, Fitted, Groups
 from conjugacy.pymc_models.evaluation import log_densities
 from conjugacy.pymc_models.fitting import Fitting
 from conjugacy.pymc_models.labels import in_model_order
 from conjugacy.pymc_models.layout import Layout, Variable
 from conjugacy.pymc_models.model import Names, UserModel
-from conjugacy.pymc_models.sampler_choice import choose_sampler
+from conjugacy.pymc_models.sampler_choice import choose_sampler, fits_a_task
 from conjugacy.pymc_models.simulation import Simulator
 from conjugacy.pymc_models.support import require_limits_free_of_data
 from conjugacy.sampling.failures import causes
 from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
-from conjugacy.sampling.problem import Problem, Run, fits_at_once
-from conjugacy.tasks import available_cores
+from conjugacy.sampling.problem import Problem
+from conjugacy.storage.work import Arrays
+from conjugacy.tasks import Where, task_slices
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.graphs.interpreter import repeated
-from conjugacy_models.numerics.arrays import batch_slices
 
 MAX_VALUES = 5 * 10**8
-_COLUMNS = {
-    "converged": bool,
-    "max_rhat": float,
-    "min_ess": float,
-    "several_modes": bool,
-    "worst": int,
-    "divergences": int,
-    "attempts": int,
-}
-# The reruns of a piece's fits are made together, which favours long pieces.
-_BATCHES_A_PIECE = 4
-_SHORTEST_PIECE = 96
-_LONGEST_PIECE = 512
+_COLUMNS = ("converged", "max_rhat", "min_ess", "several_modes", "divergences", "attempts")
 
 
 class UserCase:
@@ -57,7 +46,7 @@ class UserCase:
         self.checks = UserChecks(user, wanted) if is_checked else None
         self._kept = self._fitting.layout if is_checked else wanted
 
-    def fit(self, mcmc: Mcmc, seed: int) -> Fitted:
+    def fit(self, mcmc: Mcmc, seed: int, where: Where) -> Fitted:
         problem = self._problem
         total = problem.fits * mcmc.chains * mcmc.draws * self._kept.size
         if total > MAX_VALUES:
@@ -65,13 +54,17 @@ class UserCase:
                 f"these fits would return {total:,} values, and the limit is {MAX_VALUES:,}. "
                 "Ask for fewer quantities or draws, or fit the data sets in several calls"
             )
-        mcmc = choose_sampler(self._fitting, problem, mcmc, problem.fits)
-        found = _fit_in_pieces(problem, self._fitting.layout.columns(self._kept), mcmc, seed)
-        _warn_of_failures(found.columns, self._fitting.layout.labels)
-        del found.columns["worst"]
-        posterior = self._kept.dataset(np.moveaxis(found.values, 0, 2), LEADING)
-        columns = {name: ("fit", values) for name, values in found.columns.items()}
-        return Fitted(posterior, found.diverging, xr.Dataset(columns, {"fit": posterior["fit"]}))
+        mcmc = choose_sampler(self._fitting, problem, mcmc)
+        kept = self._fitting.layout.columns(self._kept)
+        tasks = [
+            _FitsTask(problem.take(some), kept, mcmc, seed, some.start)
+            for some in task_slices(problem.fits, fits_a_task(problem, mcmc, problem.fits))
+        ]
+        found = gathered(tasks, mcmc.sampler, problem.structure, where)
+        _warn_of_failures(found, self._fitting.layout.labels)
+        posterior = self._kept.dataset(found["draws"].transpose(2, 3, 0, 1), LEADING)
+        columns = {name: ("fit", found[name]) for name in _COLUMNS}
+        return Fitted(posterior, found["diverging"], xr.Dataset(columns, {"fit": posterior["fit"]}))
 
     def reported(self, posterior: xr.Dataset) -> xr.Dataset:
         return posterior[list(self._fitting.quantities.names)]
@@ -107,49 +100,33 @@ def _problem(fitting: Fitting, data: Mapping[str, object] | None) -> _Posed:
     return _Posed(fitting.problem(batch), is_batch)
 
 
-class _Found(NamedTuple):
-    values: Array  # (fit, chain, draw, value)
-    diverging: Array  # (fit, chain, draw)
-    columns: dict[str, Array]
-    """One value a fit."""
+@dataclass(frozen=True)
+class _FitsTask:
+    problem: Problem
+    kept: Array
+    """The places of the values whose draws are wanted."""
+    mcmc: Mcmc
+    seed: int
+    start: int
+    """The number of its first fit, which gives it a stream of its own."""
 
+    @property
+    def work(self) -> int:
+        return self.problem.fits
 
-def _fit_in_pieces(problem: Problem, columns: Array, mcmc: Mcmc, seed: int) -> _Found:
-    """Each piece has its own stream, so the result is the same on any number of cores."""
-    shape = (problem.fits, mcmc.chains, mcmc.draws)
-    found = _Found(
+    def __call__(self) -> Arrays:
+        rng = fast_generator(self.seed, self.start)
+        fits = fit_all(self.problem, self.mcmc, rng, keep=self.work)
         # Each value's draws lie together, as the sampler leaves them, so copying is quick.
-        values=np.moveaxis(np.empty((problem.fits, columns.size, *shape[1:])), 1, -1),
-        diverging=np.empty(shape, dtype=bool),
-        columns={name: np.empty(problem.fits, kind) for name, kind in _COLUMNS.items()},
-    )
-
-    def fit_piece(place: slice) -> None:
-        piece = problem.take(np.arange(place.start, place.stop))
-        fits = fit_all(piece, mcmc, fast_generator(seed, place.start), keep=piece.fits)
-        for kept_column, column in enumerate(columns):
-            found.values[place, :, :, kept_column] = fits.kept[..., column]
-        found.diverging[place] = fits.kept_diverging
-        effort = {"divergences": fits.divergences, "attempts": fits.attempts}
-        for name, values in (fits.verdict.by_fit() | effort).items():
-            found.columns[name][place] = values
-
-    places = list(batch_slices(problem.fits, _piece_length(problem, mcmc)))
-    if len(places) > 1 and mcmc.sampler.entry.threads:
-        with ThreadPoolExecutor(available_cores()) as pool:
-            list(pool.map(fit_piece, places))  # an error or Ctrl-C cancels the pieces that wait
-    else:
-        for place in places:
-            fit_piece(place)
-    return found
-
-
-def _piece_length(problem: Problem, mcmc: Mcmc) -> int:
-    """A few hundred fits still make two pieces, so that they use two cores."""
-    batch = fits_at_once(problem.size, Run(mcmc.chains, mcmc.tune, mcmc.draws))
-    batches = _BATCHES_A_PIECE if batch >= _SHORTEST_PIECE else 2  # a large model's take memory
-    half = max(_SHORTEST_PIECE, -(-problem.fits // 2))
-    return min(half, batches * batch, _LONGEST_PIECE)
+        by_value = np.moveaxis(fits.kept, -1, 1)
+        is_all = np.array_equal(self.kept, np.arange(by_value.shape[1]))
+        return {
+            "draws": by_value if is_all else by_value.take(self.kept, axis=1),
+            "diverging": fits.kept_diverging,
+            "divergences": fits.divergences,
+            "attempts": fits.attempts,
+            **fits.verdict.by_fit(),
+        }
 
 
 def _warn_of_failures(by_fit: Mapping[str, Array], labels: Sequence[str]) -> None:

@@ -5,5 +5,6 @@ from .layout import Layout as Layout
 from .model import UserModel as UserModel
 from .recognising import is_pymc_model as is_pymc_model
 from .sampler_choice import choose_sampler as choose_sampler
+from .sampler_choice import fits_a_task as fits_a_task
 from .simulation import Simulated as Simulated
 from .simulation import Simulator as Simulator

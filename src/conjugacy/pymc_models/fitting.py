@@ -27,7 +27,7 @@ from conjugacy.pymc_models.probes import scoring, unconstrained_layout
 from conjugacy.sampling.backends.pymc import set_inputs
 from conjugacy.sampling.policies import CAUTIOUS
 from conjugacy.sampling.problem import Problem
-from conjugacy.sampling.runtime import load_jax, once_per_structure
+from conjugacy.sampling.runtime import on_cpu, once_per_structure
 from conjugacy_models.checks import Array, Numbers
 from conjugacy_models.graphs.interpreter import repeated
 from conjugacy_models.graphs.lock import using_pytensor
@@ -324,19 +324,20 @@ class _Density(NamedTuple):
 
 @once_per_structure
 def _density(problem: Problem) -> _Density:
-    load_jax()
-    import jax
+    with on_cpu():
+        import jax
 
-    from conjugacy.sampling.jax_density import jax_density, why_not_jax
+        from conjugacy.sampling.jax_density import jax_density, why_not_jax
 
-    if why_not_jax(problem):
-        return _slow_density(problem.build())
-    density = jax_density(problem)
+        if why_not_jax(problem):
+            return _slow_density(problem.build())
+        density = jax_density(problem)
 
     def logp(point: jax.Array, row: Mapping[str, Array]) -> jax.Array:
         return density.log_density(point, density.prepare(row))
 
-    return _Density(*(jax.jit(jax.vmap(each, (0, None))) for each in (logp, jax.grad(logp))))
+    compiled = (jax.jit(jax.vmap(each, (0, None))) for each in (logp, jax.grad(logp)))
+    return _Density(*map(on_cpu(), compiled))
 
 
 def _slow_density(model: pm.Model) -> _Density:

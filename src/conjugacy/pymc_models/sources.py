@@ -112,7 +112,7 @@ class FromPosterior(Source):
         )
         self._fitting = Fitting(user, user.free)
         longer = Mcmc.checked(tune=2 * defaults.TUNE, draws=2 * defaults.DRAWS)
-        self._mcmc = choose_sampler(self._fitting, self._fitting.problem(), longer, fits=None)
+        self._mcmc = choose_sampler(self._fitting, self._fitting.problem(), longer, quietly=True)
         self.layout = self._simulator.layout
         self.fixed = np.full(self.layout.size, np.nan)
         self.block = user.replications_at_once

@@ -11,8 +11,9 @@ from typing import NamedTuple, Protocol, cast, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conjugacy.sampling import pace
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
-from conjugacy.sampling.runtime import load_jax, stopping_at_ctrl_c
+from conjugacy.sampling.runtime import load_jax, running_jax, stopping_at_ctrl_c
 from conjugacy_models.checks import Array
 from conjugacy_models.targets.base import Target
 from conjugacy_models.user_code import UserFunction, import_named, name_of
@@ -100,7 +101,8 @@ class Sampler:
 
     def sample(self, problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
         turn = nullcontext() if self.entry.threads else _ONE_AT_A_TIME
-        with turn, stopping_at_ctrl_c():
+        place = running_jax(problem) if self.entry.needs_jax else nullcontext()
+        with turn, stopping_at_ctrl_c(), place:
             return self._sample(problem, run, rng)
 
     def _sample(self, problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
@@ -108,7 +110,7 @@ class Sampler:
             draws = _registered(self.entry)(problem, run, rng)
         else:
             fits = []
-            for target in problem.targets():
+            for target in pace.counted(problem.targets()):
                 seed = new_seed(rng)
                 drawn = self.function(target, chains=run.chains, draws=run.draws, seed=seed)
                 fits.append((_checked_draws(drawn, target, run), None))

@@ -10,6 +10,7 @@ import numpy as np
 from blackjax.mcmc.hmc import HMCState
 from jax import Array
 
+from conjugacy.sampling import pace
 from conjugacy.sampling.jax_density import jax_density
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
 from conjugacy.sampling.runtime import once_per_structure, set_up_jax
@@ -84,7 +85,11 @@ def _side_by_side(chain: Chain) -> Sample:
     def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
         set_up_jax()
         fit = compile_fit(problem)
-        return Draws.stack([fit(row, run, jax.random.key(new_seed(rng))) for row in problem.rows()])
+        paths = [
+            jax.block_until_ready(fit(row, run, jax.random.key(new_seed(rng))))
+            for row in pace.counted(problem.rows())
+        ]
+        return Draws.stack(paths)
 
     return sample
 

@@ -6,6 +6,7 @@ import numpy as np
 import nutpie
 import pymc as pm
 
+from conjugacy.sampling import pace
 from conjugacy.sampling.backends.pymc import failed_fit, read_trace, set_inputs
 from conjugacy.sampling.problem import Draws, Problem, Run, new_seed
 from conjugacy.sampling.runtime import once_per_structure
@@ -32,7 +33,7 @@ def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
     # It knows nothing of an input that neither the density nor a wanted variable uses.
     used = {variable.name for variable in compiled.code.shared_var_keys}
     fits: list[tuple[Array, Array | None]] = []
-    for row in problem.rows():
+    for row in pace.counted(problem.rows()):
         # `with_data` reaches only the density. Starting points are computed from the PyMC model.
         with using_pytensor():
             set_inputs(compiled.model, row)

@@ -25,6 +25,7 @@ from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import BlockedStep, CompoundStep
 from pytensor.tensor.random.type import RandomType
 
+from conjugacy.sampling import pace
 from conjugacy.sampling.problem import Draws, Problem, Run, Sample, new_seed
 from conjugacy.sampling.runtime import once_per_structure
 from conjugacy_models.checks import Array
@@ -82,7 +83,7 @@ def _compiled_each_fit(fit: Fit) -> Sample:
     def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
         fits = []
         with _quietly(), using_pytensor(), problem.build() as model:
-            for row in problem.rows():
+            for row in pace.counted(problem.rows()):
                 set_inputs(model, row)
                 fits.append(read_trace(fit(run, new_seed(rng)), problem, run))
         return Draws.stack(fits)
@@ -200,14 +201,15 @@ def _stepping_chains(method: Callable[[], Step] | None, model: pm.Model) -> Chai
     start = _starter(model)
 
     def chains(run: Run, rng: np.random.Generator) -> Iterator[tuple[Point, bool]]:
+        steps_a_fit = run.chains * (run.tune + run.draws)
         for _ in range(run.chains):
             step.sampling_state = untuned
             step.setup_chain(np.random.default_rng(new_seed(rng)), run.tune, run.draws)
             point = start(rng)
-            for _ in range(run.tune):
+            for _ in pace.counted(range(run.tune), steps_a_fit):
                 point, _ = step.step(point)
             step.stop_tuning()
-            for _ in range(run.draws):
+            for _ in pace.counted(range(run.draws), steps_a_fit):
                 point, statistics = step.step(point)
                 yield point, any(each.get("diverging", False) for each in statistics)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from conjugacy.sampling import pace
 from conjugacy.sampling.hmc.kernel import Kernel, Noise, Progress, Steps, Trace
 from conjugacy.sampling.hmc.metric import Metric
 from conjugacy.sampling.hmc.whitened import Posteriors
@@ -182,10 +183,11 @@ class Runner:
         return Noise(normal, uniform, self.rng.random((_STRETCH, self._proposals, chains, 1)))
 
     def _stretches(self, chains: Chains, steps: Steps, length: int) -> Iterator[_Stretch]:
+        gradients = length * steps.leapfrogs
         posteriors, steps = self.kernel.to_device((_posteriors(chains), steps))
         precise = self._needs_precision(chains, posteriors)
         progress = self._start(chains, posteriors, precise)
-        for stretch in batch_slices(length, _STRETCH):
+        for stretch in pace.window(batch_slices(length, _STRETCH), gradients):
             iterations = stretch.stop - stretch.start
             noise = self._noise(iterations, *progress.state.position.shape)
             progress, trace = self.kernel.advance(

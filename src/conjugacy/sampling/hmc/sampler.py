@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, cast
 
 import jax
 import numpy as np
 
+from conjugacy.sampling import pace
 from conjugacy.sampling.hmc.chains import (
     FEWEST_STEPS,
     Chains,
@@ -133,6 +135,7 @@ class _Attempt:
         begun = []
         for batch in self._batches(np.arange(problem.fits)):
             chains = random_start(runner, problem.take(batch.padded), self.run)
+            pace.time_gradient(partial(runner.log_density, chains), batch.padded.size, self.run)
             if searches:
                 chains, ends = head_start(runner, chains, prior_points(problem))
                 begun.append(ends)
@@ -250,15 +253,21 @@ def _steps(chains: Chains, run: Run) -> Steps:
     return Steps(size, count, effort.jitter, near_normal=True)
 
 
+def batch_width(problem: Problem, run: Run) -> int:
+    return _width(problem, hmc_kernel(problem).density, run)
+
+
 def _width(problem: Problem, density: JaxDensity, run: Run) -> int:
-    """Fits a batch."""
+    """Fits a batch. It is the same for all the tasks of a job, which have a batch or more each."""
     if problem.fits == 1 and not (run.attempt and problem.inputs):
         return 1
     if density.size == 1 and density.largest_array <= _SMALL_MODEL:
+        if problem.policy.goes_on:  # a user's model, of which 1,000 fits must make 16 tasks
+            return 16 if run.attempt or problem.fits <= 16 else 64
         return 16 if run.attempt or problem.fits <= 64 else 256
     if density.largest_array > _LARGE_MODEL and problem.fits <= _NARROW:
         efficient = _NARROW
-    elif density.largest_array <= _SMALL_MODEL and not run.attempt and problem.fits > 64:
+    elif density.largest_array <= _SMALL_MODEL and not run.attempt and problem.fits > 16:
         efficient = 32
     else:
         efficient = 16

@@ -1,4 +1,7 @@
-"""Results laid out as a sweep of a PyMC model gives them, for Normal means and without MCMC."""
+"""Results laid out as a sweep of a PyMC model gives them, for Normal means and without MCMC.
+
+They list the replications of the posterior mean alone, as format 2 did.
+"""
 
 import itertools
 
@@ -52,7 +55,8 @@ def synthetic(
             truth = np.where(np.isnan(fixed), rng.normal(0, scale, replications), fixed)
             if fails and len(rows) == first_row:
                 failed = fails(truth, rng)
-            labels = {"n": size, "strength": np.nan, "protocol": source, "theta": fixed}
+            labels = {"model": "means", "n": size, "strength": np.nan}
+            labels |= {"protocol": source, "theta": fixed}
             labels |= {"quantity": quantity, "case": float(case), **axes}
             row = _fit(truth, size, scale, rng, (null or {}).get(variable), names)
             if source != "prior":
@@ -122,6 +126,8 @@ def _groups(rows, names):
         "first_row": ("cell", stacked("first")),
         "variable": ("cell", stacked("variable")),
         "cut_off": ("cell", np.zeros(len(rows), dtype=bool)),
+        "data_key": ("cell", stacked("first").astype(str)),
+        "replications": (dims, np.full(value.shape, failed.shape[1])),
     }
     for method, own in zip(METHODS, belongs, strict=True):
         summary[method] = (dims, np.where(own, value, np.nan))

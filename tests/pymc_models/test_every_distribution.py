@@ -156,7 +156,7 @@ def check(model):
     data = Simulator(user).draw(2, np.random.default_rng(0)).data
     fitting = Fitting(user, None if user.bambi else [*user.free, *user.deterministics])
     problem = fitting.problem(data)
-    choose_sampler(fitting, problem, Mcmc.checked(), fits=None)
+    choose_sampler(fitting, problem, Mcmc.checked(), quietly=True)
     return user
 
 

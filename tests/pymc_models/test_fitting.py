@@ -149,9 +149,8 @@ def test_discrete_unknowns_go_to_pymc_and_fits_are_independent(caplog):
     fitting = Fitting(UserModel(built(switch)))
     problem = fitting.problem({"y": y})
     with caplog.at_level(logging.WARNING, "conjugacy"):
-        mcmc = choose_sampler(fitting, problem, Mcmc.checked(tune=20, draws=20), fits=1000)
+        mcmc = choose_sampler(fitting, problem, Mcmc.checked(tune=20, draws=20))
     assert "on is discrete" in caplog.text
-    assert "for 1,000 fits" in caplog.text
     run = Run(chains=1, tune=20, draws=1500)
     first, again = (mcmc.sampler.sample(problem, run, np.random.default_rng(0)) for _ in range(2))
     assert np.array_equal(first.values, again.values)

@@ -42,7 +42,7 @@ GROUPS = np.array([0, 1, 2, 0, 1, 2])
 def checked(pymc_model, quantities=None):
     fitted = Fitting(UserModel(pymc_model), quantities)
     problem = fitted.problem()
-    choose_sampler(fitted, problem, Mcmc.checked(), fits=1)
+    choose_sampler(fitted, problem, Mcmc.checked())
     return problem
 
 

@@ -29,6 +29,7 @@ from conjugacy.sweeping.protocols import (
     TrueValues,
 )
 from conjugacy.sweeping.run import run_sweep
+from conjugacy.tasks import Where
 
 X = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
 INFORMATION = {"intercept": len(X), "slope": X @ X}
@@ -96,7 +97,7 @@ def line_cell(slope):
 @pytest.fixture(scope="module")
 def result():
     settings = replace(WITHOUT_MCMC, mcmc=Mcmc.checked("batched", chains=2, tune=200, draws=1000))
-    return run_sweep(Plan([line_cell(0.5), line_cell(3.0)], settings, {}))
+    return run_sweep(Plan([line_cell(0.5), line_cell(3.0)], settings, {}), Where())
 
 
 def expected_risk(row):
@@ -162,7 +163,7 @@ def run_saving(cells, out):
     done = [0]
     with open_folder(out) as folder:
         plan = Plan(cells, WITHOUT_MCMC, {})
-        result = run_sweep(plan, None, SavedWork(folder), lambda count, _: done.append(count))
+        result = run_sweep(plan, Where(), SavedWork(folder), lambda count, _: done.append(count))
     return result, done[-1]
 
 
@@ -171,7 +172,7 @@ def test_saved_work_is_reused_for_the_same_estimators_only(tmp_path):
     cells = [line_cell(0.5), line_cell(3.0)]
     wider, more = run_saving(cells, tmp_path)
     assert more == work
-    assert wider.identical(run_sweep(Plan(cells, WITHOUT_MCMC, {})))
+    assert wider.identical(run_sweep(Plan(cells, WITHOUT_MCMC, {}), Where()))
 
     fewer, redone = run_saving([replace(cells[0], estimators=[PosteriorMean()])], tmp_path)
     assert redone == work

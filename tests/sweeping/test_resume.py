@@ -15,7 +15,6 @@ from distributed import Client, LocalCluster
 
 from conjugacy import BetaBernoulli, CustomPrior, summary_table, sweep
 from conjugacy.cli.main import run
-from conjugacy.tasks import local_workers
 
 # Enough tasks that there is time to interrupt them.
 FLAGS = "sweep --model beta-bernoulli --n 5,20 --strength 8 --theta 0.4 --replications 3000"
@@ -69,7 +68,7 @@ def workers_of(process):
     return [
         child
         for child in psutil.Process(process.pid).children()
-        if "spawn_main" in " ".join(child.cmdline())
+        if "popen_loky_posix" in " ".join(child.cmdline())
     ]
 
 
@@ -188,8 +187,7 @@ def test_a_custom_prior_travels_to_workers():
         build=lambda: pm.LogitNormal("theta", 0, 1), likelihood=BetaBernoulli(alpha=1, beta=1)
     )
     grid = {"n": 5, "theta": 0.3, "replications": 16}
-    with local_workers(1) as executor:
-        remote = sweep(model, **grid, executor=executor)
+    remote = sweep(model, **grid, workers=2)
     pd.testing.assert_frame_equal(
         summary_table(remote), summary_table(sweep(model, **grid)), check_exact=True
     )

@@ -208,7 +208,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
     where = parser.add_argument_group("where it runs").add_mutually_exclusive_group()
-    add_count(where, "workers", "local processes")
+    add_count(where, "workers", "worker processes, or 1 for none (default: a core each)")
     add_text(where, "scheduler", "a Dask scheduler", "ADDRESS")
 
 
@@ -216,8 +216,6 @@ def take_executor(options: Options) -> AbstractContextManager[Executor | None]:
     from conjugacy import tasks
     from conjugacy.cli import terminal
 
-    if "workers" in options:
-        return tasks.local_workers(options.pop("workers"))
     if "scheduler" in options:
         return tasks.dask_cluster(options.pop("scheduler"), terminal.notify)
     return nullcontext()

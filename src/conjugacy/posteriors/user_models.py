@@ -134,8 +134,9 @@ def _warn_of_failures(by_fit: Mapping[str, Array], labels: Sequence[str]) -> Non
     failed = np.count_nonzero(~converged)
     if failed:
         warnings.warn(
-            f"{failed:,} of {converged.size:,} fits did not converge, so their draws may not follow "
-            f"the posterior. They are marked in fits.converged. {' '.join(causes(by_fit, labels))}",
+            f"{failed:,} of {converged.size:,} fits did not converge, so their draws may not "
+            "follow the posterior. They are marked in fits.converged. "
+            + " ".join(causes(by_fit, labels)),
             skip_file_prefixes=(str(Path(__file__).parents[1]),),  # to name the user's own line
         )
 

@@ -47,7 +47,9 @@ def fits_a_task(problem: Problem, mcmc: Mcmc, fits: int) -> int:
     run = Run(mcmc.chains, mcmc.tune, mcmc.draws)
     entry = mcmc.sampler.entry
     if not entry.threads:
-        return min(entry.batch, max(1, fits // _TASKS_OF_SLOW_FITS), fits_at_once(problem.size, run))
+        return min(
+            entry.batch, max(1, fits // _TASKS_OF_SLOW_FITS), fits_at_once(problem.size, run)
+        )
     with on_cpu():
         from conjugacy.sampling.hmc.sampler import batch_width
 

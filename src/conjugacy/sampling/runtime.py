@@ -1,4 +1,4 @@
-"""How samplers share the user's process: JAX's loading, precision and device, compiled code, Ctrl-C.
+"""How samplers share the user's process: JAX's settings and device, compiled code and Ctrl-C.
 
 Importing this loads neither JAX nor PyTensor.
 """

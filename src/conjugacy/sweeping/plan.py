@@ -9,7 +9,6 @@ from conjugacy.pymc_models.builders import Label
 from conjugacy.sampling.fits import Mcmc
 from conjugacy.storage.folder import digest
 from conjugacy.sweeping.protocols import BLOCK, Estimator, Inference, Part, Process
-from conjugacy.tasks import MOST_THREADS
 from conjugacy_models import checks
 from conjugacy_models.options import option
 
@@ -35,7 +34,11 @@ class Cell:
     details: str = ""
     """A `digest` of what else its figures depend on, such as which quantities are wanted."""
     batch: int = BLOCK
-    """The most replications in one task."""
+    """The replications in one task."""
+    joins_remainder: bool = False
+    """Whether a short last task joins the one before."""
+    structure: str = ""
+    """Cells with the same one share compiled code."""
     kept_fits: int = KEPT_FITS
     """How many of its fits keep their draws."""
     data_key: str = ""
@@ -102,7 +105,6 @@ class Plan:
     arguments: Mapping[str, object]
     """What was asked for besides the settings, to be recorded in the result as JSON."""
     curves: Sequence[Curve] = ()
-    most_threads: int = MOST_THREADS
 
     def settings_for(self, cell: Cell) -> Settings:
         return cell.settings or self.settings

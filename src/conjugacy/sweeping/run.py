@@ -4,7 +4,6 @@ Each task is a pure function that returns plain arrays, so it can be saved or ru
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -33,13 +32,7 @@ from conjugacy.sweeping.tally import (
     summaries_by_quantity,
     with_shrinkage,
 )
-from conjugacy.tasks import (
-    Progress,
-    discard_stale_work,
-    executor_for,
-    progress_reporter,
-    run_in_order,
-)
+from conjugacy.tasks import Job, Progress, Where, discard_stale_work, run_in_order, task_slices
 from conjugacy_models.checks import Array
 from conjugacy_models.numerics.arrays import batch_slices
 
@@ -226,7 +219,7 @@ def _generator(key: str, stream: _Stream, position: int, seed: int) -> np.random
 
 def run_sweep(
     plan: Plan,
-    executor: Executor | None = None,
+    where: Where,
     saved: SavedWork | None = None,
     progress: Progress | None = None,
     table_type: type[FigureTable] = ScalarTable,
@@ -239,14 +232,10 @@ def run_sweep(
         yield from tasks_of(plan)
 
     if saved:
-        discard_stale_work(tasks(), saved, executor)
-    on_done = progress_reporter(tasks(), saved, progress) if progress else None
+        discard_stale_work(tasks(), saved, where)
     samplers = [mcmc.sampler for cell in plan.cells if (mcmc := plan.settings_for(cell).mcmc)]
-    least_threaded = min(samplers, key=lambda sampler: sampler.entry.threads, default=None)
-    with (
-        executor_for(least_threaded, executor, plan.most_threads) as workers,
-        closing(run_in_order(tasks(), workers, saved, on_done)) as results,
-    ):
+    job = Job(tasks, samplers, frozenset(cell.structure for cell in plan.cells))
+    with closing(run_in_order(job, where, saved, progress)) as results:
         _fill(table, plan, results)
     arguments = {**plan.arguments, **plan.settings.describe(), **table.remarks()}
     return make_result("sweep", table.groups(), arguments, plan.identity)
@@ -258,7 +247,8 @@ def tasks_of(plan: Plan) -> Iterator[SweepTask]:
         settings = plan.settings_for(cell)
         batch = min(cell.batch, settings.mcmc.sampler.entry.batch) if settings.mcmc else cell.batch
         yield ExactTask(cell, settings.prob)
-        for some in batch_slices(settings.replications, batch):
+        slices = task_slices if cell.joins_remainder else batch_slices
+        for some in slices(settings.replications, batch):
             yield ReplicationsTask(cell, settings, some.start, some.stop)
     for curve in plan.curves:
         yield CurveTask(curve, plan.settings.prob)

@@ -22,6 +22,7 @@ from conjugacy.sweeping.for_families.grid import Models, NamedModel, Thetas, mak
 from conjugacy.sweeping.plan import Settings
 from conjugacy.sweeping.result import FigureTable, ScalarTable
 from conjugacy.sweeping.run import run_sweep
+from conjugacy.tasks import Where
 from conjugacy_models.exact.own_rules import Estimate
 from conjugacy_models.exact.power import DEFAULT_THRESHOLD
 from conjugacy_models.model import Model
@@ -62,6 +63,7 @@ def sweep(
     seed: int = defaults.SEED,
     out: FilePath | None = None,
     overwrite: bool = False,
+    workers: int | None = None,
     executor: Executor | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> xr.DataTree:
@@ -132,8 +134,11 @@ def sweep(
         from it.
     overwrite : bool
         Replace another result in `out`, or files there that conjugacy did not write.
+    workers : int, optional
+        The number of worker processes, or 1 to stay in this one. By default a long job gets one
+        for each core. The result is the same with any number.
     executor : concurrent.futures.Executor, optional
-        Where to run the work, such as a process pool or a Dask client's `get_executor()`.
+        Somewhere else to run the work, such as a Dask client's `get_executor()`.
     progress : function, optional
         It is called as `progress(done, total)` when work finishes. By default a long run shows a
         bar in a terminal or a notebook, and nothing in a log.
@@ -153,8 +158,7 @@ def sweep(
     >>> risks.query("protocol == 'fixed'")["value"].round(4).tolist()
     [0.05, 0.0125]
     """
-    if executor is not None and not hasattr(executor, "submit"):
-        raise arguments.wrong_kind("executor", "an Executor, such as a process pool", executor)
+    where = Where.checked(workers, executor)
     arguments.require_function("progress", progress)
     mcmc = Mcmc.checked(sampler, chains, tune, draws)
     skips_mcmc = arguments.switch("exact_only", exact_only)
@@ -210,7 +214,7 @@ def sweep(
     def compute(folder: Folder | None) -> xr.DataTree:
         saved_work = SavedWork(folder) if folder else None
         with shown_unless(progress) as on_progress:
-            return run_sweep(plan, executor, saved_work, on_progress, table_type)
+            return run_sweep(plan, where, saved_work, on_progress, table_type)
 
     return deliver(
         compute, sweep_page, kind="sweep", identity=plan.identity, out=out, overwrite=overwrite

@@ -12,7 +12,6 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable
 from concurrent import futures
 from contextlib import nullcontext, suppress
 from functools import cached_property, partial

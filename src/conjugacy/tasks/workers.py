@@ -128,7 +128,7 @@ def _inherited() -> object:
 
 
 def shield_new_workers() -> None:
-    """Call this in the thread that starts them, or Ctrl-C would reach them before they ignore it."""
+    """For the thread that starts them, or Ctrl-C would reach them before they ignore it."""
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
 

@@ -130,6 +130,7 @@ def _cell(prior: _Prior, process: FamilyProcess, rules: tuple[ExtraRule, ...]) -
         inference=FamilyInference(model, prior.strength, rules),
         estimators=estimators_of(model, rules, truth),
         details=digest(*(rule.fingerprint for rule in rules)) if rules else "",
+        structure=model.pymc_structure,
         labels={
             "model": model.family,
             "prior": prior.name,

@@ -23,9 +23,10 @@ from conjugacy.pymc_models.fitting import Fitting
 from conjugacy.pymc_models.labels import in_model_order
 from conjugacy.pymc_models.model import Names, UserModel
 from conjugacy.pymc_models.recognising import is_pymc_model
-from conjugacy.pymc_models.sampler_choice import choose_sampler
+from conjugacy.pymc_models.sampler_choice import MOST_FITS_A_TASK, choose_sampler, fits_a_task
 from conjugacy.pymc_models.support import require_limits_free_of_data
 from conjugacy.sampling.fits import Mcmc
+from conjugacy.sampling.problem import Problem
 from conjugacy.storage.folder import digest
 from conjugacy.sweeping.for_pymc.adapter import BAYESIAN, ModelInference, ModelProcess, NullTest
 from conjugacy.sweeping.for_pymc.lineup import Lineup
@@ -33,16 +34,11 @@ from conjugacy.sweeping.for_pymc.result import RESERVED_NAMES
 from conjugacy.sweeping.for_pymc.rivals import UserEstimator, checked_functions
 from conjugacy.sweeping.plan import KEPT_FITS, MAX_CELLS, Cell, Plan, Settings, check_work
 from conjugacy.sweeping.protocols import DataSets
-from conjugacy.tasks import MOST_THREADS
 from conjugacy_models import checks
 from conjugacy_models.exact.power import DEFAULT_THRESHOLD
 from conjugacy_models.options import listed, option
 from conjugacy_models.user_code import UserFunction
 
-_LARGE_MODEL = 256  # unknowns
-_THREADS_FOR_LARGE_MODEL = 3  # each holds about 400 MB of draws and their diagnostics
-_UNKNOWNS_A_TASK = 2**15
-_FEWEST_FITS_A_TASK = 4
 _KEPT_VALUES_A_CELL = 2**22
 _KEPT_VALUES = 2**24
 _TRIALS = 16
@@ -137,29 +133,37 @@ def make_plan(request: Request, settings: Settings) -> Plan:
     samplers = {}
     for name in maker.models:  # nothing in one model's cells depends on the other models
         own = [each for each in planned if each.model == name]
-        own_cells = [each.cell for each in own]
         if settings.mcmc:
-            mcmc = _settled_sampler(own, settings.mcmc, len(own) * settings.replications)
+            problems = _trial_problems(own)
+            mcmc = settings.mcmc
+            for fitting, problem in problems.items():  # one sampler must fit all these cells
+                mcmc = choose_sampler(fitting, problem, mcmc)
             samplers[name] = mcmc
             own_settings = replace(settings, mcmc=mcmc)
-            bounded = _with_bounded_draws(own_cells, mcmc)
-            own_cells = [replace(cell, settings=own_settings) for cell in bounded]
-        cells += own_cells
+            fitted = [_to_be_fitted(each, problems[each.fitting], mcmc, settings) for each in own]
+            bounded = _with_bounded_draws(fitted, mcmc)
+            cells += [replace(cell, settings=own_settings) for cell in bounded]
+        else:
+            cells += [each.cell for each in own]
     if len({mcmc.sampler.name for mcmc in samplers.values()}) > 1:
         arguments["samplers"] = {name: mcmc.sampler.name for name, mcmc in samplers.items()}
     else:
         settings = cells[0].settings or settings
-    is_large = max(each.fitting.layout.size for each in planned) > _LARGE_MODEL
-    most_threads = _THREADS_FOR_LARGE_MODEL if is_large else MOST_THREADS
-    return Plan(cells, settings, arguments, most_threads=most_threads)
+    return Plan(cells, settings, arguments)
 
 
-def _settled_sampler(planned: Sequence[_Planned], mcmc: Mcmc, fits: int) -> Mcmc:
-    """One that can fit all these cells of one model."""
+def _trial_problems(planned: Sequence[_Planned]) -> dict[Fitting, Problem]:
+    problems = {}
     for each in {each.fitting: each for each in reversed(planned)}.values():
         few = {name: values[:_TRIAL_FITS] for name, values in each.trial.items()}
-        mcmc = choose_sampler(each.fitting, each.cell.inference.problem(few), mcmc, fits)
-    return mcmc
+        problems[each.fitting] = each.cell.inference.problem(few)
+    return problems
+
+
+def _to_be_fitted(planned: _Planned, problem: Problem, mcmc: Mcmc, settings: Settings) -> Cell:
+    """With tasks that suit the sampler."""
+    batch = min(planned.cell.batch, fits_a_task(problem, mcmc, settings.replications))
+    return replace(planned.cell, batch=batch, structure=problem.structure or "")
 
 
 @dataclass(frozen=True)
@@ -276,7 +280,8 @@ class CellMaker:
                 estimators=[*BAYESIAN, *rivals] if self.uses_mcmc else rivals,
                 labels=self._labels(name, point, scenario),
                 details=digest(*details),
-                batch=_batch(fitting),
+                batch=min(MOST_FITS_A_TASK, user.replications_at_once),
+                joins_remainder=True,
             )
             yield _Planned(cell, trial, fitting, lineup)
 
@@ -421,12 +426,6 @@ def _trial_data(source: sources.Source, user: UserModel) -> DataSets:
         raise ValueError("the model has no observed variable, so there are no data to simulate")
     count = min(_TRIALS, max(user.replications_at_once, _TRIAL_FITS))
     return source.trial(count, np.random.default_rng(0)).data
-
-
-def _batch(fitting: Fitting) -> int:
-    """Reruns are pooled within a task, so small models get as many fits as can be drawn at once."""
-    by_unknowns = max(_UNKNOWNS_A_TASK // fitting.layout.size, _FEWEST_FITS_A_TASK)
-    return min(2 ** int(np.log2(by_unknowns)), fitting.user.replications_at_once)
 
 
 def _with_bounded_draws(cells: Sequence[Cell], mcmc: Mcmc) -> list[Cell]:

@@ -22,7 +22,7 @@ from conjugacy.sampling.runtime import sharing_compiled_code
 from conjugacy.tasks.job import Task
 from conjugacy.tasks.outcomes import Outcome, timed
 
-_PYTENSOR_FLAGS = ("mode", "linker", "optimizer", "cxx")
+_PYTENSOR_FLAGS = ("mode", "linker", "cxx")
 _SECONDS_BETWEEN_NOTES = 1.0
 _REGISTRY_LOCK = threading.Lock()
 

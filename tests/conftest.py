@@ -23,6 +23,8 @@ def pytest_configure(config):
     if config.getoption("markexpr") == "not slow":  # the slow tests keep PyTensor's defaults
         # Else it compiles C to fold constants, and records a traceback for each variable.
         os.environ.setdefault("PYTENSOR_FLAGS", "cxx=,traceback__limit=0")
+        # Else a busy machine could make a job seem long, and send it away from a test's patches.
+        os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 
 
 def pytest_collection_finish():

@@ -84,14 +84,14 @@ class UserModel:
         with using_pytensor():
             return copies.pickled(self.pymc)
 
-    @classmethod
-    def _receive(cls, pickled: bytes, plain: dict[str, object]) -> "UserModel":
+    @staticmethod  # cloudpickle would send a class method by value, with a `_RECEIVED` of its own
+    def _receive(pickled: bytes, plain: dict[str, object]) -> "UserModel":
         token = plain["token"]
         with using_pytensor():
             if token not in _RECEIVED:
                 if len(_RECEIVED) >= _MOST_KEPT:
                     del _RECEIVED[next(iter(_RECEIVED))]
-                user = object.__new__(cls)
+                user = object.__new__(UserModel)
                 vars(user).update(plain, _pickled=pickled, _described={})
                 user.pymc = copies.unpickled(pickled)
                 _RECEIVED[token] = user

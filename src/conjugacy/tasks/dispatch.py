@@ -325,8 +325,7 @@ class Dispatcher:
 
 def _tell_of_staying(error: BaseException) -> None:
     logging.getLogger("conjugacy").warning(
-        "Worker processes cannot take this job (%s: %s), so it stays in this process.",
-        type(error).__name__,
+        "Worker processes cannot take this job (%s), so it stays in this process.",
         error,
     )
 

@@ -135,9 +135,13 @@ class Forecast:
                 kind.rate = _rate(kind, lanes, is_impatient)
             rates = {name: kind.rate or 0.0 for name, kind in self._kinds.items()}
             known = self.seconds_at(rates) - done_already
-            at_least = self.seconds_at(self._rates_by_age(now))
+            by_age = self._rates_by_age(now)
+            in_hand = [each.task for each in self._running.values()]
+            at_least = self.seconds_at(by_age)
+            at_least -= sum(by_age.get(type(task), 0) * task.work for task in in_hand)
             side_by_side = max(1, min(lanes, self.tasks_left))
-        return Estimate(max((known + at_least) / side_by_side, longest), at_least > max(known, 0))
+        left = max((known + at_least) / side_by_side, longest)
+        return Estimate(left, is_only_a_bound=bool(by_age) and at_least >= known)
 
     def _rates_by_age(self, now: float) -> dict[type, float]:
         """For tasks that have run long with no word from a sampler."""
@@ -153,16 +157,16 @@ class Forecast:
         left = estimate.seconds_left
         in_all = elapsed + left
         is_news = in_all > max(_SLOW, 2 * self._told) and left > _WORTH_TELLING
-        if elapsed < _SETTLING or not is_news:
+        is_unknown = estimate.is_only_a_bound and elapsed > _PATIENCE and not self._told
+        if elapsed < _SETTLING or not (is_news or is_unknown):
             return
         self._told = in_all
         logger = logging.getLogger("conjugacy")
         if estimate.is_only_a_bound:
             logger.warning(
-                "This may be slow: a piece of the work is still unfinished after %s. If the rest "
-                "is like it, expect at least %s more.",
+                "This may be slow: a piece of the work is still unfinished after %s.%s",
                 _duration(elapsed),
-                _duration(left),
+                f" If the rest is like it, expect at least {_duration(left)} more." if left else "",
             )
         else:
             cores = min(lanes, self.tasks_left)

@@ -96,6 +96,13 @@ class Parcel(NamedTuple):
     pytensor_flags: Mapping[str, object]
 
     def run(self) -> Reply:
+        """An error goes back as text, since the user's own class might not survive the journey."""
+        try:
+            return self._run()
+        except Exception as error:
+            raise RuntimeError(f"{type(error).__name__}: {error}") from None
+
+    def _run(self) -> Reply:
         with ExitStack() as stack:
             stack.callback(sys.stdout.flush)
             stack.enter_context(sharing_compiled_code(self.cache, locks=self.folder))

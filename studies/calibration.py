@@ -114,8 +114,8 @@ def show_funnel(study, cases):
         in_funnel = (draws < SMALL_TAU).astype(float)
         missed = np.interp(draws.min(), taus, cdf)
         sentences.append(
-            f"{capital(case.name)} has {in_funnel.mean():.1%} of its draws there, and none in the "
-            f"lowest {missed:.2%} of that posterior."
+            f"{capital(case.name)} has {in_funnel.mean():.1%} of its draws there, and none "
+            f"in the lowest {missed:.2%} of that posterior."
         )
         if not fit["fits"]["converged"].item():
             sentences.append("That fit did not converge.")
@@ -127,8 +127,8 @@ def show_funnel(study, cases):
     study.section(
         "The funnel",
         "Where tau is small, the schools' effects must lie close together. A step that suits the "
-        "rest of the centred posterior is then far too long, so a plain sampler's chains stay out or "
-        "get stuck.",
+        "rest of the centred posterior is then far too long, so a plain sampler's chains stay out "
+        "or get stuck.",
     )
     study.figure(panels, "Draws of tau given the real data, under the exact posterior.")
 

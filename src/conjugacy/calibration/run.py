@@ -1,5 +1,6 @@
 """Carry out a calibration: run its tasks, and judge their ranks."""
 
+import math
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from conjugacy.pymc_models.sources import Drawn
 
 _FIT_COLUMNS = ("converged", "max_rhat", "min_ess", "attempts", "divergences", "independent_draws")
+_FITS_TO_GIVE_UP = 32
 
 # Simulation has a stream of its own, so that every sampler meets the same data.
 _SIMULATING, _SAMPLING, _BREAKING_TIES = range(3)
@@ -50,10 +52,10 @@ def run_calibration(
         discard_stale_work(tasks, saved, where)
     job = Job(lambda: tasks, [mcmc.sampler], trial.structure)
     with closing(run_in_order(job, where, saved, progress)) as results:
-        _, first = next(results)
-        pieces = [first]
+        pieces = [next(results)[1] for _ in tasks[: math.ceil(_FITS_TO_GIVE_UP / size)]]
+        is_hopeless = all(are_hopeless(piece).all() for piece in pieces)
         # Another sampler may be on trial, and its ranks are wanted however it fails.
-        if mcmc.sampler != Sampler(defaults.SAMPLER) or not are_hopeless(first).all():
+        if mcmc.sampler != Sampler(defaults.SAMPLER) or not is_hopeless:
             pieces += [arrays for _, arrays in results]
     found = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in [*pieces[0]]}
     settings = {

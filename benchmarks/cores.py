@@ -95,7 +95,9 @@ def time_on(cores, job, scale):
 def report(jobs, scale):
     most = available_cores()
     counts = sorted({most, *(2**power for power in range(most.bit_length()))})
-    print("| Job | Cores | Seconds | Speed-up | Serial share | Compiling, s | Starting workers, s |")
+    print(
+        "| Job | Cores | Seconds | Speed-up | Serial share | Compiling, s | Starting workers, s |"
+    )
     print("|---|--:|--:|--:|--:|--:|--:|")
     for job in jobs:
         one = time_on(1, job, scale)

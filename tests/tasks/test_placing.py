@@ -104,7 +104,9 @@ def test_a_worker_is_as_its_parent_would_want(tmp_path, monkeypatch):
         assert {int(each["value"]) for each in run(module.f, workers=2)} == {module.SCALE * HERE}
 
     def settings():
-        return [os.environ[name] for name in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES", "PJRT_NPROC")]
+        return [
+            os.environ[name] for name in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES", "PJRT_NPROC")
+        ]
 
     assert run(settings, workers=2)[0]["value"].tolist() == ["cpu", "", "1"]
     for each in run(lambda: pids(nap, workers=2), workers=2):

@@ -11,11 +11,10 @@ from conjugacy.sampling.problem import Problem, Run, fits_at_once
 from conjugacy.sampling.runtime import on_cpu
 from conjugacy.sampling.samplers import PYMC_DEFAULT
 
-MOST_FITS_A_TASK = 64
-"""So that 1,000 replications fill 16 cores."""
-
 _FEW_FITS = 256
-_TASKS_OF_SLOW_FITS = 16
+_CORES_TO_FILL = 16
+_SMALL_TASK = 64
+_LARGE_TASK = 256
 
 
 def choose_sampler(fitting: Fitting, problem: Problem, mcmc: Mcmc, quietly: bool = False) -> Mcmc:
@@ -42,17 +41,21 @@ def choose_sampler(fitting: Fitting, problem: Problem, mcmc: Mcmc, quietly: bool
     return replace(mcmc, sampler=PYMC_DEFAULT)
 
 
+def most_replications_a_task(replications: int) -> int:
+    """So that 1,000 of them fill 16 cores."""
+    return _LARGE_TASK if replications >= _CORES_TO_FILL * _LARGE_TASK else _SMALL_TASK
+
+
 def fits_a_task(problem: Problem, mcmc: Mcmc, fits: int) -> int:
     """Out of `fits` like the problem's. It does not depend on the cores, so nor do the results."""
     run = Run(mcmc.chains, mcmc.tune, mcmc.draws)
     entry = mcmc.sampler.entry
     if not entry.threads:
-        return min(
-            entry.batch, max(1, fits // _TASKS_OF_SLOW_FITS), fits_at_once(problem.size, run)
-        )
+        return min(entry.batch, max(1, fits // _CORES_TO_FILL), fits_at_once(problem.size, run))
+    most = most_replications_a_task(fits)
     with on_cpu():
         from conjugacy.sampling.hmc.sampler import batch_width
 
-        width = batch_width(replace(problem, fits=fits), run)
+        width = batch_width(replace(problem, fits=min(fits, most)), run)
     batches = 1 if fits <= _FEW_FITS else 2  # whose reruns are then made together
-    return min(batches * width, MOST_FITS_A_TASK)
+    return min(batches * width, most)

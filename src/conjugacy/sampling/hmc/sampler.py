@@ -268,8 +268,8 @@ def _width(problem: Problem, density: JaxDensity, run: Run) -> int:
     if problem.fits == 1 and not (run.attempt and problem.inputs):
         return 1
     if density.size == 1 and density.largest_array <= _SMALL_MODEL:
-        if problem.policy.goes_on:  # a user's model, of which 1,000 fits must make 16 tasks
-            return 16 if run.attempt or problem.fits <= 16 else 64
+        if problem.policy.goes_on and not run.attempt and 16 < problem.fits <= 128:
+            return 64  # a user's model, of which 1,000 fits must make 16 tasks
         return 16 if run.attempt or problem.fits <= 64 else 256
     if density.largest_array > _LARGE_MODEL and problem.fits <= _NARROW:
         efficient = _NARROW

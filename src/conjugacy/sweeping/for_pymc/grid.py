@@ -23,7 +23,11 @@ from conjugacy.pymc_models.fitting import Fitting
 from conjugacy.pymc_models.labels import in_model_order
 from conjugacy.pymc_models.model import Names, UserModel
 from conjugacy.pymc_models.recognising import is_pymc_model
-from conjugacy.pymc_models.sampler_choice import MOST_FITS_A_TASK, choose_sampler, fits_a_task
+from conjugacy.pymc_models.sampler_choice import (
+    choose_sampler,
+    fits_a_task,
+    most_replications_a_task,
+)
 from conjugacy.pymc_models.support import require_limits_free_of_data
 from conjugacy.sampling.fits import Mcmc
 from conjugacy.sampling.problem import Problem
@@ -144,7 +148,8 @@ def make_plan(request: Request, settings: Settings) -> Plan:
             bounded = _with_bounded_draws(fitted, mcmc)
             cells += [replace(cell, settings=own_settings) for cell in bounded]
         else:
-            cells += [each.cell for each in own]
+            most = most_replications_a_task(settings.replications)
+            cells += [replace(each.cell, batch=min(each.cell.batch, most)) for each in own]
     if len({mcmc.sampler.name for mcmc in samplers.values()}) > 1:
         arguments["samplers"] = {name: mcmc.sampler.name for name, mcmc in samplers.items()}
     else:
@@ -280,7 +285,7 @@ class CellMaker:
                 estimators=[*BAYESIAN, *rivals] if self.uses_mcmc else rivals,
                 labels=self._labels(name, point, scenario),
                 details=digest(*details),
-                batch=min(MOST_FITS_A_TASK, user.replications_at_once),
+                batch=user.replications_at_once,
                 joins_remainder=True,
             )
             yield _Planned(cell, trial, fitting, lineup)

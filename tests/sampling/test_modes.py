@@ -119,4 +119,4 @@ def test_too_many_labellings_fail_only_the_quantities_that_they_change():
 def test_a_sweeps_report_says_that_there_are_several_modes():
     model, _ = unlabelled_mixture(4)
     result = sweep(model, theta={"means": [-9, -3, 3, 9]}, replications=4)
-    assert "In 4 fits, the posterior has several modes" in report(result).html()
+    assert "In 4 fits, there are signs of several modes" in report(result).html()

@@ -291,7 +291,8 @@ def by_moments_or_ranks(evidence: Evidence) -> Verdict:
 
 
 def _are_in_separate_modes(draws: Array) -> Array:
-    """Whether chains that disagree have each settled, so that they do not just move slowly."""
+    """Whether two chains never meet, though each has settled, and so does not just move slowly."""
     count, chains, length = draws.shape
     _, own_ess = rhat_and_ess(draws.reshape(count * chains, 1, length))
-    return np.all(own_ess.reshape(count, chains) >= _ESS_OF_A_SETTLED_CHAIN, axis=1)
+    have_settled = np.all(own_ess.reshape(count, chains) >= _ESS_OF_A_SETTLED_CHAIN, axis=1)
+    return have_settled & (draws.min(axis=2).max(axis=1) > draws.max(axis=2).min(axis=1))

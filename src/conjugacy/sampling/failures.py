@@ -12,7 +12,7 @@ from conjugacy_models.options import listed
 _MOST_NAMED = 3
 _CAUSES = {
     "modes": (
-        "the posterior has several modes, which the draws may not weigh rightly (see {}). Order "
+        "there are signs of several modes, which the draws may not weigh rightly (see {}). Order "
         "or constrain such variables, or ask only for quantities that the modes share"
     ),
     "adrift": (

@@ -271,8 +271,8 @@ def _width(problem: Problem, density: JaxDensity, run: Run) -> int:
         if problem.policy.goes_on and not run.attempt and 16 < problem.fits <= 128:
             return 64  # a user's model, of which 1,000 fits must make 16 tasks
         return 16 if run.attempt or problem.fits <= 64 else 256
-    if density.largest_array > _LARGE_MODEL and problem.fits <= _NARROW:
-        efficient = _NARROW
+    if density.largest_array > _LARGE_MODEL and (problem.fits <= _NARROW or density.factorises):
+        efficient = _NARROW  # a large matrix is factorised alone, so a wide batch gains nothing
     elif density.largest_array <= _SMALL_MODEL and not run.attempt and problem.fits > 16:
         efficient = 32
     else:

@@ -5,8 +5,8 @@
 PATH is a clone of github.com/ricardoV94/pymc-model-catalogue. nutpie fits a model's real data
 several times. We fit 128 data sets from that posterior's predictive distribution, through the
 public call, so our diagnostics and reruns count. Each has all the cores and 4 × (500 + 1,000)
-iterations, and compiling is left out. A fit's ESS is the lesser of bulk and tail ESS for its worst
-unknown.
+iterations. Compiling is left out by timing a second call, but a very long first call of ours is
+taken as it is. A fit's ESS is the lesser of bulk and tail ESS for its worst unknown.
 """
 
 import argparse
@@ -36,12 +36,13 @@ missing_data_chained_uniform""".split()
 
 OUR_FITS = 128
 NUTPIE_FITS = 4
+WORTH_REPEATING = 75  # seconds
 
 
 class Speed(NamedTuple):
     seconds_a_fit: float
     ess: float
-    """The mean over the fits."""
+    """The mean over the fits, or over every second one of ours."""
     converged: float
     """The share of the fits, by our rule for both samplers."""
 
@@ -107,12 +108,14 @@ def ours(path, data):
 
     def run():
         with warnings.catch_warnings(action="ignore"):  # failed fits are counted below
-            return sample_posterior(model, data=data, quantities=user.free)
+            return sample_posterior(model, data=data, quantities=user.free, workers=CORES)
 
-    run()  # compiles
     seconds, result = seconds_of(run)
+    if seconds < WORTH_REPEATING:
+        del result
+        seconds, result = seconds_of(run)
     posterior = result["posterior"].dataset
-    ess = [least_ess(series_of(posterior.isel(fit=fit), user)) for fit in range(OUR_FITS)]
+    ess = [least_ess(series_of(posterior.isel(fit=fit), user)) for fit in range(0, OUR_FITS, 2)]
     return Speed(seconds / OUR_FITS, np.mean(ess), float(result["fits"]["converged"].mean()))
 
 

@@ -26,7 +26,7 @@ from conjugacy import BetaBernoulli, calibrate, sample_posterior, sweep
 from conjugacy.tasks import available_cores
 
 SIZES = (2, 5, 10, 20, 50, 200)  # those of the default sweep
-FITS = 1024
+FITS = 2048
 
 
 class Timing(NamedTuple):

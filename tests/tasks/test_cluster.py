@@ -42,7 +42,7 @@ def test_a_lost_scheduler_is_not_called_a_dead_worker(cluster, monkeypatch, tmp_
             time.sleep(0.01)
         cluster.close()
 
-    monkeypatch.setattr(tasks, "_CONNECT_SECONDS", 2)
+    monkeypatch.setattr("conjugacy.tasks.cluster._CONNECT_SECONDS", 2)
     closer = threading.Thread(target=close_once_tasks_wait, daemon=True)
     closer.start()
     assert sweep_on(cluster, tmp_path) == 4

@@ -20,6 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conjugacy import BetaBernoulli, sweep
+from conjugacy.posteriors.gathering import gathered
 from conjugacy.sampling import pace
 from conjugacy.sampling.samplers import Sampler
 from conjugacy.tasks import Job, Where, dispatch, forecast, machine, run_in_order, task_slices
@@ -114,9 +115,25 @@ def test_a_worker_is_as_its_parent_would_want(tmp_path, monkeypatch):
     with pytest.warns(RuntimeWarning, match="mind"):
         run(lambda: warnings.warn("mind", RuntimeWarning, stacklevel=1), workers=2)
 
-    (large, *_) = run(lambda: range(300_000), workers=2)
-    assert np.array_equal(large["value"], np.arange(300_000))
-    assert not list(scratch_folder().rglob("*.arrays"))
+
+@dataclass(frozen=True)
+class Counting:
+    first: int
+    work = 3
+
+    def __call__(self):
+        nap()
+        draws = self.first + np.arange(6.0).reshape(self.work, 2)
+        return {"draws": draws, "pid": np.full(self.work, os.getpid())}
+
+
+def test_draws_from_here_and_from_workers_make_one_ordinary_array(soon_long):
+    tasks = [Counting(6 * number) for number in range(40)]
+    found = gathered(tasks, Sampler("pymc-nuts"), None, Where())
+    assert found["pid"][0] == HERE != found["pid"][-1]
+    found["draws"] += 1
+    assert found["draws"].ravel().tolist() == list(range(1, 241))
+    assert not list(scratch_folder().glob("*.draws"))
 
 
 def test_what_cannot_travel_stays_and_says_so(caplog):

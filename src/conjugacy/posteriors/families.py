@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from conjugacy import defaults
-from conjugacy.posteriors.gathering import gathered
+from conjugacy.posteriors.gathering import DRAWS, gathered
 from conjugacy.posteriors.tree import LEADING, Fitted, Groups
 from conjugacy.sampling import agreement
 from conjugacy.sampling.fits import Fits, Mcmc, fast_generator, fit_data
@@ -48,7 +48,7 @@ class FamilyCase:
         ]
         found = gathered(tasks, mcmc.sampler, model.pymc_structure, where)
         _require_sound(found.pop("converged"), found.pop("missed_a_mode"), model)
-        by_unknown = found.pop("draws").transpose(3, 1, 2, 0)
+        by_unknown = found.pop(DRAWS).transpose(3, 1, 2, 0)
         draws = dict(zip(model.likelihood.unknowns, by_unknown, strict=True))
         diverging = found.pop("diverging")
         by_fit = xr.Dataset({name: ("fit", values) for name, values in found.items()})
@@ -83,7 +83,7 @@ class _FitsTask:
             scores = agreement.gaps_in_mcse(fits.scalar, exact, defaults.PROB)
             missed_a_mode = agreement.missed_a_mode(scores)
         return {
-            "draws": fits.kept,
+            DRAWS: fits.kept,
             "diverging": fits.kept_diverging,
             "converged": fits.converged,
             "missed_a_mode": missed_a_mode,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from conjugacy.posteriors.gathering import gathered
+from conjugacy.posteriors.gathering import DRAWS, gathered
 from conjugacy.posteriors.tree import LEADING, Fitted, Groups
 from conjugacy.pymc_models.evaluation import log_densities
 from conjugacy.pymc_models.fitting import Fitting
@@ -62,7 +62,7 @@ class UserCase:
         ]
         found = gathered(tasks, mcmc.sampler, problem.structure, where)
         _warn_of_failures(found, self._fitting.layout.labels)
-        posterior = self._kept.dataset(found["draws"].transpose(2, 3, 0, 1), LEADING)
+        posterior = self._kept.dataset(found[DRAWS].transpose(2, 3, 0, 1), LEADING)
         columns = {name: ("fit", found[name]) for name in _COLUMNS}
         return Fitted(posterior, found["diverging"], xr.Dataset(columns, {"fit": posterior["fit"]}))
 
@@ -121,7 +121,7 @@ class _FitsTask:
         by_value = np.moveaxis(fits.kept, -1, 1)
         is_all = np.array_equal(self.kept, np.arange(by_value.shape[1]))
         return {
-            "draws": by_value if is_all else by_value.take(self.kept, axis=1),
+            DRAWS: by_value if is_all else by_value.take(self.kept, axis=1),
             "diverging": fits.kept_diverging,
             "divergences": fits.divergences,
             "attempts": fits.attempts,

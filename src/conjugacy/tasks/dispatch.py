@@ -25,8 +25,7 @@ from conjugacy.sampling.pace import Meter, is_in_a_task
 from conjugacy.sampling.runtime import sharing_compiled_code, users_cache
 from conjugacy.tasks import machine, parcels
 from conjugacy.tasks.forecast import Forecast
-from conjugacy.tasks.job import Job, Task, Where
-from conjugacy.tasks.outcomes import Outcome, timed
+from conjugacy.tasks.job import Job, Outcome, Task, Where, timed
 from conjugacy.tasks.parcels import Note, Parcel, Reply
 from conjugacy.tasks.workers import Pool, scratch_folder, shield_new_workers
 

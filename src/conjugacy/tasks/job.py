@@ -1,5 +1,6 @@
 """A job, its tasks, and where the user wants them run."""
 
+import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple, Protocol
 
 from conjugacy import arguments
+from conjugacy.sampling.pace import Meter, metering
 from conjugacy.sampling.samplers import Sampler
 from conjugacy.storage.work import Arrays
 from conjugacy_models import checks
@@ -32,6 +34,18 @@ class SavableTask(Task, Protocol):
     @property
     def key(self) -> str:
         """A digest of everything that its result depends on."""
+
+
+class Outcome(NamedTuple):
+    arrays: Arrays
+    seconds: float = 0.0
+
+
+def timed(task: Task, meter: Meter) -> Outcome:
+    start = time.perf_counter()
+    with metering(meter):
+        arrays = task()
+    return Outcome(arrays, time.perf_counter() - start)
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,7 @@ import cloudpickle
 
 from conjugacy.sampling.pace import Guess, Meter
 from conjugacy.sampling.runtime import sharing_compiled_code
-from conjugacy.tasks.job import Task
-from conjugacy.tasks.outcomes import Outcome, timed
+from conjugacy.tasks.job import Outcome, Task, timed
 
 _PYTENSOR_FLAGS = ("mode", "linker", "cxx")
 _SECONDS_BETWEEN_NOTES = 1.0
@@ -112,7 +111,7 @@ class Parcel(NamedTuple):
                 stack.enter_context(pytensor.config.change_flags(**self.pytensor_flags))
             caught = stack.enter_context(warnings.catch_warnings(record=True))
             outcomes = [
-                Note(self.folder, number).run(task).by_file_if_large(self.folder)
+                Note(self.folder, number).run(task)
                 for number, task in zip(self.numbers, pickle.loads(self.tasks), strict=True)
             ]
         cautions = [Caution(str(w.message), w.category, w.filename, w.lineno) for w in caught]

@@ -13,8 +13,7 @@ from conjugacy.storage.results import library_versions
 from conjugacy.storage.work import Arrays, SavedWork
 from conjugacy.tasks.dispatch import Dispatcher
 from conjugacy.tasks.forecast import Forecast
-from conjugacy.tasks.job import Job, Progress, SavableTask, Task, Where
-from conjugacy.tasks.outcomes import Outcome
+from conjugacy.tasks.job import Job, Outcome, Progress, SavableTask, Task, Where
 
 _FEWEST_AHEAD = 256  # tasks in hand at once, which bounds memory
 _AHEAD_A_LANE = 8

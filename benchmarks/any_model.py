@@ -7,16 +7,16 @@ diagnostics. Compiling is left out. Arguments choose among "speed", "scaling" an
 """
 
 import logging
-import multiprocessing
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 
@@ -97,7 +97,7 @@ MODELS = {
 def ours(model, data):
     def run():
         with warnings.catch_warnings(action="ignore"):  # failed fits are counted below
-            return sample_posterior(model, data={"y": data})
+            return sample_posterior(model, data={"y": data}, workers=CORES)
 
     def draws_of(result):
         arrays = [v.transpose("fit", "chain", "draw", ...) for v in result["posterior"].values()]
@@ -187,8 +187,16 @@ def measure(build, contender):
 
 
 def alone(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    """In a fresh process. One of multiprocessing's would count as a worker, and start none."""
+    script = """import pathlib, sys, cloudpickle
+file = pathlib.Path(sys.argv[1])
+function, arguments = cloudpickle.loads(file.read_bytes())
+file.write_bytes(cloudpickle.dumps(function(*arguments)))"""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "call")
+        file.write_bytes(cloudpickle.dumps((function, arguments)))
+        subprocess.check_call([sys.executable, "-c", script, file], cwd=Path(__file__).parent)
+        return cloudpickle.loads(file.read_bytes())
 
 
 def speed():

@@ -13,6 +13,7 @@ import argparse
 import runpy
 import warnings
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import NamedTuple
 
 import numpy as np
@@ -129,12 +130,12 @@ def main():
     print("| Model | Ours | nutpie | Ratio |\n|---|--:|--:|--:|")
     ratios = []
     for name in arguments.models:
-        path = arguments.path / "models" / f"{name}.py"
+        path = arguments.path.resolve() / "models" / f"{name}.py"
         try:
             theirs, data = alone(nutpie_on_real_data, path)
             own = alone(ours, path, data)
-        except ValueError as refusal:
-            print(f"| `{name}` | refused: {refusal} | | |", flush=True)
+        except CalledProcessError:  # its error is shown above
+            print(f"| `{name}` | failed | | |", flush=True)
             continue
         ratios.append(own.rate / theirs.rate)
         print(f"| `{name}` | {own} | {theirs} | {ratios[-1]:.1f} |", flush=True)

@@ -218,9 +218,8 @@ def folded_kernel(problem: Problem) -> Kernel:
 
 
 def _kernel(density: JaxDensity, centring: Centring | None) -> Kernel:
-    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
-    compile_ = partial(jax.jit, compiler_options=options)
-    compile_seldom_used = partial(jax.jit, compiler_options=options and options | QUICK_TO_COMPILE)
+    compile_ = partial(jax.jit, compiler_options=_CPU_OPTIONS)
+    compile_seldom_used = partial(jax.jit, compiler_options=_CPU_OPTIONS | QUICK_TO_COMPILE)
     return Kernel(
         density,
         centring,

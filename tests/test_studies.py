@@ -94,6 +94,7 @@ def test_a_wrong_formula_fails_a_study(run_copy, monkeypatch, tmp_path):
     assert rows[2].startswith("> - This claim DISAGREES: Beta–B")
 
 
+@pytest.mark.slow
 def test_bias_variance(run_copy):
     page = run_copy(
         "bias_variance",
@@ -119,6 +120,7 @@ def test_bias_variance(run_copy):
     assert_follows(page, 15, says, no_longer=["Beta(2, 5)", "n = 10", "θ = 0.05", "θ = 0.6"])
 
 
+@pytest.mark.slow
 def test_bayes_risk(run_copy):
     page = run_copy(
         "bayes_risk",
@@ -134,6 +136,7 @@ def test_bayes_risk(run_copy):
     assert_follows(page, 7, says, no_longer=["n = 10", "Beta(2, 5)"])
 
 
+@pytest.mark.slow
 def test_wrong_prior(run_copy):
     page = run_copy(
         "wrong_prior",
@@ -181,6 +184,7 @@ def test_robust_priors(run_copy):
     assert_follows(page, 6, says, no_longer=["Beta(15, 10)", "mean is 0.6"])
 
 
+@pytest.mark.slow
 def test_mcmc_cost(run_copy):
     page = run_copy(
         "mcmc_cost",
@@ -206,6 +210,7 @@ def test_placenta_previa_matches_the_book(run_copy):
     assert_follows(page, 1, says, no_longer=["Strength 20:"])
 
 
+@pytest.mark.slow
 def test_placenta_previa_with_fewer_births_is_not_convincing(run_copy):
     page = run_copy("placenta_previa", BIRTHS=98, FEMALE=44, POPULATION_RATE=0.5, STRENGTHS=[2, 50])
     says = [
@@ -223,6 +228,7 @@ def test_peeking(run_copy):
     assert_follows(page, 7, says, no_longer=["at 100", "θ = 0.3", "10 looks"])
 
 
+@pytest.mark.slow
 def test_borrowing(run_copy):
     page = run_copy(
         "borrowing",
@@ -237,6 +243,7 @@ def test_borrowing(run_copy):
     assert_follows(page, 6, says, no_longer=["40 treated", "to 0.45"])
 
 
+@pytest.mark.slow
 def test_intervals(run_copy):
     page = run_copy("intervals", N=15, PROB=0.9, THETA=0.3, SIZES=[10, 20], LOWEST_RATE=0.02)
     # At the lowest rate, the Wald interval misses whenever there is no success.
@@ -256,6 +263,7 @@ def test_baseball_gives_the_errors_of_efron_and_morris(run_copy):
     assert_follows(page, 2, says, no_longer=["200 at-bats"])
 
 
+@pytest.mark.slow
 def test_baseball_says_no_where_shrinkage_loses(run_copy):
     page = run_copy("baseball", AT_BATS=60, REST_OF_SEASON="HITS / 60", STRENGTHS=[5, 150])
     says = ["No. Predicting", "first 60 at-bats", "0.0000 for the MLE", "at 0 of 2 strengths"]

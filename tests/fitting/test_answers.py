@@ -105,6 +105,7 @@ def test_standard_errors_weigh_rows():
     assert table["mcmc_gap_in_mcse"].abs().max() < 4.5
 
 
+@pytest.mark.slow
 def test_robust_and_custom_priors():
     robust = fit(AB, "beta-bernoulli", **COUNTS, alpha=30, beta=70, robust_weight=0.2)
     expected = BetaBernoulli(alpha=30, beta=70).robustify(0.2).posterior(n=100, successes=12).mean()

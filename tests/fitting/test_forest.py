@@ -50,6 +50,7 @@ def test_every_group_that_a_finding_names_is_drawn(seed):
 
 
 @pytest.mark.skipif(not BROWSER and not os.environ.get("CI"), reason="no Chromium on PATH")
+@pytest.mark.slow
 def test_long_names_wrap_and_leave_a_phone_room_for_the_plot(meta_analysis):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=BROWSER)

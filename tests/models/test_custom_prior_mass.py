@@ -91,6 +91,7 @@ def test_averages_under_a_prior_with_a_component_between_whole_scores():
         assert model.prior_ess() == pytest.approx(100, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_risk_coverage_and_width_under_narrow_components():
     custom, closed = normal_mixtures([0.6, 0.2, 0.2], [0, 1, 3], 0.01)
     for measure in (

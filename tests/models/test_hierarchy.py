@@ -337,6 +337,7 @@ def test_mcmc_weighs_both_modes(sampler, seed):
     assert_share(spread > 2, brute.weights[brute.tau > 2].sum(), fits)
 
 
+@pytest.mark.slow
 def test_mcmc_on_two_groups_of_events_does_not_diverge():
     hierarchy = gamma_hierarchy(np.array([3, 9]), np.array([1.5, 4]))
     location, spread, fits = sample(hierarchy)

@@ -232,6 +232,7 @@ def readout(page):
 
 
 @only_at(1280)
+@pytest.mark.slow
 def test_the_explorer_keeps_its_settings_after_back(pages, page):
     page.goto(pages["two priors"].as_uri())
     page.select_option("[name=prior]", index=1)
@@ -251,6 +252,7 @@ def test_the_explorer_keeps_its_settings_after_back(pages, page):
 
 @only_at(1280)
 @pytest.mark.skipif(not shutil.which("pdftoppm"), reason="no Poppler on PATH")
+@pytest.mark.slow
 def test_the_explorer_prints_whole_on_one_a4_page(pages, page, tmp_path):
     page.goto(pages["two priors"].as_uri())
     page.wait_for_function("Bokeh.documents[0]?.is_idle")

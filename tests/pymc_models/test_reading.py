@@ -101,6 +101,7 @@ pickle.dump(found, sys.stdout.buffer)
 """
 
 
+@pytest.mark.slow
 def test_another_process_finds_the_same_fingerprint_draws_and_density():
     fills = [zoo.regression, zoo.series, zoo.limited, zoo.labelled, zoo.custom, zoo.black_box]
     simulators = {fill.__name__: Simulator(zoo.read(fill)) for fill in fills}

@@ -172,6 +172,7 @@ def test_rewritten_sums_leave_the_density_as_pymc_has_it(fill):
     assert float(found) == pytest.approx(model.compile_logp(mode="FAST_COMPILE")(point), rel=1e-12)
 
 
+@pytest.mark.slow
 def test_the_long_climb_to_many_precise_observations_needs_no_rerun():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2000, 4))

@@ -98,6 +98,7 @@ def test_a_users_sampler_cannot_hide_ctrl_c(raises, ctrl_c):
         validate(stubborn)
 
 
+@pytest.mark.slow
 def test_nutpie_starts_from_the_prior_in_hand():
     """Priors of one family share compiled code, which must not remember the first of them."""
     far, near = (NormalNormal(prior_mean=m, prior_sd=1, noise_sd=1.75) for m in (1e6, 0))

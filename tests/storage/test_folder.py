@@ -84,6 +84,7 @@ def test_an_edited_prior_is_another_sweep(tmp_path):
     assert work_done(tmp_path, prior(1.000001), overwrite=True)[1] == work
 
 
+@pytest.mark.slow
 def test_a_custom_prior_is_recognised_by_another_process():
     build = "lambda: pm.Truncated('theta', pm.StudentT.dist(3), 0, 1)"
     model = f"c.CustomPrior(build={build}, likelihood=c.BetaBernoulli(alpha=1, beta=1))"

@@ -117,6 +117,7 @@ def test_a_cell_does_not_depend_on_the_grid_or_touch_global_state(result):
 
 
 @pytest.mark.parametrize("replications", [16, pytest.param(128, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_no_cell_fails_under_jeffreys_prior(replications):
     found = sweep(
         BetaBernoulli(alpha=0.5, beta=0.5), n=[0, 1, 1000], theta=[0, 1], replications=replications

@@ -122,6 +122,7 @@ def test_the_figures_that_findings_name_are_drawn_though_others_are_worse_in_sum
     assert "70±1%" in short_table(result, 12)["coverage"].tolist()
 
 
+@pytest.mark.slow
 def test_captions_count_the_quantities_lines_and_estimators_left_out(unpainted):
     result = synthetic(
         list("abcde"), n=[5, 9], grid={"scale": [1, 2, 3, 4]}, estimators=list("stuvwxyz")

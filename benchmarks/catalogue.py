@@ -82,7 +82,10 @@ def nutpie_on_real_data(path):
 
     model, start = load(path)
     user = UserModel(model)
-    compiled = nutpie.compile_pymc_model(model, var_names=user.free, initial_points=start)
+    # The catalogue has cleared the initial values without which an ordered variable cannot start.
+    usual = model.initial_point()
+    needed = {name: start[name] for name in start if not np.isfinite(usual[name]).all()}
+    compiled = nutpie.compile_pymc_model(model, var_names=user.free, initial_points=needed)
     options = {"chains": RUN.chains, "tune": RUN.tune, "draws": RUN.draws, "cores": CORES}
 
     def fit(seed):

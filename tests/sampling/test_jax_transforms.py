@@ -47,7 +47,9 @@ def matrices(u, y):
     return total
 
 
-@pytest.mark.parametrize("density", [regression, groups, others, pytest.param(matrices, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "density", [regression, groups, others, pytest.param(matrices, marks=pytest.mark.slow)]
+)
 def test_values_and_gradients_are_those_of_vmap(density):
     set_up_jax()
     rng = np.random.default_rng(1)

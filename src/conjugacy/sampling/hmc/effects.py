@@ -15,7 +15,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.timeseries import RandomWalkRV
-from pymc.distributions.transforms import ZeroSumTransform
+from pymc.distributions.transforms import Ordered, ZeroSumTransform
 from pymc.logprob.transforms import LogTransform
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph.basic import Apply, Variable
@@ -134,6 +134,8 @@ def _prior(model: pm.Model, variable: Variable, shape: tuple[int, ...]) -> _Prio
     if is_plain or (isinstance(transform, LogTransform) and name == "lognormal"):
         mean, scale = _parameters(variable)[-2:]
         return _Prior(mean, scale)
+    if isinstance(transform, Ordered) and name in _UNIVARIATE and len(shape) == 1:
+        return _ordered(*_parameters(variable)[-2:], shape)
     if isinstance(transform, ZeroSumTransform) and name == "ZeroSumNormal":
         return _Prior(pt.zeros(()), _parameters(variable)[0])
     if transform is None and name in _MULTIVARIATE:
@@ -145,6 +147,16 @@ def _prior(model: pm.Model, variable: Variable, shape: tuple[int, ...]) -> _Prio
     if transform is None and isinstance(variable.owner.op, RandomWalkRV):
         return _walk(variable, shape)
     return None
+
+
+def _ordered(mean: Variable, scale: Variable, shape: tuple[int, ...]) -> _Prior:
+    """Roughly, for its first value and the logarithms of its gaps."""
+    means, scales = (pt.broadcast_to(each, shape) for each in (mean, scale))
+    gaps = pt.maximum(pt.diff(means), 0) + scales[1:]
+    return _Prior(
+        pt.concatenate([means[:1], pt.log(gaps)]),
+        pt.concatenate([scales[:1], math.sqrt(2) * scales[1:] / gaps]),
+    )
 
 
 def _walk(variable: Variable, shape: tuple[int, ...]) -> _Prior | None:

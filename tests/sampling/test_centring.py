@@ -59,6 +59,12 @@ def nested():
     observe(pm.Normal("a", regions[np.arange(6) // 2], pm.HalfNormal("within"))[GROUP])
 
 
+def cutpoints():
+    ordered = pm.distributions.transforms.ordered
+    cuts = pm.Normal("a", [-2, 0, 2], pm.HalfNormal("tau", 0.5), transform=ordered)
+    pm.OrderedLogistic("y", pm.Normal("slope") * X, cuts, observed=GROUP % 4)
+
+
 def horseshoe():
     beta = pm.Normal("a", shape=2) * pm.HalfCauchy("tau", 1) * pm.HalfCauchy("local", 1, shape=2)
     pm.Bernoulli("y", logit_p=np.c_[X, X**2] @ beta, observed=GROUP > 1)
@@ -104,6 +110,7 @@ EFFECTS = {
     log_normal: [(1, 6, False)],
     zero_sum: [(1, 5, False)],
     nested: [(1, 3, False), (1, 6, False)],
+    cutpoints: [(1, 3, False)],
     horseshoe: [(1, 2, False)],
     walk: [(1, 24, True)],
     summed_steps: [(1, 24, True)],

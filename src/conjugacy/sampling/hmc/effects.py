@@ -135,7 +135,8 @@ def _prior(model: pm.Model, variable: Variable, shape: tuple[int, ...]) -> _Prio
         mean, scale = _parameters(variable)[-2:]
         return _Prior(mean, scale)
     if isinstance(transform, Ordered) and name in _UNIVARIATE and len(shape) == 1:
-        return _ordered(*_parameters(variable)[-2:], shape)
+        mean, scale = _parameters(variable)[-2:]
+        return _ordered(mean, scale, shape)
     if isinstance(transform, ZeroSumTransform) and name == "ZeroSumNormal":
         return _Prior(pt.zeros(()), _parameters(variable)[0])
     if transform is None and name in _MULTIVARIATE:

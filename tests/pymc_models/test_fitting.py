@@ -114,7 +114,7 @@ def test_many_fits_match_the_closed_form_on_any_number_of_cores(monkeypatch):
     assert tree["fits"]["converged"].all()
     error = np.sqrt(0.5 / tree["fits"]["min_ess"].values[:, None])
     assert np.abs((level.mean(["chain", "draw"]).values - y / 2) / error).max() < 5
-    monkeypatch.setattr("conjugacy.posteriors.user_models.available_cores", lambda: 1)
+    monkeypatch.setattr("conjugacy.tasks.machine.available_cores", lambda: 1)
     alone = sample_posterior(built(means), data={"held": y}, seed=1)
     assert alone.identical(tree)
 

@@ -65,6 +65,13 @@ def cutpoints():
     pm.OrderedLogistic("y", pm.Normal("slope") * X, cuts, observed=GROUP % 4)
 
 
+def rows_of_cutpoints():
+    ordered = pm.distributions.transforms.ordered
+    cuts = pm.Normal("cuts", np.tile(np.arange(5.0) - 2, (2, 1)), transform=ordered)
+    slopes = pm.Normal("a", 0, pm.HalfNormal("tau"), shape=6)
+    pm.OrderedLogistic("y", slopes[GROUP] * X, cuts[GROUP % 2], observed=GROUP)
+
+
 def horseshoe():
     beta = pm.Normal("a", shape=2) * pm.HalfCauchy("tau", 1) * pm.HalfCauchy("local", 1, shape=2)
     pm.Bernoulli("y", logit_p=np.c_[X, X**2] @ beta, observed=GROUP > 1)
@@ -111,6 +118,7 @@ EFFECTS = {
     zero_sum: [(1, 5, False)],
     nested: [(1, 3, False), (1, 6, False)],
     cutpoints: [(1, 3, False)],
+    rows_of_cutpoints: [(1, 6, False)],
     horseshoe: [(1, 2, False)],
     walk: [(1, 24, True)],
     summed_steps: [(1, 24, True)],
@@ -118,7 +126,7 @@ EFFECTS = {
     correlated_by_columns: [(2, 6, False)],
     correlated_by_rows: [(2, 6, False)],
 }
-QUICK = (nested, walk, correlated_by_columns)
+QUICK = (nested, cutpoints, walk, correlated_by_columns)
 
 
 def problem_of(fill):

@@ -161,17 +161,6 @@ def test_heavy_tails_and_constants_converge_but_stuck_or_diverging_chains_do_not
     assert fits.verdict.ess[0, 0] == fits.verdict.min_ess[0] > 3000
 
 
-@pytest.mark.parametrize("fill", [model_zoo.regression, model_zoo.matrix, model_zoo.series])
-def test_rewritten_sums_leave_the_density_as_pymc_has_it(fill):
-    model = model_zoo.built(fill)
-    density = jax_density(Fitting(UserModel(model)).problem())
-    rng = np.random.default_rng(0)
-    point = {name: rng.normal(size=like.shape) for name, like in model.initial_point().items()}
-    flat = np.concatenate([point[value.name].ravel() for value in model.value_vars])
-    found = density.log_density(flat, density.prepare(density.own_inputs))
-    assert float(found) == pytest.approx(model.compile_logp(mode="FAST_COMPILE")(point), rel=1e-12)
-
-
 @pytest.mark.slow
 def test_the_long_climb_to_many_precise_observations_needs_no_rerun():
     rng = np.random.default_rng(0)

@@ -13,30 +13,18 @@ import jax.numpy as jnp
 import numpy as np
 import pymc as pm
 import pytensor
-import pytensor.scalar as ps
 import pytensor.tensor as pt
 from jax import Array
 from jax.extend.core import Jaxpr, jaxprs_in_params
 from jax.typing import ArrayLike
-from pymc.logprob.utils import (
-    CheckParameterValue,
-    local_check_parameter_to_ninf_switch,
-    local_remove_check_parameter,
-)
-from pytensor.compile import mode
-from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.fg import FunctionGraph, Output
-from pytensor.graph.op import Op
+from pytensor.graph.basic import Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.link.jax.dispatch import jax_funcify
-from pytensor.tensor.basic import Alloc, MakeVector, get_underlying_scalar_constant_value
-from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.math import Sum
-from pytensor.tensor.shape import Shape, SpecifyShape
 
 from conjugacy.sampling.problem import Problem
-from conjugacy.sampling.runtime import once_per_structure, set_up_jax
+from conjugacy.sampling.rewrites import rewrite
+from conjugacy.sampling.runtime import QUICKEST_TO_COMPILE, once_per_structure, set_up_jax
 
 UNTRANSLATABLE = (NotImplementedError, TypeError, ValueError, IndexError, AssertionError)
 
@@ -151,7 +139,7 @@ def density_and_values(problem: Problem) -> Callable[..., tuple[Array, Array]]:
         terms = density.prepare(row)
         return density.log_density(position, terms), density.constrain(position, terms)
 
-    return jax.jit(at, compiler_options={"xla_backend_optimization_level": 0})
+    return jax.jit(at, compiler_options=QUICKEST_TO_COMPILE)
 
 
 def _origin(model: pm.Model, problem: Problem) -> list[np.ndarray]:
@@ -171,15 +159,7 @@ def _rewritten_graph(
     swaps = {model[name]: model[name].type(name) for name in problem.inputs}
     outputs = graph_replace(list(tensors), swaps, strict=False)
     graph = FunctionGraph([*model.value_vars, *swaps.values()], outputs, clone=True)
-    if problem.policy.checks_parameters:  # JAX cannot raise from compiled code, so they give −∞
-        in2out(_check_as_penalty).rewrite(graph)
-        in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
-    in2out(local_remove_check_parameter).rewrite(graph)
-    in2out(_true_by_range).rewrite(graph)
-    mode.JAX.excluding("cxx_only").optimizer.rewrite(graph)  # or one looks for BLAS with g++
-    in2out(_one_softplus).rewrite(graph)
-    in2out(_shared_softplus).rewrite(graph)
-    in2out(_scalars_out_of_sums, ignore_newtrees=True).rewrite(graph)
+    rewrite(graph, checks_parameters=problem.policy.checks_parameters)
     return graph
 
 
@@ -250,115 +230,3 @@ def _fixed_terms(
             from_data.update(node.outputs)
     fixed |= dict.fromkeys(output for output in graph.outputs if output in from_data)
     return list(fixed)
-
-
-# Rewrites of the graph. Most save exponentials and logarithms, which cost ten times a product.
-
-
-def _argument_of(op: Op, variable: Variable | None) -> Variable | None:
-    if variable is not None and variable.owner and variable.owner.op == op:
-        return variable.owner.inputs[0]
-    return None
-
-
-@node_rewriter([CheckParameterValue])
-def _check_as_penalty(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
-    """A failed check adds −∞, so the gradient does not depend on the check.
-
-    Some checks hold only in double precision, such as that a ZeroSumNormal sums to zero.
-    """
-    if not node.op.can_be_replaced_by_ninf or not _only_added(graph, node.outputs[0]):
-        return None
-    log_density, *conditions = node.inputs
-    penalty = pt.switch(pt.all(conditions), 0, -np.inf)
-    return [log_density + penalty.astype(log_density.dtype)]
-
-
-def _only_added(graph: FunctionGraph, term: Variable) -> bool:
-    """If so, a NaN in it rejects a point just as −∞ does. In a mixture's component it would not."""
-    users = [node for node, _ in graph.clients[term] if not isinstance(node.op, Output | Shape)]
-    adding = (Sum, Alloc, SpecifyShape, MakeVector, DimShuffle, CheckParameterValue)
-    return all(
-        (node.op == pt.add or isinstance(node.op, adding)) and _only_added(graph, node.outputs[0])
-        for node in users
-    )
-
-
-@node_rewriter([pt.switch])
-def _one_softplus(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
-    """A Bernoulli's log probability is −softplus(−x) or −softplus(x): choose the sign first."""
-    condition, *branches = node.inputs
-    arguments = [_argument_of(pt.softplus, _argument_of(pt.neg, branch)) for branch in branches]
-    if any(argument is None for argument in arguments):
-        return None
-    merged = -pt.softplus(pt.switch(condition, *arguments))
-    return [merged] if node.outputs[0].type.is_super(merged.type) else None
-
-
-@node_rewriter([pt.softplus])
-def _shared_softplus(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
-    """log θ and log(1 − θ) are softplus of −x and of x. Written so, they share their logarithm."""
-    x = _argument_of(pt.neg, node.inputs[0])
-    if x is None:
-        return None
-    return [pt.switch(x < 0, -x, 0) + pt.log1p(pt.exp(-pt.abs(x)))]
-
-
-@node_rewriter([pt.le, pt.ge])
-def _true_by_range(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
-    """PyMC checks that 0 ≤ sigmoid(x) ≤ 1 and that 0 ≤ exp(x), which always hold."""
-    lesser, greater = node.inputs if node.op == pt.le else node.inputs[::-1]
-
-    def equals(variable: Variable, number: int) -> bool:
-        constant = get_underlying_scalar_constant_value(variable, raise_not_constant=False)
-        return not isinstance(constant, Variable) and constant == number
-
-    if equals(greater, 1):
-        argument = _argument_of(pt.sigmoid, lesser)
-    elif equals(lesser, 0):
-        argument = _argument_of(pt.sigmoid, greater)
-        if argument is None:
-            argument = _argument_of(pt.exp, greater)
-    else:
-        return None
-    if argument is None:
-        return None
-    always = pt.ones_like(argument, dtype=bool)
-    return [always] if node.outputs[0].type.is_super(always.type) else None
-
-
-@node_rewriter([Sum])
-def _scalars_out_of_sums(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
-    """Σ (r / σ)² + log σ becomes (Σ r²) / σ² + n log σ, so σ's gradient needs one pass over r."""
-    terms = node.inputs[0]
-    total = node.outputs[0]
-    # A length that is unknown or zero leaves the sum as it is.
-    if total.ndim or terms.dtype != "float64" or not all(terms.type.shape):
-        return None
-    return [_total(terms, math.prod(terms.type.shape))]
-
-
-def _is_scalar(variable: Variable) -> bool:
-    return all(variable.type.broadcastable)
-
-
-def _total(terms: Variable, count: int) -> Variable:
-    """The sum of the terms, when they are broadcast to `count` values."""
-    if _is_scalar(terms):
-        return count * terms.squeeze()
-    scalar_op = getattr(terms.owner.op, "scalar_op", None) if terms.owner else None
-    operands = [each.astype("float64") for each in terms.owner.inputs] if scalar_op else []
-    scalars = [operand.squeeze() for operand in operands if _is_scalar(operand)]
-    arrays = [operand for operand in operands if not _is_scalar(operand)]
-    if scalars and len(arrays) == 1:
-        if scalar_op == ps.add:
-            return pt.add(_total(arrays[0], count), *(count * each for each in scalars))
-        if scalar_op == ps.sub:
-            return _total(operands[0], count) - _total(operands[1], count)
-        if scalar_op == ps.mul:
-            return pt.mul(_total(arrays[0], count), *scalars)
-    if scalar_op == ps.sqr and _argument_of(pt.true_div, operands[0]) is not None:
-        residuals, sd = (each.astype("float64") for each in operands[0].owner.inputs)
-        if _is_scalar(sd):
-            return pt.sum(pt.sqr(residuals)) * pt.sqr(1 / sd.squeeze())
-    return pt.sum(terms)

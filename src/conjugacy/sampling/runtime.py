@@ -23,8 +23,12 @@ from conjugacy.sampling.problem import Problem
 from conjugacy.storage.folder import digest
 from conjugacy_models.graphs.lock import using_pytensor
 
+# XLA's options, for functions that run a few times and for those that run once or twice.
+QUICK_TO_COMPILE = {"xla_backend_optimization_level": 1}
+QUICKEST_TO_COMPILE = {"xla_backend_optimization_level": 0}
+
 _MOST_KEPT = 64
-_QUICK_TO_COMPILE = 0.05  # seconds, which loading would not save
+_NOT_WORTH_CACHING = 0.05  # seconds, which loading would not save
 _COMPILING = "/jax/core/compile/backend_compile_duration"  # JAX's event, which covers its cache
 _LOADING_LOCK = threading.Lock()  # or a second thread would put back a state already moved
 
@@ -139,7 +143,7 @@ class _Cache:
 
         ours = {
             "jax_compilation_cache_dir": folder,
-            "jax_persistent_cache_min_compile_time_secs": _QUICK_TO_COMPILE,
+            "jax_persistent_cache_min_compile_time_secs": _NOT_WORTH_CACHING,
         }
         with self._lock:
             if not self._users:

@@ -19,10 +19,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from pymc.distributions.transforms import CholeskyCovPacked
+from pytensor.graph.basic import Variable
 
-from conjugacy.sampling.hmc.covariances import Covariance
 from conjugacy.sampling.hmc.effects import MOST_ROTATED, Effect, Grouping, find_effects
+from conjugacy.sampling.hmc.links import Links, find_links, written
 from conjugacy.sampling.jax_density import (
     UNTRANSLATABLE,
     JaxDensity,
@@ -34,8 +34,7 @@ from conjugacy.sampling.jax_density import (
     source_of,
 )
 from conjugacy.sampling.problem import Problem
-
-QUICK_TO_COMPILE = {"xla_backend_optimization_level": 1}
+from conjugacy.sampling.runtime import QUICK_TO_COMPILE, QUICKEST_TO_COMPILE
 
 _NUDGE = 1e-4
 _ENTANGLED = 0.3  # the least eigenvalue of the data's precision, once its diagonal is 1
@@ -130,8 +129,7 @@ class Centred(NamedTuple):
         if axis is not None:
             vector = vector.reshape(shape[axis], *np.delete(shape, axis))
             vector = jnp.moveaxis(vector, 0, axis)
-        before, after = position[: self.place.start], position[self.place.stop :]
-        return jnp.concatenate([before, vector.ravel(), after])
+        return written(position, self.place, vector)
 
     def _in_basis(self, vector: Array) -> Array:
         if self.basis is None:
@@ -200,37 +198,39 @@ class Centred(NamedTuple):
 
 
 class Centring:
-    """The change of variables for a whole model. Parents come before their children."""
+    """The change of variables for a whole model: effects, parents first, and then links."""
 
-    def __init__(self, covariances: Sequence[Covariance], effects: Sequence[Centred]) -> None:
-        self.covariances = covariances
+    def __init__(self, effects: Sequence[Centred], links: Links) -> None:
         self.effects = effects
+        self.links = links
         # For the warm-up. They take points of shape (fit, dim, point).
         self.to_model = _for_batches(lambda position, terms: self._to_model(position, terms)[0])
         self.from_model = _for_batches(self._from_model)
         self.sightings = _for_batches(self._sightings)
 
-    def _to_model(self, position: Array, terms: CentredTerms) -> tuple[Array, Array]:
+    def _past_effects(self, position: Array, terms: CentredTerms) -> tuple[Array, Array]:
         total = jnp.zeros(())
-        for covariance in self.covariances:
-            position, log_jacobian = covariance.to_model(position)
-            total += log_jacobian
         for effect, own_terms in zip(self.effects, terms.effects, strict=True):
             position, log_jacobian = effect.to_model(position, own_terms)
             total += log_jacobian
         return position, total
 
+    def _to_model(self, position: Array, terms: CentredTerms) -> tuple[Array, Array]:
+        position, of_effects = self._past_effects(position, terms)
+        position, of_links = self.links.to_model(position)
+        return position, of_effects + of_links
+
     def _from_model(self, own: Array, terms: CentredTerms) -> Array:
+        own = self.links.from_model(own)
         position = own
-        for covariance in self.covariances:
-            position = covariance.from_model(position)
         for effect, own_terms in zip(self.effects, terms.effects, strict=True):
             position = effect.written(position, effect.from_model(own, own_terms))
         return position
 
     def _sightings(self, state: tuple[Array, Array], terms: CentredTerms) -> list[Sighting]:
+        """Of all the effects, since a function for each would be compiled for each."""
         position, force = state
-        own, _ = self._to_model(position, terms)
+        own, _ = self._past_effects(position, terms)
         return [
             effect.sighting(own, effect.read(force), own_terms)
             for effect, own_terms in zip(self.effects, terms.effects, strict=True)
@@ -304,24 +304,28 @@ def find_centring(problem: Problem) -> Centring | None:
     shapes = {each: part.shape for each, part in zip(variables, source.origin, strict=True)}
     ends = np.cumsum([part.size for part in source.origin]).tolist()
     places = dict(zip(variables, map(slice, [0, *ends], ends), strict=True))
-    covariances = [
-        Covariance(places[each])
-        for each in variables
-        if isinstance(source.model.rvs_to_transforms[each], CholeskyCovPacked)
-        and len(shapes[each]) == 1
-    ]
+    links = find_links(source, places)
+    linked = density._replace(log_density=_after(links, density.log_density))
     effects = []
     for effect in find_effects(source.model, shapes):
         with suppress(*UNTRANSLATABLE):  # the effect is then sampled as it is written
-            centred = _translated(source, effect, places[effect.variable])
-            effects.append(centred._replace(basis=_basis(centred, density)))
-    return Centring(covariances, effects) if covariances or effects else None
+            centred = _translated(source, links, effect, places[effect.variable])
+            effects.append(centred._replace(basis=_basis(centred, linked)))
+    return Centring(effects, links) if effects or links.each else None
 
 
-def _translated(source: Source, effect: Effect, place: slice) -> Centred:
+def _after[T](links: Links, function: Callable[[Array, Terms], T]) -> Callable[[Array, Terms], T]:
+    return lambda position, terms: function(links.to_model(position)[0], terms)
+
+
+def _translated(source: Source, links: Links, effect: Effect, place: slice) -> Centred:
+    def translated(tensors: Sequence[Variable]) -> Translation:
+        found = source.translate(tensors)
+        return found._replace(evaluate=_after(links, found.evaluate))
+
     model = source.model
-    shape_given_others = source.translate(model.replace_rvs_by_values(effect.tensors))
-    log_prior = source.translate([model.logp(effect.variable)])
+    shape_given_others = translated(model.replace_rvs_by_values(effect.tensors))
+    log_prior = translated([model.logp(effect.variable)])
     return Centred(place, effect.grouping, shape_given_others, log_prior)
 
 
@@ -376,7 +380,7 @@ def _precisions(effect: Centred, density: JaxDensity) -> _Precisions:
         of_prior = effect.prior_force(own, effect.prepare(row))
         return jnp.concatenate([total - of_prior, of_prior])
 
-    compiled = jax.jit(forces, compiler_options={"xla_backend_optimization_level": 0})
+    compiled = jax.jit(forces, compiler_options=QUICKEST_TO_COMPILE)
     groups = effect.grouping.groups
     nudges = _NUDGE * np.eye(groups + 1, groups, k=-1)
     found = np.stack([compiled(nudge, density.own_inputs) for nudge in nudges], axis=1)

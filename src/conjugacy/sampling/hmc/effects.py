@@ -25,6 +25,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
+from conjugacy.sampling.hmc.links import anchor_of
 from conjugacy_models.graphs.ancestry import readers, sources
 
 MOST_ROTATED = 512  # values, since a rotation is a dense matrix
@@ -134,7 +135,8 @@ def _prior(model: pm.Model, variable: Variable, shape: tuple[int, ...]) -> _Prio
     if is_plain or (isinstance(transform, LogTransform) and name == "lognormal"):
         mean, scale = _parameters(variable)[-2:]
         return _Prior(mean, scale)
-    if isinstance(transform, Ordered) and name in _UNIVARIATE and len(shape) == 1:
+    is_rising = isinstance(transform, Ordered) and transform.ascending and not transform.positive
+    if is_rising and name in _UNIVARIATE and len(shape) == 1:
         mean, scale = _parameters(variable)[-2:]
         return _ordered(mean, scale, shape)
     if isinstance(transform, ZeroSumTransform) and name == "ZeroSumNormal":
@@ -151,12 +153,13 @@ def _prior(model: pm.Model, variable: Variable, shape: tuple[int, ...]) -> _Prio
 
 
 def _ordered(mean: Variable, scale: Variable, shape: tuple[int, ...]) -> _Prior:
-    """Roughly, for its first value and the logarithms of its gaps."""
+    """Roughly, for its anchor and the logarithms of its gaps."""
     means, scales = (pt.broadcast_to(each, shape) for each in (mean, scale))
     gaps = pt.maximum(pt.diff(means), 0) + scales[1:]
+    anchor = [anchor_of(shape[0])]
     return _Prior(
-        pt.concatenate([means[:1], pt.log(gaps)]),
-        pt.concatenate([scales[:1], math.sqrt(2) * scales[1:] / gaps]),
+        pt.concatenate([means[anchor], pt.log(gaps)]),
+        pt.concatenate([scales[anchor], math.sqrt(2) * scales[1:] / gaps]),
     )
 
 

@@ -163,10 +163,11 @@ def _batched(operation: JaxprEqn, operands: list[_Value], width: int) -> list[Ar
         # One division and many products, as for residuals over a common sd.
         inverse = _Value(lax.optimization_barrier(1 / arrays[1]), operands[1].batched)
         return [_spread(operands[0], width, shape) * _spread(inverse, width, shape)]
-    if name == "reduce_sum" and is_float and not shape and arrays[0].size > _SHORT_SUM * width:
+    is_total = name == "reduce_sum" and math.prod(shape) == 1
+    if is_total and is_float and arrays[0].size > _SHORT_SUM * width:
         # XLA's matrix products are faster than its sums.
         terms = arrays[0].reshape(-1, width)
-        return [jnp.ones(len(terms), terms.dtype) @ terms]
+        return [(jnp.ones(len(terms), terms.dtype) @ terms).reshape(*shape, width)]
     if name == "cumsum" and is_float and shape[parameters["axis"]] <= _SHORT_WALK:
         axis = parameters["axis"]
         before = np.tri(shape[axis], dtype=arrays[0].dtype)

@@ -18,12 +18,12 @@ from blackjax.mcmc.integrators import IntegratorState
 from jax import Array
 from jax.typing import ArrayLike
 
-from conjugacy.sampling.hmc.centring import QUICK_TO_COMPILE, Centring, find_centring
+from conjugacy.sampling.hmc.centring import Centring, find_centring
 from conjugacy.sampling.hmc.folding import folded
 from conjugacy.sampling.hmc.whitened import Posteriors, Whitened
 from conjugacy.sampling.jax_density import JaxDensity, Terms, jax_density
 from conjugacy.sampling.problem import Problem
-from conjugacy.sampling.runtime import once_per_structure
+from conjugacy.sampling.runtime import QUICK_TO_COMPILE, once_per_structure
 
 _LONGEST_JUMP = 30
 _CPU_OPTIONS = {

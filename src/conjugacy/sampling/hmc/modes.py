@@ -18,6 +18,7 @@ from conjugacy.sampling.hmc.climbing import Climbs, Score, climb, climb_roughly,
 from conjugacy.sampling.hmc.folding import Folds
 from conjugacy.sampling.hmc.metric import Metric
 from conjugacy.sampling.jax_density import JaxDensity, Terms
+from conjugacy.sampling.runtime import QUICKEST_TO_COMPILE
 from conjugacy_models.checks import Array
 
 MOST_MEASURED = 100  # unknowns; beyond this a mode's shape is taken to be that of the chains
@@ -295,7 +296,7 @@ def values_at(density: JaxDensity, chains: Chains, modes: Modes) -> Array:
     return np.array([_constrain(density.constrain, position, terms) for position in positions.T])
 
 
-@partial(jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
+@partial(jax.jit, static_argnums=0, compiler_options=QUICKEST_TO_COMPILE)
 def _constrain(constrain: Callable[..., jax.Array], position: Array, terms: Terms) -> jax.Array:
     return constrain(position, terms)
 

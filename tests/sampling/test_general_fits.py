@@ -8,7 +8,7 @@ import pytest
 from scipy import signal, stats
 
 import model_zoo
-from conjugacy import calibrate, sample_posterior
+from conjugacy import calibrate, sample_posterior, sweep
 from conjugacy.pymc_models import Fitting, UserModel
 from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.jax_density import jax_density, why_not_jax
@@ -219,3 +219,6 @@ def test_a_hopeless_model_ends_early_and_names_the_variable():
     assert result["fits"].sizes["replication"] < 1000
     assert result.attrs["verdict"] != "pass"
     assert "'adrift'" in result.attrs["message"]
+
+    with pytest.raises(ValueError, match=r"sweep was stopped.*did not settle on 'adrift'"):
+        sweep(model, simulate=simulate, replications=10_000)

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from conjugacy import defaults, pymc_models
+from conjugacy import pymc_models
 from conjugacy.calibration.plan import Plan
 from conjugacy.calibration.ranks import Ranks, count_draws, rank
 from conjugacy.calibration.verdict import judge
-from conjugacy.sampling.failures import are_hopeless, blame, causes
+from conjugacy.sampling.failures import FITS_TO_GIVE_UP, blame, causes, should_give_up
 from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
-from conjugacy.sampling.samplers import Sampler
 from conjugacy.storage.folder import digest
 from conjugacy.storage.results import make_result
 from conjugacy.storage.work import Arrays, SavedWork
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from conjugacy.pymc_models.sources import Drawn
 
 _FIT_COLUMNS = ("converged", "max_rhat", "min_ess", "attempts", "divergences", "independent_draws")
-_FITS_TO_GIVE_UP = 32
 
 # Simulation has a stream of its own, so that every sampler meets the same data.
 _SIMULATING, _SAMPLING, _BREAKING_TIES = range(3)
@@ -52,10 +50,10 @@ def run_calibration(
         discard_stale_work(tasks, saved, where)
     job = Job(lambda: tasks, [mcmc.sampler], trial.structure)
     with closing(run_in_order(job, where, saved, progress)) as results:
-        pieces = [next(results)[1] for _ in tasks[: math.ceil(_FITS_TO_GIVE_UP / size)]]
-        is_hopeless = all(are_hopeless(piece).all() for piece in pieces)
-        # Another sampler may be on trial, and its ranks are wanted however it fails.
-        if mcmc.sampler != Sampler(defaults.SAMPLER) or not is_hopeless:
+        first = tasks[: math.ceil(FITS_TO_GIVE_UP / size)]
+        pieces = [next(results)[1] for _ in first]
+        blamed = np.concatenate([blame(piece, plan.fitting.layout.labels) for piece in pieces])
+        if not should_give_up(mcmc.sampler, first[-1].stop, blamed):
             pieces += [arrays for _, arrays in results]
     found = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in [*pieces[0]]}
     settings = {

@@ -5,9 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from conjugacy import defaults
 from conjugacy.sampling.diagnostics import HOPELESS_ESS, MAX_RHAT, MIN_ESS
+from conjugacy.sampling.samplers import Sampler
 from conjugacy_models.checks import Array
 from conjugacy_models.options import listed
+
+FITS_TO_GIVE_UP = 32
 
 _MOST_NAMED = 3
 _CAUSES = {
@@ -23,20 +27,24 @@ _CAUSES = {
 }
 
 
-def are_hopeless(by_fit: Mapping[str, Array]) -> Array:
-    """For the columns of `Verdict.by_fit`."""
-    is_stuck = np.nan_to_num(by_fit["min_ess"]) < HOPELESS_ESS
-    return is_stuck & ~by_fit["converged"] & ~by_fit["several_modes"]
-
-
 def blame(by_fit: Mapping[str, Array], labels: Sequence[str]) -> Array:
     """For each fit that failed: the cause, and the variable at fault. The labels are a draw's."""
     has_mixed = (by_fit["min_ess"] >= MIN_ESS) & (by_fit["max_rhat"] <= MAX_RHAT)
-    conditions = [by_fit["several_modes"], are_hopeless(by_fit), ~has_mixed]
+    is_stuck = np.nan_to_num(by_fit["min_ess"]) < HOPELESS_ESS
+    conditions = [by_fit["several_modes"], is_stuck, ~has_mixed]
     kinds = np.select(conditions, ["modes", "adrift", "slow"], "diverged")
     failed = np.flatnonzero(~by_fit["converged"])
     pairs = [(kinds[fit], labels[by_fit["worst"][fit]].partition("[")[0]) for fit in failed]
     return np.array(pairs, dtype=str).reshape(-1, 2)
+
+
+def should_give_up(sampler: Sampler, fits: int, blamed: Array) -> bool:
+    """Whether the chains settled in none of a job's first fits, of which `blamed` is the `blame`.
+
+    Any sampler but the default may be on trial, and its results are wanted however it fails.
+    """
+    adrift = sum(kind == "adrift" for kind, _ in blamed)
+    return adrift == fits >= FITS_TO_GIVE_UP and sampler == Sampler(defaults.SAMPLER)
 
 
 def causes(blamed: Iterable[Array]) -> list[str]:

@@ -237,9 +237,8 @@ class _Record:
             fits.kept_diverging[index[chosen]] = found.kept_diverging[chosen]
         for row in np.flatnonzero(~found.converged).tolist() if draws.ends else ():
             values, diverging = draws.values[row].copy(), draws.diverging[row].copy()
-            is_sound = (
-                found.verdict.max_rhat[row] < _SOUND_RHAT and diverging.mean() <= MAX_DIVERGING
-            )
+            has_mixed = found.verdict.max_rhat[row] < _SOUND_RHAT
+            is_sound = has_mixed and self.diverging_share[index[row]] <= MAX_DIVERGING
             self.earlier[index[row]] = Earlier(draws.ends[row], values, diverging, is_sound)
 
     def _assess(self, index: Array, draws: Draws) -> Fits:

@@ -50,6 +50,8 @@ class Policy(NamedTuple):
     """Whether it looks for modes from all over the prior."""
     goes_on: bool
     """Whether it goes on from a failed attempt, and does not start afresh."""
+    narrows_batches: bool
+    """Whether few fits get a narrow batch. That is compiled anew, and pays if fits are costly."""
     compiles_pymc_once: bool
     """Whether PyMC's step methods are compiled once for all fits, and not by `pm.sample`."""
     judge: Rule
@@ -81,6 +83,7 @@ REGULAR = Policy(
     centres_effects=False,
     searches_for_modes=False,
     goes_on=False,
+    narrows_batches=False,
     compiles_pymc_once=False,
     judge=by_moments,
     to_rerun=_failed_or_diverged,
@@ -99,6 +102,7 @@ CAUTIOUS = Policy(
     centres_effects=True,
     searches_for_modes=True,
     goes_on=True,
+    narrows_batches=True,
     compiles_pymc_once=True,
     judge=by_moments_or_ranks,
     to_rerun=_most_promising_failures,

@@ -11,6 +11,7 @@ from enum import IntEnum
 import numpy as np
 import xarray as xr
 
+from conjugacy.sampling.failures import causes, should_give_up
 from conjugacy.sampling.fits import fast_generator
 from conjugacy.storage.folder import digest
 from conjugacy.storage.results import make_result
@@ -279,12 +280,26 @@ def _fill(table: FigureTable, plan: Plan, results: Iterable[tuple[SweepTask, Arr
                     table.add_listing(task.start, listing)
                 tally = Tally.from_arrays(arrays)
                 total = total.merge(tally) if total else tally
+                _stop_if_hopeless(plan, task, total)
                 if task.stop == plan.settings.replications:
                     unseen = task.unseen_series() if total.only_outcome else {}
                     figures = with_shrinkage(total.figures(unseen), task.prior_variances())
                     table.finish_cell(figures, total)
             case CurveTask():
                 table.add_curve(task.curve, exact_values(arrays))
+
+
+def _stop_if_hopeless(plan: Plan, task: ReplicationsTask, total: Tally) -> None:
+    """Only in the first cell, so that no good figures are lost, and only if work is left."""
+    mcmc, checks = task.settings.mcmc, total.checks
+    is_last = len(plan.cells) == 1 and task.stop == plan.settings.replications
+    if mcmc is None or checks is None or is_last or task.cell.key != plan.cells[0].key:
+        return
+    if should_give_up(mcmc.sampler, task.stop, checks.blamed):
+        raise ValueError(
+            f"the sweep was stopped, since none of the first {task.stop:,} fits of its first cell "
+            f"converged. {' '.join(causes(checks.blamed))}"
+        )
 
 
 def exact_values(arrays: Arrays) -> dict[FigureName, Array]:

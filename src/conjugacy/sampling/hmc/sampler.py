@@ -78,6 +78,7 @@ class _End(NamedTuple):
     place: int
     peaks: _Peaks | None
     usual_width: int
+    first_tune: int
 
 
 def sample(problem: Problem, run: Run, rng: np.random.Generator) -> Draws:
@@ -100,6 +101,8 @@ class _Attempt:
         self.ends = [cast(_End, earlier.end) for earlier in run.earlier]
         self.peaks = {row: end.peaks for row, end in enumerate(self.ends) if end.peaks}
         self.width = self.ends[0].usual_width if self.ends else _width(problem, self.density, run)
+        # A longer attempt has longer trajectories, so its tuning need not have more of them.
+        self.tune = self.ends[0].first_tune if self.ends else run.tune
 
     def _runner(self, folds: int = 0) -> Runner:
         kernel = folded_kernel(self.problem) if folds else hmc_kernel(self.problem)
@@ -109,17 +112,14 @@ class _Attempt:
 
     def _batches(self, order: Array) -> Iterator[_Batch]:
         """Batches come in few widths, because each is compiled anew."""
-        is_few = 2 * order.size <= self.width and self.problem.policy.goes_on
+        is_few = 2 * order.size <= self.width and self.problem.policy.narrows_batches
         width = min(self.width, _NARROW) if is_few and self.density.size > 1 else self.width
         for some in batch_slices(order.size, width):
             yield _Batch(order[some], np.resize(order[some], width))
 
     def _adapted(self, group: _Group, adapt: Callable[..., Chains]) -> _Group:
         runner = self._runner(group.folds)
-        # A longer attempt has longer trajectories, so its tuning need not have more of them.
-        run = (
-            self.run._replace(tune=self.run.tune // 2**self.run.attempt) if self.ends else self.run
-        )
+        run = self.run._replace(tune=self.tune)
         schedule = FROM_NEARBY if self.problem.policy.searches_for_modes else FROM_AFAR
         parts = [
             adapt(runner, group.chains.take(batch.padded), run, schedule).take(
@@ -204,7 +204,7 @@ class _Attempt:
             into = Draws(values[:, :, kept:, : outputs + bool(group.folds)], diverging[:, :, kept:])
             for batch in self._drawn(group, into):
                 for place, row in enumerate(batch.rows):
-                    ends[row] = _End(batch, place, self.peaks.get(row), self.width)
+                    ends[row] = _End(batch, place, self.peaks.get(row), self.width, self.tune)
 
         in_doubt = np.zeros((fits, outputs), dtype=bool)
         for row, peaks in self.peaks.items():
@@ -268,8 +268,8 @@ def _width(problem: Problem, density: JaxDensity, run: Run) -> int:
     if problem.fits == 1 and not (run.attempt and problem.inputs):
         return 1
     if density.size == 1 and density.largest_array <= _SMALL_MODEL:
-        if problem.policy.goes_on and not run.attempt and 16 < problem.fits <= 128:
-            return 64  # a user's model, of which 1,000 fits must make 16 tasks
+        if problem.policy.narrows_batches and not run.attempt and 16 < problem.fits <= 128:
+            return 64  # so that 1,000 fits can make 16 tasks
         return 16 if run.attempt or problem.fits <= 64 else 256
     if density.largest_array > _LARGE_MODEL and (problem.fits <= _NARROW or density.factorises):
         efficient = _NARROW  # a large matrix is factorised alone, so a wide batch gains nothing

@@ -232,6 +232,7 @@ def test_the_default_sampler_passes_on_a_correlated_regression():
 
 @pytest.mark.slow
 def test_advi_fails_on_a_correlated_regression():
-    result = calibrate(correlated_regression, replications=8, sampler="pymc-advi")
+    # Its 95% intervals miss 3 times in 5, so under 8 misses of 24 has a chance of about 0.002.
+    result = calibrate(correlated_regression, replications=24, sampler="pymc-advi")
     assert result.verdict == "fail"
     assert summary_table(result)["verdict"][:2].tolist() == ["fail", "fail"]

@@ -9,6 +9,7 @@ rule for is left to JAX, so they change the speed of any function and never its 
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple, cast
 
 import jax
@@ -28,6 +29,7 @@ _SHORT_WALK = 256  # up to this length, a triangular matrix makes running totals
 _SMALL_MATRIX = 16  # rows; LAPACK takes a microsecond a call, however small the matrix
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 _SOLVING = frozenset({"cholesky", "triangular_solve"})
+_REDUCING = {"reduce_sum": jnp.add, "reduce_max": jnp.maximum}
 _CHEAP = frozenset({"add", "sub", "mul", "neg"})
 _ELEMENTWISE = frozenset(
     "abs add add_any and cos cosh digamma div eq erf erfc exp expm1 ge gt integer_pow le lgamma "
@@ -97,6 +99,8 @@ def in_single_precision(function: Function, originals: Sequence[jax.ShapeDtypeSt
         arrays = [narrowed(operand.array) for operand in operands]
         if name in _ELEMENTWISE or name in _REARRANGING or name in _SOLVING:
             results = _apply(operation, *arrays)
+        elif name == "convert_element_type" and operation.params["new_dtype"] == np.float64:
+            results = [arrays[0].astype(np.float32)]
         elif name == "dot_general":
             left, right = arrays
             results = [lax.dot_general(left, right, operation.params["dimension_numbers"])]
@@ -153,6 +157,13 @@ def _spread(value: _Value, width: int, shape: tuple[int, ...] | None = None) -> 
     return jnp.broadcast_to(array, (*(array.shape[:-1] if shape is None else shape), width))
 
 
+def _reduced(combine: Callable[[Array, Array], Array], terms: Array) -> Array:
+    """Along the first axis. XLA's own reductions are slower than either of these ways."""
+    if len(terms) <= _SHORT_SUM:
+        return lax.optimization_barrier(reduce(combine, terms))
+    return jnp.tensordot(jnp.ones(len(terms), terms.dtype), terms, axes=1)
+
+
 def _batched(operation: JaxprEqn, operands: list[_Value], width: int) -> list[Array]:
     """The operation on a batch, in ways that leave the batch where it is."""
     name, parameters = operation.primitive.name, operation.params
@@ -163,11 +174,12 @@ def _batched(operation: JaxprEqn, operands: list[_Value], width: int) -> list[Ar
         # One division and many products, as for residuals over a common sd.
         inverse = _Value(lax.optimization_barrier(1 / arrays[1]), operands[1].batched)
         return [_spread(operands[0], width, shape) * _spread(inverse, width, shape)]
-    is_total = name == "reduce_sum" and math.prod(shape) == 1
-    if is_total and is_float and arrays[0].size > _SHORT_SUM * width:
-        # XLA's matrix products are faster than its sums.
-        terms = arrays[0].reshape(-1, width)
-        return [(jnp.ones(len(terms), terms.dtype) @ terms).reshape(*shape, width)]
+    if name in _REDUCING and is_float and arrays[0].size:
+        axes = parameters["axes"]
+        count = math.prod(arrays[0].shape[axis] for axis in axes)
+        if name == "reduce_sum" or count <= _SHORT_SUM:
+            terms = jnp.moveaxis(lax.optimization_barrier(arrays[0]), axes, range(len(axes))).reshape(count, *shape, width)
+            return [_reduced(_REDUCING[name], terms)]
     if name == "cumsum" and is_float and shape[parameters["axis"]] <= _SHORT_WALK:
         axis = parameters["axis"]
         before = np.tri(shape[axis], dtype=arrays[0].dtype)

@@ -21,7 +21,7 @@ POINTS = 16
 QUARTER_TURN = np.pi / 2
 
 _STRETCH = 50  # iterations a compiled call, few enough that their noise stays in the cache
-_JUMPS = 2  # random-walk proposals an iteration, for a posterior that may have several modes
+_JUMPS = 2  # proposals an iteration, for a posterior that may have several modes
 _SHORTEST_PIECE = 250  # of a chain that copies share
 _POINTS_A_SET = 4
 _NUDGE = 1e-4  # in sd
@@ -204,7 +204,7 @@ class Runner:
 
         def pooled(parts: list[Array]) -> Array:
             by_fit = np.concatenate(parts)[length - kept :].transpose(3, 1, 0, 2)
-            return by_fit.reshape(*chains.metric.centre.shape, kept * by_fit.shape[-1])
+            return by_fit.reshape(*by_fit.shape[:2], kept * by_fit.shape[-1])
 
         tuned = np.exp(np.asarray(progress.adaptation.log_step_size_avg))
         moved = chains._replace(

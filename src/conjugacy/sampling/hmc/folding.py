@@ -1,15 +1,18 @@
 """Lay a posterior's modes on top of each other, so that a chain need not travel between them.
 
-Mode k has the map x = cₖ + Sₖ z, and a share rₖ(x) of each point. Then z has the density
-Σₖ π(x) rₖ(x) |Sₖ|, with one hump, and given z, mode k has a chance in proportion to its term. The x
-so drawn follows π exactly, however poor the maps are (the Warp-U transformation of Wang, Jones and
-Meng 2022). One further coordinate, a standard Normal, makes the choice of mode.
+Mode k has the map x = cₖ + Sₖ z, and a share rₖ(x) of each point. If (k, z) has the density
+π(x) rₖ(x) |Sₖ|, then x follows π exactly, however poor the maps are (the Warp-U transformation of
+Wang, Jones and Meng 2022). Trajectories move z, and jumps propose another k at the same z.
+
+A position has one more coordinate than the metric covers. It chooses k, and a jump draws it afresh
+from a standard Normal.
 """
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -26,35 +29,43 @@ class Folds(NamedTuple):
     inverses: ArrayLike
     log_volumes: ArrayLike
     log_weights: ArrayLike
+    log_chances: ArrayLike
+    """With which a jump proposes each."""
+    thresholds: ArrayLike
+    """Of a standard Normal, between one mode's chance and the next's."""
+
+
+class _Unfolded(NamedTuple):
+    mode: Array
+    is_chosen: Array
+    point: Array
 
 
 def folded(density: JaxDensity) -> JaxDensity:
     """Its terms are the density's own and the `Folds`. Its last value is the mode's number."""
 
-    def unfolded(z: Array, terms: Terms) -> tuple[Array, Array]:
-        """The point in each mode, and the log of that mode's term."""
-        centres, scales, inverses, log_volumes, log_weights = terms[1]
-        points = centres + jnp.sum(scales * z, axis=-1)
-        offsets = points[:, None] - centres
-        distances = jnp.sum(jnp.sum(inverses * offsets[:, :, None], axis=-1) ** 2, axis=-1)
-        falls = (_DEGREES + density.size) / 2 * jnp.log1p(distances / _DEGREES)
-        claims = log_weights - log_volumes - falls
-        own_claims = jnp.sum(claims * jnp.eye(len(points)), axis=1)
-        log_shares = own_claims - jax.nn.logsumexp(claims, axis=1)
-        heights = jax.vmap(density.log_density, (0, None))(points, terms[0])
-        return points, heights + log_shares + log_volumes
+    def unfolded(position: Array, folds: Folds) -> _Unfolded:
+        mode = jnp.sum(folds.thresholds < position[-1])
+        is_chosen = jnp.arange(np.size(folds.log_chances)) == mode
+        points = folds.centres + jnp.sum(folds.scales * position[:-1], axis=-1)
+        point = jnp.sum(jnp.where(is_chosen[:, None], points, 0), axis=0)
+        return _Unfolded(mode, is_chosen, point)
 
     def log_density(position: Array, terms: Terms) -> Array:
-        _, log_terms = unfolded(position[:-1], terms)
-        return jax.nn.logsumexp(log_terms) - position[-1] ** 2 / 2
+        """Over the chance with which its mode is proposed."""
+        own_terms, folds = terms
+        _, is_chosen, point = unfolded(position, folds)
+        standard = jnp.sum(folds.inverses * (point - folds.centres)[:, None], axis=-1)
+        distances = jnp.sum(standard**2, axis=-1)
+        falls = (_DEGREES + density.size) / 2 * jnp.log1p(distances / _DEGREES)
+        log_shares = jax.nn.log_softmax(folds.log_weights - folds.log_volumes - falls)
+        log_factors = log_shares + folds.log_volumes - folds.log_chances
+        return density.log_density(point, own_terms) + jnp.sum(jnp.where(is_chosen, log_factors, 0))
 
     def constrain(position: Array, terms: Terms) -> Array:
-        points, log_terms = unfolded(position[:-1], terms)
-        below = jnp.cumsum(jax.nn.softmax(log_terms))[:-1]
-        mode = jnp.sum(below < jax.scipy.special.ndtr(position[-1]))
-        is_chosen = jnp.arange(len(points)) == mode
-        point = jnp.sum(jnp.where(is_chosen[:, None], points, 0), axis=0)
-        return jnp.append(density.constrain(point, terms[0]), mode)
+        own_terms, folds = terms
+        mode, _, point = unfolded(position, folds)
+        return jnp.append(density.constrain(point, own_terms), mode)
 
     return density._replace(
         size=density.size + 1,

@@ -178,7 +178,9 @@ def _batched(operation: JaxprEqn, operands: list[_Value], width: int) -> list[Ar
         axes = parameters["axes"]
         count = math.prod(arrays[0].shape[axis] for axis in axes)
         if name == "reduce_sum" or count <= _SHORT_SUM:
-            terms = jnp.moveaxis(lax.optimization_barrier(arrays[0]), axes, range(len(axes))).reshape(count, *shape, width)
+            terms = jnp.moveaxis(
+                lax.optimization_barrier(arrays[0]), axes, range(len(axes))
+            ).reshape(count, *shape, width)
             return [_reduced(_REDUCING[name], terms)]
     if name == "cumsum" and is_float and shape[parameters["axis"]] <= _SHORT_WALK:
         axis = parameters["axis"]

@@ -48,7 +48,7 @@ class Steps(NamedTuple):
 
 
 class Noise(NamedTuple):
-    """An iteration's first proposal is a trajectory, and any others are random-walk jumps."""
+    """An iteration's first proposal is a trajectory, and any others are jumps."""
 
     normal: ArrayLike  # (iteration, proposal, dim, chain, fit)
     uniform: ArrayLike  # (iteration, proposal, chain, fit)
@@ -133,14 +133,18 @@ def _transition(
     size = steps.size * (1 + steps.jitter * (0.25 - 0.75 * stretch[0] ** 2))
     integrate = partial(_trajectory, target, precise, steps)
     propose = hmc.hmc_proposal(integrate, _kinetic_energy, size, sample_proposal=_accept)
-    start = IntegratorState(state.position, normal[0], state.logdensity, state.logdensity_grad)
+    momentum = normal[0].at[-1].set(0) if target.is_folded else normal[0]
+    start = IntegratorState(state.position, momentum, state.logdensity, state.logdensity_grad)
     end, info, _ = propose(uniform[0], start)
     state = HMCState(end.position, end.logdensity, end.logdensity_grad)
 
-    # Long symmetric jumps cross the gaps between modes, which a trajectory cannot.
+    # Jumps cross the gaps between modes, which a trajectory cannot.
     for jump in range(1, len(uniform)):
-        reach = _LONGEST_JUMP ** stretch[jump]
-        proposed = _state_at(target, precise, state.position + reach * normal[jump])
+        if target.is_folded:
+            landing = state.position.at[-1].set(normal[jump, -1])
+        else:
+            landing = state.position + _LONGEST_JUMP ** stretch[jump] * normal[jump]
+        proposed = _state_at(target, precise, landing)
         log_ratio = proposed.logdensity - state.logdensity
         state, _ = _accept(uniform[jump], log_ratio, state, proposed)
     return state, info

@@ -24,6 +24,7 @@ from conjugacy_models.checks import Array
 MOST_MEASURED = 100  # unknowns; beyond this a mode's shape is taken to be that of the chains
 
 _MOST_FOLDED = 8
+_FEW_UNKNOWNS = 20
 _FEWEST_ROUNDS = {1: 6, 2: 3, 3: 2, 4: 2}  # by the number of unknowns
 _QUIET_ROUNDS = 3  # once a fit has several modes, this many in a row must find no other
 _MOST_ROUNDS = 16
@@ -317,10 +318,17 @@ def in_heaviest(chains: Chains, found: list[Modes], rng: np.random.Generator) ->
     return at_rest(chains.terms, whitening, rng.uniform(-0.1, 0.1, chains.positions.shape))
 
 
+def room_for(found: list[Modes]) -> int:
+    """Each number of modes is compiled anew, and spare room costs little with few unknowns."""
+    if found[0].weighty[0].centre.size <= _FEW_UNKNOWNS:
+        return _MOST_FOLDED
+    return max(len(modes.weighty) for modes in found)
+
+
 def in_folds(chains: Chains, found: list[Modes], rng: np.random.Generator) -> Chains:
     """Chains at rest for the `folded` density. A fit with fewer modes repeats its first."""
     fits, dim, count = chains.positions.shape
-    room = max(len(modes.weighty) for modes in found)
+    room = room_for(found)
     log_weights = np.full((fits, room), _NO_WEIGHT)
     places = []
     for fit, modes in enumerate(found):
@@ -330,6 +338,11 @@ def in_folds(chains: Chains, found: list[Modes], rng: np.random.Generator) -> Ch
         places.append(_unwhitened(chains.metric, chosen))
     centres, scales = (np.stack(parts, axis=1) for parts in zip(*places, strict=True))
     log_volumes = np.linalg.slogdet(scales).logabsdet
-    folds = Folds(centres, scales, np.linalg.inv(scales), log_volumes, log_weights)
-    whitening = Metric.diagonal(np.zeros((fits, dim + 1)), np.ones((fits, dim + 1)))
+    # A light mode is proposed more often than its weight says, since that may be too low.
+    log_chances = scipy.special.log_softmax(log_weights / 2, axis=1)
+    above = np.cumsum(np.exp(log_chances)[:, :0:-1], axis=1)[:, ::-1]
+    thresholds = -scipy.special.ndtri(above)
+    inverses = np.linalg.inv(scales)
+    folds = Folds(centres, scales, inverses, log_volumes, log_weights, log_chances, thresholds)
+    whitening = Metric.diagonal(np.zeros((fits, dim)), np.ones((fits, dim)))
     return at_rest([chains.terms, folds], whitening, rng.standard_normal((fits, dim + 1, count)))

@@ -24,6 +24,7 @@ from conjugacy.sampling.hmc.modes import (
     head_start,
     in_folds,
     in_heaviest,
+    room_for,
     values_at,
 )
 from conjugacy.sampling.hmc.prior_points import prior_points
@@ -108,7 +109,8 @@ class _Attempt:
         kernel = folded_kernel(self.problem) if folds else hmc_kernel(self.problem)
         # Single precision gains nothing for one unknown, or for one fit.
         precise = self.density.size == 1 or self.width == 1 or self.density.factorises
-        return Runner(kernel, self.rng, unimodal=self.problem.unimodal, precise=precise)
+        unimodal = self.problem.unimodal and not folds
+        return Runner(kernel, self.rng, unimodal=unimodal, precise=precise)
 
     def _batches(self, order: Array) -> Iterator[_Batch]:
         """Batches come in few widths, because each is compiled anew."""
@@ -166,7 +168,8 @@ class _Attempt:
 
         groups = [group.take(np.flatnonzero(counts == 0))]
         if (places := np.flatnonzero(can_fold)).size:
-            several = restarted(places, in_folds)._replace(folds=counts[places].max())
+            room = room_for([found[place] for place in places])
+            several = restarted(places, in_folds)._replace(folds=room)
             groups.append(self._adapted(several, tuned))
         if (places := np.flatnonzero((counts > 1) & ~can_fold)).size:
             groups.append(self._adapted(restarted(places, in_heaviest), warm_up))

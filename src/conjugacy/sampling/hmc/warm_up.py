@@ -207,11 +207,15 @@ def _without_stragglers(window: Window) -> Window:
 def _rewhiten(window: Window, *, dense: bool) -> Chains:
     """The same chains in better coordinates. Only with `dense` are correlations removed."""
     chains = window.chains
-    found = metric.estimate(chains.metric, window.positions, window.forces, correlations=dense)
+    moving = np.s_[:, : chains.metric.centre.shape[1]]  # all but the choice of a folded mode
+    seen, forces = window.positions[moving], window.forces[moving]
+    found = metric.estimate(chains.metric, seen, forces, correlations=dense)
+    positions = chains.positions.copy()
+    positions[moving] = found.metric.whiten(chains.metric.unwhiten(positions[moving]))
     return Chains(
         chains.terms,
         found.metric,
-        positions=found.metric.whiten(chains.metric.unwhiten(chains.positions)),
+        positions,
         step_size=np.clip(chains.step_size / found.shrunk_by, 1e-3, 1),
         # Where a posterior is not Normal, some unknown is wider than its scale and takes longer.
         duration=QUARTER_TURN * np.clip(found.reach, 1, _MOST_TURNS),

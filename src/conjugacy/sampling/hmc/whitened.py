@@ -33,7 +33,7 @@ class Posteriors(NamedTuple):
 
 
 class _Map(NamedTuple):
-    """A metric, laid out for the points."""
+    """A metric, laid out for the points. A further coordinate passes through, with no force."""
 
     centre: Array
     scale: Array
@@ -55,10 +55,14 @@ class _Map(NamedTuple):
         return barrier(points + _times(self.stretched, along))
 
     def position(self, z: Array) -> Array:
-        return barrier(self.centre + _times(self.scale, self._corrected(z)))
+        dim = len(self.centre)
+        moved = self.centre + _times(self.scale, self._corrected(z[:dim]))
+        return barrier(jnp.concatenate([moved, z[dim:]]))
 
     def force(self, gradient: Array) -> Array:
-        return self._corrected(_times(self.transposed, gradient))
+        dim = len(self.centre)
+        moved = self._corrected(_times(self.transposed, gradient[:dim]))
+        return jnp.concatenate([moved, jnp.zeros_like(gradient[dim:])])
 
 
 def _along(directions: Array, points: Array) -> Array:
@@ -111,6 +115,11 @@ class Whitened:
         terms, self._nesting = jax.tree.flatten(posteriors.terms)
         self._terms = barrier([jnp.tile(term, chains) for term in terms])
         self._single = barrier(jax.tree.map(narrowed, (self._map, self._terms)))
+
+    @property
+    def is_folded(self) -> bool:
+        """If so, the last coordinate chooses a mode, as `folding` describes."""
+        return self._density.size > len(self._map.centre)
 
     def _of_flat_terms(self, function: Callable[[Array, Terms], Array]) -> Function:
         return lambda position, *terms: [

@@ -240,6 +240,11 @@ class Runner:
         return chains._replace(positions=_positions(stretch.progress))
 
 
+def most_copies(length: int) -> int:
+    """That can share out the draws of one chain."""
+    return max(1, length // _SHORTEST_PIECE)
+
+
 def _useful_copies(available: int, length: int) -> int:
-    most = min(available, length // _SHORTEST_PIECE)
+    most = min(available, most_copies(length))
     return max([1, *(copies for copies in range(2, most + 1) if length % copies == 0)])

@@ -47,7 +47,7 @@ def folded(density: JaxDensity) -> JaxDensity:
     def unfolded(position: Array, folds: Folds) -> _Unfolded:
         mode = jnp.sum(folds.thresholds < position[-1])
         is_chosen = jnp.arange(np.size(folds.log_chances)) == mode
-        points = folds.centres + jnp.sum(folds.scales * position[:-1], axis=-1)
+        points = folds.centres + folds.scales @ position[:-1]
         point = jnp.sum(jnp.where(is_chosen[:, None], points, 0), axis=0)
         return _Unfolded(mode, is_chosen, point)
 
@@ -55,7 +55,7 @@ def folded(density: JaxDensity) -> JaxDensity:
         """Over the chance with which its mode is proposed."""
         own_terms, folds = terms
         _, is_chosen, point = unfolded(position, folds)
-        standard = jnp.sum(folds.inverses * (point - folds.centres)[:, None], axis=-1)
+        standard = jnp.einsum("kij,kj->ki", folds.inverses, point - folds.centres)
         distances = jnp.sum(standard**2, axis=-1)
         falls = (_DEGREES + density.size) / 2 * jnp.log1p(distances / _DEGREES)
         log_shares = jax.nn.log_softmax(folds.log_weights - folds.log_volumes - falls)

@@ -25,6 +25,7 @@ type Function = Callable[..., Sequence[Array]]
 
 _SHORT_SUM = 8
 _SHORT_ARRAY = 32
+_SHORT_PRODUCT = 48
 _SHORT_WALK = 256  # up to this length, a triangular matrix makes running totals the fastest
 _SMALL_MATRIX = 16  # rows; LAPACK takes a microsecond a call, however small the matrix
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
@@ -215,7 +216,7 @@ def _batched(operation: JaxprEqn, operands: list[_Value], width: int) -> list[Ar
             return [jnp.moveaxis(product, shared_axes, places)]
     if name == "dot_general" and operands[0].batched and operands[1].batched:
         (left, right), paired = parameters["dimension_numbers"]
-        if len(left) == 1 and arrays[0].shape[left[0]] <= _SMALL_MATRIX:
+        if len(left) == 1 and arrays[0].shape[left[0]] <= _SHORT_PRODUCT:
             return [small_matrices.product(arrays[0], arrays[1], (left[0], right[0]), paired)]
     if name in _SOLVING and _type(operation.invars[0]).shape[-1] <= _SMALL_MATRIX:
         spread = [_spread(operand, width) for operand in operands]

@@ -14,6 +14,7 @@ from conjugacy.sampling.hmc.chains import (
     Chains,
     Runner,
     effort_of,
+    most_copies,
     size_to_turn,
     steps_needed,
 )
@@ -112,9 +113,13 @@ class _Attempt:
         unimodal = self.problem.unimodal and not folds
         return Runner(kernel, self.rng, unimodal=unimodal, precise=precise)
 
-    def _batches(self, order: Array) -> Iterator[_Batch]:
-        """Batches come in few widths, because each is compiled anew."""
-        is_few = 2 * order.size <= self.width and self.problem.policy.narrows_batches
+    def _batches(self, order: Array, copies: int = 1) -> Iterator[_Batch]:
+        """Batches come in two widths, because each is compiled anew.
+
+        A narrow one is half as quick for each fit, so it is only for those that cannot fill more,
+        even with so many copies of each.
+        """
+        is_few = order.size * copies <= _NARROW and self.problem.policy.narrows_batches
         width = min(self.width, _NARROW) if is_few and self.density.size > 1 else self.width
         for some in batch_slices(order.size, width):
             yield _Batch(order[some], np.resize(order[some], width))
@@ -224,7 +229,7 @@ class _Attempt:
         """Each batch, once it has drawn."""
         runner = self._runner(group.folds)
         easiest_first = np.argsort(steps_needed(group.chains), kind="stable")
-        for batch in self._batches(easiest_first):
+        for batch in self._batches(easiest_first, most_copies(into.values.shape[2])):
             chains = group.chains.take(batch.padded)
             rows = group.rows[batch.own]
             steps = _steps(chains, self.run)

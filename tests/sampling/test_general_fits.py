@@ -10,6 +10,7 @@ from scipy import signal, stats
 import model_zoo
 from conjugacy import calibrate, sample_posterior, sweep
 from conjugacy.pymc_models import Fitting, UserModel
+from conjugacy.sampling.failures import should_give_up
 from conjugacy.sampling.fits import Mcmc, fast_generator, fit_all
 from conjugacy.sampling.jax_density import jax_density, why_not_jax
 from conjugacy.sampling.policies import CAUTIOUS
@@ -200,6 +201,21 @@ def test_a_thousand_correlated_unknowns_converge_at_once():
     exact_sd = (1 / 100 + 999 / 1.01) ** -0.5
     error = exact_sd / np.sqrt(2 * float(result["fits"]["min_ess"]))
     assert float(result["posterior"]["level"].std()) == pytest.approx(exact_sd, abs=4 * error)
+
+
+@pytest.mark.parametrize(
+    ("fits", "adrift", "slow", "sampler", "gives_up"),
+    [
+        (64, 63, 1, "batched", True),  # a chain that wanders can look merely slow by chance
+        (64, 63, 0, "batched", False),
+        (64, 10, 54, "batched", False),
+        (8, 8, 0, "batched", False),
+        (64, 64, 0, "nutpie", False),
+    ],
+)
+def test_when_a_job_is_given_up(fits, adrift, slow, sampler, gives_up):
+    blamed = np.array([("adrift", "x")] * adrift + [("slow", "x")] * slow)
+    assert should_give_up(Sampler(sampler), fits, blamed) == gives_up
 
 
 @pytest.mark.slow

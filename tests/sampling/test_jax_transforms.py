@@ -36,6 +36,13 @@ def others(u, y):
     return jnp.sum(jnp.log(jnp.diag(root))) + jax.nn.logsumexp(jnp.r_[walk, jnp.cumsum(u), 1.0])
 
 
+def reductions(u, y):
+    """Over short axes and long ones, and over several at once."""
+    scores = y[:, None, None] * u.reshape(2, 3)
+    by_row = jnp.sum(jnp.sin(scores.max(axis=2)) * jnp.sum(jnp.exp(scores), axis=(1, 2))[:, None])
+    return by_row + jnp.sum(jnp.cos(scores.sum(axis=0))) + jnp.sum(scores.sum(axis=(0, 2)) ** 2)
+
+
 def matrices(u, y):
     """With a loop over 6 rows, and with none over 2."""
     total = 0.0
@@ -48,7 +55,8 @@ def matrices(u, y):
 
 
 @pytest.mark.parametrize(
-    "density", [regression, groups, others, pytest.param(matrices, marks=pytest.mark.slow)]
+    "density",
+    [regression, groups, others, reductions, pytest.param(matrices, marks=pytest.mark.slow)],
 )
 def test_values_and_gradients_are_those_of_vmap(density):
     set_up_jax()
@@ -85,7 +93,7 @@ def test_single_precision_keeps_the_force_of_variables_with_exact_constraints(fi
         np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("dim", [3, 60, 120])  # each of these metrics is laid out differently
+@pytest.mark.parametrize("dim", [3, 60, 123])  # each of these metrics is laid out differently
 def test_a_whitened_force_follows_the_chain_rule(dim):
     def build():
         with pm.Model() as model:

@@ -39,12 +39,13 @@ def blame(by_fit: Mapping[str, Array], labels: Sequence[str]) -> Array:
 
 
 def should_give_up(sampler: Sampler, fits: int, blamed: Array) -> bool:
-    """Whether the chains settled in none of a job's first fits, of which `blamed` is the `blame`.
+    """Whether a job's first fits all failed, and in most the chains did not even settle.
 
     Any sampler but the default may be on trial, and its results are wanted however it fails.
     """
     adrift = sum(kind == "adrift" for kind, _ in blamed)
-    return adrift == fits >= FITS_TO_GIVE_UP and sampler == Sampler(defaults.SAMPLER)
+    have_all_failed = len(blamed) == fits >= FITS_TO_GIVE_UP
+    return have_all_failed and 2 * adrift > fits and sampler == Sampler(defaults.SAMPLER)
 
 
 def causes(blamed: Iterable[Array]) -> list[str]:

@@ -12,6 +12,7 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -294,3 +295,14 @@ def test_a_slow_job_says_so_before_its_first_task_ends(workers, monkeypatch, cap
         list(run_in_order(job, Where(workers), progress=note))
     hours = int(said_when_first_ended[0].partition("expect about ")[2].partition(" hours")[0])
     assert 10 <= hours < 40  # sleep is never early, and late on a busy machine
+
+
+def test_a_pool_that_is_killed_as_work_arrives_ends_quietly(monkeypatch):
+    crashes = []
+    monkeypatch.setattr(threading, "excepthook", crashes.append)
+    for _ in range(5):
+        pool = Pool(1)
+        futures = [pool.submit(SimpleNamespace(run=int)) for _ in range(2)]
+        pool.kill()
+        assert all(future.done() for future in futures)
+    assert not crashes

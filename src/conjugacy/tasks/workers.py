@@ -21,6 +21,7 @@ from conjugacy.tasks.parcels import Parcel, Reply
 
 _IDLE_SECONDS = 300
 _SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_TO_QUEUE = 2.0
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _THREAD_COUNTS = (
     "OMP_NUM_THREADS",
@@ -68,6 +69,7 @@ class Pool:
         """For the code that its workers have loaded, the pace of the last job that used it."""
         self._inherited = _inherited()
         self._timer = threading.Timer(0, self._retire)
+        self._latest: Future[Reply] | None = None
         self._executor = loky.ProcessPoolExecutor(
             size, initializer=_settle_in, initargs=(os.getpid(), scratch_folder()), env=_ENVIRONMENT
         )
@@ -99,7 +101,8 @@ class Pool:
         return True
 
     def submit(self, parcel: Parcel) -> Future[Reply]:
-        return self._executor.submit(parcel.run)
+        self._latest = self._executor.submit(parcel.run)
+        return self._latest
 
     def rest(self) -> None:
         with self._lock:
@@ -119,7 +122,15 @@ class Pool:
 
     def kill(self) -> None:
         self._timer.cancel()
+        # loky's own thread crashes if it kills its workers before it has queued every parcel.
+        deadline = time.monotonic() + _SECONDS_TO_QUEUE
+        while _is_unqueued(self._latest) and time.monotonic() < deadline:
+            time.sleep(0.001)
         self._executor.shutdown(kill_workers=True)
+
+
+def _is_unqueued(future: Future[Reply] | None) -> bool:
+    return future is not None and not future.running() and not future.done()
 
 
 def _inherited() -> object:

@@ -38,6 +38,11 @@ def reversed_columns():
     pm.Categorical("y", weights / weights.sum(axis=1, keepdims=True), observed=CATEGORY)
 
 
+def cut_from_many_columns():
+    weights = pt.exp(pm.Normal("slope") * np.outer(X, np.linspace(0, 1, 2000)))[:, 3:8]
+    pm.Categorical("y", weights / weights.sum(axis=1, keepdims=True), observed=CATEGORY)
+
+
 def counted_from_the_end():
     means = pm.Normal("slopes", shape=5) * X[:, None]
     chosen = means[np.arange(10)[:, None], pm.Data("column", CATEGORY[:, None] - 5)]
@@ -45,7 +50,8 @@ def counted_from_the_end():
 
 
 SUMS = [model_zoo.regression, model_zoo.matrix, model_zoo.series]
-PICKS = [ordered_logistic, differences_of_a_cdf, softmax, reversed_columns, counted_from_the_end]
+PICKS = [ordered_logistic, differences_of_a_cdf, softmax, reversed_columns]
+PICKS += [cut_from_many_columns, counted_from_the_end]
 
 
 @pytest.mark.parametrize("fill", SUMS + PICKS)
@@ -60,3 +66,6 @@ def test_rewrites_leave_the_density_and_its_gradient_as_pymc_has_them(fill):
     expected = model.compile_fn([model.logp(), model.dlogp()], mode="FAST_COMPILE")(point)
     assert float(value) == pytest.approx(expected[0], rel=1e-12)
     np.testing.assert_allclose(gradient, expected[1], rtol=1e-9)
+    if fill in PICKS:
+        terms = density.prepare(density.own_inputs)
+        assert "gather" not in str(jax.make_jaxpr(density.log_density)(flat, terms))

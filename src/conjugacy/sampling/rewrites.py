@@ -25,7 +25,7 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Shape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, get_constant_idx
 
-_FEW_COLUMNS = 16
+_NARROW = range(1, 18)  # columns, each of which costs an operation
 
 
 def rewrite(graph: FunctionGraph, *, checks_parameters: bool) -> None:
@@ -156,11 +156,11 @@ def _only_observed_categories(graph: FunctionGraph, node: Apply) -> list[Variabl
     if node.op.idx_list != (0, 1):
         return None
     chances, rows, columns = node.inputs
-    if chances.ndim != 2 or None in chances.type.shape or not isinstance(rows, Constant):
+    if not _are_narrow([chances]) or not chances.type.shape[0] or not isinstance(rows, Constant):
         return None
     count, categories = chances.type.shape
     is_each_row = np.array_equal(rows.data, np.arange(count)[:, None])
-    if not is_each_row or columns.type.shape != (count, 1) or categories > _FEW_COLUMNS:
+    if not is_each_row or columns.type.shape != (count, 1):
         return None
     return [pt.broadcast_to(_in_columns(chances, columns % categories), (count, 1))]
 
@@ -172,11 +172,11 @@ def _in_columns(matrix: Variable, columns: Variable) -> Variable:
         return matrix
     op = matrix.owner.op if matrix.owner else None
     operands = matrix.owner.inputs if matrix.owner else []
-    if isinstance(op, Elemwise) and op.scalar_op.nout == 1 and _have_widths(operands):
+    if isinstance(op, Elemwise) and op.scalar_op.nout == 1 and _are_narrow(operands):
         return op(*(_in_columns(operand, columns) for operand in operands))
-    if isinstance(op, Join) and op.axis == 1 and _have_widths(operands):
+    if isinstance(op, Join) and op.axis == 1 and _are_narrow(operands):
         return _in_joined_columns(operands, columns)
-    if isinstance(op, Subtensor) and _have_widths(operands[:1]):
+    if isinstance(op, Subtensor) and _are_narrow(operands[:1]):
         match get_constant_idx(op.idx_list, operands, allow_partial=True):
             case [slice(start=None, stop=None, step=None), slice(step=None) as kept]:
                 if not isinstance(kept.start, Variable):
@@ -185,8 +185,8 @@ def _in_columns(matrix: Variable, columns: Variable) -> Variable:
     return _in_joined_columns([matrix[:, k : k + 1] for k in range(width)], columns)
 
 
-def _have_widths(tensors: Sequence[Variable]) -> bool:
-    return all(tensor.ndim == 2 and tensor.type.shape[1] for tensor in tensors)
+def _are_narrow(tensors: Sequence[Variable]) -> bool:
+    return all(each.ndim == 2 and each.type.shape[1] in _NARROW for each in tensors)
 
 
 def _in_joined_columns(parts: Sequence[Variable], columns: Variable) -> Variable:

@@ -25,7 +25,7 @@ type Function = Callable[..., Sequence[Array]]
 
 _SHORT_SUM = 8
 _SHORT_ARRAY = 32
-_SHORT_PRODUCT = 48
+_SHORT_PRODUCT = 48  # terms, up to which writing out the sum beats a batched product
 _SHORT_WALK = 256  # up to this length, a triangular matrix makes running totals the fastest
 _SMALL_MATRIX = 16  # rows; LAPACK takes a microsecond a call, however small the matrix
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
@@ -179,9 +179,8 @@ def _batched(operation: JaxprEqn, operands: list[_Value], width: int) -> list[Ar
         axes = parameters["axes"]
         count = math.prod(arrays[0].shape[axis] for axis in axes)
         if name == "reduce_sum" or count <= _SHORT_SUM:
-            terms = jnp.moveaxis(
-                lax.optimization_barrier(arrays[0]), axes, range(len(axes))
-            ).reshape(count, *shape, width)
+            whole = lax.optimization_barrier(arrays[0])  # or each slice would be computed afresh
+            terms = jnp.moveaxis(whole, axes, range(len(axes))).reshape(count, *shape, width)
             return [_reduced(_REDUCING[name], terms)]
     if name == "cumsum" and is_float and shape[parameters["axis"]] <= _SHORT_WALK:
         axis = parameters["axis"]

@@ -73,8 +73,8 @@ def _along(directions: Array, points: Array) -> Array:
     def products(some: slice) -> Array:
         return directions[some, :, None] * points[some, None]
 
-    folded = barrier(sum(products(slice(i, i + length)) for i in range(0, in_blocks, length)))
-    total = jnp.tensordot(jnp.ones(length, points.dtype), folded, axes=1)
+    overlaid = barrier(sum(products(slice(i, i + length)) for i in range(0, in_blocks, length)))
+    total = jnp.tensordot(jnp.ones(length, points.dtype), overlaid, axes=1)
     return sum((products(slice(i, i + 1))[0] for i in range(in_blocks, len(points))), total)
 
 

@@ -62,6 +62,11 @@ class Sample(NamedTuple):
         return self.sd > self.n * np.spacing(np.abs(self.statistic))
 
 
+def select(data: Data, which: Array | slice) -> Data:
+    """Some of an array of data sets. A `Sample` stays one."""
+    return type(data)(*(array[which] for array in data))
+
+
 class Tails(NamedTuple):
     """The probabilities of a statistic at most some value, and above it."""
 

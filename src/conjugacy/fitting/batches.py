@@ -7,17 +7,13 @@ import numpy as np
 import xarray as xr
 
 from conjugacy_models.checks import Array
-from conjugacy_models.likelihood import Data, Sample
+from conjugacy_models.likelihood import Data, Sample, select
 from conjugacy_models.numerics.arrays import batch_slices, distinct_pairs
 
 GROUPS_AT_ONCE = 256
 """Few enough that memory does not grow with the number of groups."""
 
 type Columns = dict[str, Array]
-
-
-def select(data: Data, groups: Array | slice) -> Data:
-    return type(data)(*(array[groups] for array in data))
 
 
 def observed(data: Data) -> Data:

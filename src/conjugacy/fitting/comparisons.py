@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugacy.fitting.analysis import Analysis, Part
-from conjugacy.fitting.batches import Columns, distinct, select
+from conjugacy.fitting.batches import Columns, distinct
 from conjugacy.fitting.notes import DifferenceNotes
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.exact.best import Block, best_of
 from conjugacy_models.exact.contrasts import Pairs
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, select
 
 CONTROL_COLUMNS = [
     "prob_above_control",

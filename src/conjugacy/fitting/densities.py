@@ -6,12 +6,12 @@ import numpy as np
 import xarray as xr
 
 from conjugacy.fitting.analysis import GivenPrior, Part
-from conjugacy.fitting.batches import columns_in_order, select
+from conjugacy.fitting.batches import columns_in_order
 from conjugacy.fitting.influence import FlatFit
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.student import StudentT
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, select
 
 _PLOTTED_GROUPS = 6
 _POINTS = 201

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugacy.fitting.analysis import GivenPrior, Part
-from conjugacy.fitting.batches import Columns, for_each_group, select
+from conjugacy.fitting.batches import Columns, for_each_group
 from conjugacy.fitting.comparisons import best_columns, difference_of_two
 from conjugacy.fitting.notes import (
     DecidedNotes,
@@ -22,7 +22,7 @@ from conjugacy_models.distributions.base import Distribution
 from conjugacy_models.distributions.student import StudentT
 from conjugacy_models.families.conjugate import Conjugate
 from conjugacy_models.families.flat import ImproperPrior, flat_prior
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.likelihood import Data, Likelihood, select
 from conjugacy_models.model import Model
 
 _DOMINANT_WIDTH = 0.5

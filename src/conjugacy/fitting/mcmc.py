@@ -10,14 +10,14 @@ import numpy as np
 import xarray as xr
 
 from conjugacy.fitting.analysis import NoiseDraws, Part, Sampled
-from conjugacy.fitting.batches import GROUPS_AT_ONCE, Columns, in_order, select
+from conjugacy.fitting.batches import GROUPS_AT_ONCE, Columns, in_order
 from conjugacy.fitting.comparisons import CONTROL_COLUMNS, Comparison
 from conjugacy.fitting.notes import McmcDifferenceNotes, McmcNotes
 from conjugacy.sampling import agreement
 from conjugacy.sampling.diagnostics import Summary, rhat_and_ess
 from conjugacy.sampling.fits import Mcmc
 from conjugacy_models.checks import Array
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, select
 from conjugacy_models.numerics.arrays import batch_slices, items_at_once
 
 _KEPT_GROUPS = 100

@@ -10,14 +10,7 @@ import xarray as xr
 
 from conjugacy.fitting import comparisons, influence
 from conjugacy.fitting.analysis import Analysis, GivenPrior, LearnedPrior, Part
-from conjugacy.fitting.batches import (
-    Columns,
-    by_group,
-    columns_in_order,
-    for_each_group,
-    observed,
-    select,
-)
+from conjugacy.fitting.batches import Columns, by_group, columns_in_order, for_each_group, observed
 from conjugacy.fitting.densities import densities, likelihoods
 from conjugacy.fitting.groups import Groups
 from conjugacy.fitting.mcmc import (
@@ -41,7 +34,7 @@ from conjugacy.fitting.unknown_sd import UnknownSd
 from conjugacy.sampling.fits import Mcmc, fast_generator
 from conjugacy.storage.results import make_result
 from conjugacy_models.checks import Array
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, select
 from conjugacy_models.priors.hierarchy import Hierarchy
 
 _FIRST_COLUMNS = ["n", "mle", "posterior_mean", "posterior_sd", "lower", "upper", "shrinkage"]

@@ -6,12 +6,12 @@ import numpy as np
 import scipy
 import xarray as xr
 
-from conjugacy.fitting.batches import Columns, columns_in_order, for_each_group, observed, select
+from conjugacy.fitting.batches import Columns, columns_in_order, for_each_group, observed
 from conjugacy.fitting.notes import PriorNotes
 from conjugacy.fitting.request import Request
 from conjugacy_models.checks import Array
 from conjugacy_models.families.conjugate import Conjugate
-from conjugacy_models.likelihood import Data, Likelihood
+from conjugacy_models.likelihood import Data, Likelihood, select
 
 _MOST_STRENGTHS = 15
 # Beyond these, a prior's mean would round to 1 or overflow.

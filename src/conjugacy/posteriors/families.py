@@ -17,7 +17,7 @@ from conjugacy_models import checks
 from conjugacy_models.checks import Array
 from conjugacy_models.distributions import normal
 from conjugacy_models.families.normal_inverse_gamma import NormalInverseGamma
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, select
 from conjugacy_models.model import Model
 
 MAX_DRAWS = 2 * 10**8
@@ -43,7 +43,7 @@ class FamilyCase:
         checks.count("fits × chains × draws", count * mcmc.chains * mcmc.draws, 1, MAX_DRAWS)
         model = self._model
         tasks = [
-            _FitsTask(model, self._some(some), mcmc, seed, some.start)
+            _FitsTask(model, select(self._data, some), mcmc, seed, some.start)
             for some in task_slices(count, mcmc.sampler.entry.batch)
         ]
         found = gathered(tasks, mcmc.sampler, model.pymc_structure, where)
@@ -53,9 +53,6 @@ class FamilyCase:
         diverging = found.pop("diverging")
         by_fit = xr.Dataset({name: ("fit", values) for name, values in found.items()})
         return Fitted(_dataset(draws, LEADING), diverging, by_fit)
-
-    def _some(self, some: slice) -> Data:
-        return type(self._data)(*(array[some] for array in self._data))
 
     def reported(self, posterior: xr.Dataset) -> xr.Dataset:
         return posterior

@@ -23,7 +23,7 @@ from conjugacy.sampling.problem import Draws, Earlier, Problem, Run, fits_at_onc
 from conjugacy.sampling.samplers import Sampler
 from conjugacy_models import checks
 from conjugacy_models.checks import Array
-from conjugacy_models.likelihood import Data
+from conjugacy_models.likelihood import Data, select
 from conjugacy_models.model import Model
 from conjugacy_models.numerics.arrays import batch_slices
 
@@ -179,7 +179,7 @@ def fit_data(
     parts = []
     for index in (observed, empty):
         if index.size:
-            problem = problem_for_own_data(model, type(data)(*(array[index] for array in data)))
+            problem = problem_for_own_data(model, select(data, index))
             own_keep = int(np.sum(index < keep))
             parts.append(fit_all(problem, mcmc, rng, own_keep, prob, with_r_hat=True))
     if len(parts) == 1:

@@ -124,18 +124,18 @@ def _scalars_out_of_sums(graph: FunctionGraph, node: Apply) -> list[Variable] | 
     return [_total(terms, math.prod(terms.type.shape))]
 
 
-def _is_scalar(variable: Variable) -> bool:
+def is_scalar(variable: Variable) -> bool:
     return all(variable.type.broadcastable)
 
 
 def _total(terms: Variable, count: int) -> Variable:
     """The sum of the terms, when they are broadcast to `count` values."""
-    if _is_scalar(terms):
+    if is_scalar(terms):
         return count * terms.squeeze()
     scalar_op = getattr(terms.owner.op, "scalar_op", None) if terms.owner else None
     operands = [each.astype("float64") for each in terms.owner.inputs] if scalar_op else []
-    scalars = [operand.squeeze() for operand in operands if _is_scalar(operand)]
-    arrays = [operand for operand in operands if not _is_scalar(operand)]
+    scalars = [operand.squeeze() for operand in operands if is_scalar(operand)]
+    arrays = [operand for operand in operands if not is_scalar(operand)]
     if scalars and len(arrays) == 1:
         if scalar_op == ps.add:
             return pt.add(_total(arrays[0], count), *(count * each for each in scalars))
@@ -145,7 +145,7 @@ def _total(terms: Variable, count: int) -> Variable:
             return pt.mul(_total(arrays[0], count), *scalars)
     if scalar_op == ps.sqr and _argument_of(pt.true_div, operands[0]) is not None:
         residuals, sd = (each.astype("float64") for each in operands[0].owner.inputs)
-        if _is_scalar(sd):
+        if is_scalar(sd):
             return pt.sum(pt.sqr(residuals)) * pt.sqr(1 / sd.squeeze())
     return pt.sum(terms)
 

@@ -26,6 +26,7 @@ from pytensor.tensor.shape import Reshape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from conjugacy.sampling.hmc.links import anchor_of
+from conjugacy.sampling.rewrites import is_scalar
 from conjugacy_models.graphs.ancestry import readers, sources
 
 MOST_ROTATED = 512  # values, since a rotation is a dense matrix
@@ -103,10 +104,6 @@ def _unknowns_in(model: pm.Model, *tensors: Variable | None) -> set[Variable]:
     return sources(given, model.basic_RVs).intersection(model.free_RVs)
 
 
-def _is_scalar(tensor: Variable) -> bool:
-    return all(tensor.type.broadcastable)
-
-
 # The prior
 
 
@@ -169,7 +166,7 @@ def _walk(variable: Variable, shape: tuple[int, ...]) -> _Prior | None:
         return None
     of_steps = _parameters(step)[-2:]
     of_first = _parameters(first)[-2:] if _name(first) in _UNIVARIATE else _VAGUE_START
-    if not _is_scalar(of_steps[1]):
+    if not is_scalar(of_steps[1]):
         return None
 
     def joined(start: Variable, rest: Variable) -> Variable:
@@ -192,7 +189,7 @@ def _noise(model: pm.Model, variable: Variable) -> Variable:
         return pt.ones(())
     scale = _parameters(children[0])[-1]
     unknowns = _unknowns_in(model, scale)
-    is_shared = _is_scalar(scale) and unknowns and variable not in unknowns
+    is_shared = is_scalar(scale) and unknowns and variable not in unknowns
     return scale.squeeze() if is_shared else pt.ones(())
 
 
@@ -263,7 +260,7 @@ class _Use:
 
     def _aligned(self, operand: Variable) -> Variable | None:
         """With the variable's own axes, if it has at most one number for each of its values."""
-        if _is_scalar(operand):
+        if is_scalar(operand):
             return operand.squeeze()
         if self._axes is None:
             return None
@@ -293,7 +290,7 @@ class _Use:
 
     def _dot(self, matrix: Variable, is_on_left: bool) -> bool:
         axis = None if self._axes is None else self._axes[-2 if is_on_left else -1]
-        is_first = self.factor is None and _is_scalar(self.scale)
+        is_first = self.factor is None and is_scalar(self.scale)
         if axis is not None and is_first and _unknowns_in(self._model, matrix):
             members = self._shape[axis]
             if _may_have_shape(matrix, (members, members)):
@@ -319,7 +316,7 @@ def _in_groups(
 ) -> Effect | None:
     if use.factor is not None and (prior.is_walk or prior.is_multivariate):
         return None
-    if prior.is_walk and not _is_scalar(use.scale):
+    if prior.is_walk and not is_scalar(use.scale):
         return None
     axis = -1 if prior.is_multivariate else use.factor_axis
     grouping = Grouping(shape, axis, prior.is_walk)
@@ -328,7 +325,7 @@ def _in_groups(
         return None
 
     def vector(tensor: Variable) -> Variable:
-        if _is_scalar(tensor):
+        if is_scalar(tensor):
             return pt.broadcast_to(tensor.squeeze(), (members, 1))
         whole = pt.broadcast_to(tensor, shape)
         if axis is not None:
